@@ -1,1 +1,6 @@
+//! leasefs governs every save in a repository by the functions it changes.
+//!
+//! This API is internal: it serves the `leasefs` binary and its tests.
 
+pub mod api;
+pub mod store;

@@ -1,0 +1,15 @@
+//! The values that cross the control channel. The CLI, MCP, hooks and dashboard all render these.
+
+mod bytes;
+mod event;
+mod refusal;
+mod reply;
+mod request;
+mod words;
+
+pub use bytes::{Bytes, RepoPath};
+pub use event::{Event, Figure, Kind, LogEntry, LogQuery, Party, Resolution};
+pub use refusal::{Cause, Refusal};
+pub use reply::*;
+pub use request::{Chat, Decision, Envelope, Request, StagedFile, UndoScope};
+pub use words::{ago, printable, quoted, shell_word};

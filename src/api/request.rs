@@ -1,0 +1,181 @@
+//! What a client can ask of the daemon. The daemon learns who asks from the kernel, never from here.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, LogQuery, RepoPath};
+
+/// One request to `.leasefs/control`. The answer is a JSON `Result<Reply, Failure>`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    /// The mount point as the client sees it, for absolute paths.
+    pub root: RepoPath,
+    /// The client's working directory, relative to `root`.
+    pub directory: RepoPath,
+    /// Which of its process's chats an agent's hook or MCP call speaks for.
+    pub chat: Option<Chat>,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Chat {
+    pub agent_kind: String,
+    pub id: String,
+    pub subagent: Option<String>,
+}
+
+/// Paths and targets are as the user typed them. A target is a node (address, id or `FILE::name`),
+/// a file, a folder or a glob. The reply is [`Done`](super::Reply::Done) unless one is named.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Gives `Status`.
+    Status,
+    /// Gives `Nodes`.
+    Nodes {
+        path: RepoPath,
+    },
+    /// Gives `Why`: the caller's last refusal.
+    Why,
+    /// Gives `Inbox`, and marks it delivered unless `peek`.
+    Inbox {
+        peek: bool,
+    },
+    /// Gives `Log`.
+    Log(LogQuery),
+    /// Gives `Report`.
+    Report {
+        window: Duration,
+    },
+    /// Gives `Trends`: each figure in `buckets` equal steps, and the week's hotspots.
+    Trends {
+        window: Duration,
+        buckets: u32,
+    },
+
+    Claim {
+        target: RepoPath,
+    },
+    /// Without a target, all that the caller holds. Only a person may `force` a peer's lease.
+    Release {
+        target: Option<RepoPath>,
+        force: bool,
+    },
+    /// Joins the queue, or stays in it, and gives `Wait` at once. A place that is not asked about
+    /// for five seconds is given up.
+    Wait {
+        target: RepoPath,
+    },
+    StopWaiting,
+    /// Gives `Snapshot`.
+    Snapshot {
+        path: RepoPath,
+    },
+    Intent {
+        text: String,
+    },
+
+    /// Gives `Drafts`: refused drafts, or else replaced versions, newest first.
+    Drafts {
+        replaced: bool,
+        path: Option<RepoPath>,
+        limit: u32,
+    },
+    /// Gives `Draft`.
+    Draft {
+        id: u64,
+    },
+    /// Lands a draft (the caller's last by default) or brings back a replaced version.
+    Retry {
+        id: Option<u64>,
+        exact: bool,
+    },
+    /// Gives `Diff`.
+    Diff {
+        session: Option<String>,
+    },
+    Undo(UndoScope),
+    /// Gives `CommitPlan`: HEAD's files with only the caller's changes.
+    CommitPlan,
+    /// From the pre-commit hook. Refused when the commit holds a peer's leased node.
+    CheckCommit {
+        files: Vec<StagedFile>,
+    },
+    Sync {
+        path: Option<RepoPath>,
+    },
+
+    Send {
+        session: String,
+        text: String,
+    },
+    Watch {
+        target: RepoPath,
+    },
+    Yield {
+        target: RepoPath,
+    },
+    /// Gives `Handoffs`.
+    Handoffs,
+    Decide {
+        negotiation: u64,
+        decision: Decision,
+    },
+    SimulateCollision {
+        node: String,
+        peer_agent: String,
+    },
+
+    /// Ties a session to the calling process until it exits. Gives `Started`.
+    StartRun {
+        name: Option<String>,
+        kind: Option<String>,
+        intent: Option<String>,
+        human: bool,
+    },
+    EndRun {
+        session: String,
+    },
+    /// A hook says that a tool is about to run, or has. `id` makes a repeated call harmless.
+    Tool {
+        id: String,
+        running: bool,
+        paths: Vec<RepoPath>,
+    },
+    /// Refused if the caller's save of `text` (`None`: its removal) would be. Nothing lands.
+    Predict {
+        path: RepoPath,
+        text: Option<Bytes>,
+    },
+    /// A hook says that the chat has ended.
+    EndChat,
+    /// Ends stale sessions and interest now.
+    Sweep,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UndoScope {
+    LastSave,
+    Target(RepoPath),
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    /// A person moves the lease.
+    Approve,
+    /// The holder hands over, or the requester agrees to the wait it was offered.
+    Accept,
+    Decline,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StagedFile {
+    /// Relative to the root.
+    pub path: RepoPath,
+    /// The staged blob's object id; `None` for a deletion.
+    pub blob: Option<String>,
+}

@@ -1,0 +1,62 @@
+//! Where state is kept. A store knows records and log lines, and no rule about leases.
+//!
+//! Every daemon of a fleet keeps all records in memory. To change them it takes the fleet's write
+//! lock, catches up, decides, and writes what changed, so one set of rules serves every database.
+
+use jiff::Timestamp;
+
+use crate::api::{Figure, LogEntry, LogQuery};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the lease database cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("the disk that holds leasefs's state is full; free some space and try again")]
+    Full,
+    /// The text gives the cause and the cure.
+    #[error("{0}")]
+    Other(String),
+}
+
+/// One row of the ledger. A `value` of `None` deletes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub kind: String,
+    pub key: String,
+    pub value: Option<String>,
+}
+
+/// What changed after some revision.
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub revision: u64,
+    /// The database's clock, which decides every expiry.
+    pub now: Timestamp,
+    /// `records` is everything there is: the caller was too far behind, or ahead, and starts afresh.
+    pub complete: bool,
+    pub records: Vec<Record>,
+}
+
+/// One fleet's ledger.
+pub trait Store: Send {
+    /// Reads without locking.
+    fn changes(&mut self, since: u64) -> Result<Update, StoreError>;
+
+    /// Takes the fleet's write lock, with a bounded wait. `commit` must follow a success.
+    fn begin(&mut self, since: u64) -> Result<Update, StoreError>;
+
+    /// Writes atomically, frees the lock and gives the new revision. With nothing to write, the
+    /// revision stays. It fails if the lock was lost meanwhile, which fences a stalled daemon.
+    fn commit(&mut self, records: &[Record], log: &[LogEntry]) -> Result<u64, StoreError>;
+}
+
+/// One fleet's log, on a connection of its own so that a long query delays no save.
+pub trait LogReader: Send {
+    fn entries(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError>;
+
+    /// How many entries count towards `figure` in each step `edges[i] <= at < edges[i + 1]`.
+    fn counts(&mut self, figure: Figure, edges: &[Timestamp]) -> Result<Vec<u64>, StoreError>;
+
+    /// Node ids with at least `least` real collisions since then, worst first; at most twenty.
+    fn hotspots(&mut self, since: Timestamp, least: u64) -> Result<Vec<(String, u64)>, StoreError>;
+}
