@@ -3,4 +3,5 @@
 //! This API is internal: it serves the `leasefs` binary and its tests.
 
 pub mod api;
+pub mod policy;
 pub mod store;
