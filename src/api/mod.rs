@@ -1,15 +1,19 @@
 //! The values that cross the control channel. The CLI, MCP, hooks and dashboard all render these.
 
 mod bytes;
+mod client;
 mod event;
 mod refusal;
 mod reply;
 mod request;
+mod text;
 mod words;
 
 pub use bytes::{Bytes, RepoPath};
+pub use client::{Client, working_directory};
 pub use event::{Event, Figure, Kind, LogEntry, LogQuery, Party, Resolution};
 pub use refusal::{Cause, Refusal};
 pub use reply::*;
 pub use request::{Chat, Decision, Envelope, Request, StagedFile, UndoScope};
+pub use text::{printable_lines, table};
 pub use words::{ago, printable, quoted, shell_word};

@@ -27,6 +27,39 @@ pub enum Reply {
     Started(Party),
 }
 
+/// Lets `Client::ask` take a reply apart by the type of its content.
+macro_rules! contents {
+    ($($variant:ident($content:ty)),* $(,)?) => {$(
+        impl TryFrom<Reply> for $content {
+            type Error = ();
+
+            fn try_from(reply: Reply) -> Result<Self, ()> {
+                match reply {
+                    Reply::$variant(content) => Ok(content),
+                    _ => Err(()),
+                }
+            }
+        }
+    )*};
+}
+contents!(
+    Done(Done),
+    Status(Status),
+    Nodes(Vec<NodeView>),
+    Why(Why),
+    Inbox(Inbox),
+    Log(Vec<LogEntry>),
+    Report(Report),
+    Trends(Trends),
+    Wait(Wait),
+    Snapshot(Snapshot),
+    Drafts(Vec<DraftView>),
+    Draft(DraftText),
+    CommitPlan(Vec<PlannedFile>),
+    Handoffs(Vec<Negotiation>),
+    Started(Party),
+);
+
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Failure {
