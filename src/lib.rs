@@ -3,5 +3,6 @@
 //! This API is internal: it serves the `leasefs` binary and its tests.
 
 pub mod api;
+pub mod cli;
 pub mod policy;
 pub mod store;

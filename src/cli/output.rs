@@ -1,0 +1,87 @@
+//! Everything that the command line prints. A reader that has gone away is no error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::{Outcome, REFUSED, connect};
+use crate::api::{Failure, Reply, Request, printable_lines};
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Format {
+    /// Print JSON, for failures too
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Format {
+    /// Sends one request and prints its reply.
+    pub fn call(self, request: Request) -> Outcome {
+        self.show(&connect()?.call(request)?)
+    }
+
+    pub fn show(self, reply: &Reply) -> Outcome {
+        if self.json {
+            say(reply.json())?;
+        } else {
+            say(reply)?;
+        }
+        Ok(match reply {
+            Reply::Wait(wait) if !wait.held => REFUSED.into(),
+            Reply::Snapshot(snapshot) if snapshot.blocked => REFUSED.into(),
+            _ => ExitCode::SUCCESS,
+        })
+    }
+}
+
+/// Prints a line to stdout.
+pub fn say(text: impl Display) -> Result<(), Failure> {
+    write_out(format!("{text}\n").as_bytes())
+}
+
+pub fn write_out(bytes: &[u8]) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::Error(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn warn(text: impl Display) {
+    complain(format_args!("leasefs: warning: {text}"));
+}
+
+/// Reports a failure and gives its exit code.
+pub fn fail(failure: &Failure, json: bool) -> ExitCode {
+    if json {
+        // If stdout is the trouble, stderr below still tells.
+        let _ = say(failure_json(failure));
+    }
+    match failure {
+        Failure::Error(text) => {
+            complain(format_args!("leasefs: {text}"));
+            return ExitCode::FAILURE;
+        }
+        Failure::Denied(text) => complain(format_args!("leasefs: refused: {text}")),
+        Failure::Refused(refusal) => complain(refusal),
+    }
+    REFUSED.into()
+}
+
+fn complain(text: impl Display) {
+    let lines = printable_lines(&text.to_string()) + "\n";
+    let _ = io::stderr().write_all(lines.as_bytes());
+}
+
+fn failure_json(failure: &Failure) -> Value {
+    let (kind, refusal) = match failure {
+        Failure::Error(_) => ("error", None),
+        Failure::Denied(_) => ("denied", None),
+        Failure::Refused(refusal) => ("refused", Some(refusal)),
+    };
+    json!({"error": {"kind": kind, "message": failure.to_string(), "refusal": refusal}})
+}

@@ -1,0 +1,100 @@
+//! `run`: a command as one session, from its start to its exit.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitCode, ExitStatus};
+
+use super::Outcome;
+use super::output::fail;
+use super::signals::{self, Held};
+use crate::api::{Client, Failure, Party, RepoPath, Request};
+
+const SESSION: &str = "LEASEFS_SESSION";
+const KIND: &str = "LEASEFS_KIND";
+const INTENT: &str = "LEASEFS_INTENT";
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// The session's name, as peers see it [default: made up]
+    #[arg(long)]
+    name: Option<String>,
+    /// The kind of agent, as in the policy's [agents] table
+    #[arg(long)]
+    kind: Option<String>,
+    /// What the session is for, as peers see it
+    #[arg(long, value_name = "TEXT")]
+    intent: Option<String>,
+    /// Count the command's saves as a person's, as for a graphical editor; only a person may
+    #[arg(long, conflicts_with = "kind")]
+    human: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self) -> Outcome {
+        let client = Client::find()?;
+        let party: Party = client.ask(Request::StartRun {
+            name: self.name,
+            kind: self.kind,
+            intent: self.intent,
+            human: self.human,
+        })?;
+        let program = Path::new(&self.command[0]);
+        let mut command = Command::new(program);
+        // Entering the folder by its path puts the child on the mount, even if our shell is not.
+        command
+            .args(&self.command[1..])
+            .current_dir(client.directory());
+        for name in [SESSION, KIND, INTENT] {
+            command.env_remove(name);
+        }
+        if !self.human {
+            command
+                .env(SESSION, &party.session)
+                .env(KIND, &party.agent_kind)
+                .envs(party.intent.iter().map(|intent| (INTENT, intent)));
+        }
+        let ended = supervise(&mut command);
+        // The daemon also ends a run whose process has gone, so a failure here loses nothing.
+        let _ = client.call(Request::EndRun {
+            session: party.session,
+        });
+        Ok(ended.map_or_else(|error| not_started(program, &error), exit_like))
+    }
+}
+
+/// Runs the command to its end, and passes on the signals that were meant for it.
+fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
+    let held = Held::hold()?;
+    let mut child = held.spawn(command)?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        held.pass_next_to(&child)?;
+    }
+}
+
+fn exit_like(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        signals::die_of(signal);
+    }
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    code.and_then(|code| u8::try_from(code).ok())
+        .map_or(ExitCode::FAILURE, ExitCode::from)
+}
+
+/// Reports it with a shell's exit codes, which a caller can tell from the command's own.
+fn not_started(program: &Path, error: &io::Error) -> ExitCode {
+    let (cure, code) = match error.kind() {
+        io::ErrorKind::NotFound => ("check its spelling and your PATH", 127),
+        _ => ("check that it is an executable file", 126),
+    };
+    let message = format!("cannot run {}: {error}; {cure}", RepoPath::from(program));
+    fail(&Failure::Error(message), false);
+    code.into()
+}
