@@ -3,11 +3,28 @@
 //! Every daemon of a fleet keeps all records in memory. To change them it takes the fleet's write
 //! lock, catches up, decides, and writes what changed, so one set of rules serves every database.
 
+mod history;
+mod postgres;
+mod rows;
+mod sqlite;
+
 use jiff::Timestamp;
+
+pub use history::{Entry, Fate, Filter, History, NewEntry, TextId};
+pub use postgres::open_postgres;
+pub use sqlite::open_sqlite;
 
 use crate::api::{Figure, LogEntry, LogQuery};
 
-#[derive(Debug, thiserror::Error)]
+/// One daemon's way to its fleet's state.
+pub struct Connection {
+    pub store: Box<dyn Store>,
+    pub log: Box<dyn LogReader>,
+    /// For example, that a damaged database was set aside, and where.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the lease database cannot be reached: {0}")]
     Unreachable(String),
@@ -32,7 +49,8 @@ pub struct Update {
     pub revision: u64,
     /// The database's clock, which decides every expiry.
     pub now: Timestamp,
-    /// `records` is everything there is: the caller was too far behind, or ahead, and starts afresh.
+    /// `records` is everything there is, and the caller starts afresh: it asked from revision 0, was
+    /// too far behind or ahead, or the database may have been replaced since its last call.
     pub complete: bool,
     pub records: Vec<Record>,
 }

@@ -1,0 +1,288 @@
+//! Records in PostgreSQL. The write lock is an advisory lock, which queues its waiters in order.
+//!
+//! Joined statements are sent together and run in order, so each call is one round trip.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use tokio::{join, try_join};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Row, Statement};
+
+use super::link::{Link, no_answer};
+use super::session::{LOCK_SPACE, Session};
+use crate::api::LogEntry;
+use crate::store::rows::{self, LogRow};
+use crate::store::{Record, Store, StoreError, Update};
+
+/// A little over the server's wait for the lock, so that a busy fleet is not taken for a dead link.
+const CALL_LIMIT: Duration = Duration::from_millis(1500);
+/// For the first read on a connection, which fetches every record.
+const FULL_READ_LIMIT: Duration = Duration::from_secs(5);
+
+/// One statement, so one snapshot. The first row carries the revision even if no record follows.
+/// Its condition for sending everything is `rows::must_start_afresh`.
+const READ: &str = "
+    SELECT revision, floor, clock_timestamp(), NULL::bytea, NULL::bytea, NULL::bytea
+    FROM leasefs.fleets WHERE id = $1
+    UNION ALL
+    SELECT NULL, NULL, NULL, kind, key, value FROM leasefs.records
+    WHERE fleet = $1 AND revision > (
+        SELECT CASE WHEN $2 < floor OR $2 > revision THEN 0 ELSE $2::bigint END
+        FROM leasefs.fleets WHERE id = $1
+    )";
+
+/// It writes nothing unless the revision is still the one that `begin` saw.
+const WRITE: &str = "
+    WITH fleet AS (
+        UPDATE leasefs.fleets
+        SET revision = revision + 1, last_log_id = last_log_id + cardinality($7::bigint[])
+        WHERE id = $1 AND revision = $2
+        RETURNING id, revision, last_log_id - cardinality($7::bigint[]) AS log_base
+    ), put AS (
+        INSERT INTO leasefs.records (fleet, digest, kind, key, value, revision)
+        SELECT id, digest, kind, key, value, revision
+        FROM fleet, unnest($3::bytea[], $4::bytea[], $5::bytea[], $6::bytea[])
+            AS given (digest, kind, key, value)
+        ON CONFLICT (digest, fleet)
+        DO UPDATE SET value = excluded.value, revision = excluded.revision
+    ), appended AS (
+        INSERT INTO leasefs.log (fleet, id, at, figure, contested, entry)
+        SELECT id, log_base + place, at, figure, contested, entry
+        FROM fleet, unnest($7::bigint[], $8::smallint[], $9::bytea[], $10::bytea[])
+            WITH ORDINALITY AS given (at, figure, contested, entry, place)
+    )
+    SELECT pg_notify('leasefs_' || id, '') FROM fleet";
+
+/// A connection that has joined a fleet.
+pub struct Member {
+    pub session: Session,
+    pub fleet: i32,
+    read: Statement,
+    write: Statement,
+}
+
+impl Member {
+    pub async fn join(session: Session, fleet: &str) -> Result<Self, StoreError> {
+        let fleet = session.join(fleet).await?;
+        let client = &session.client;
+        // A plan made while the tables are still empty must not go on scanning them as they grow.
+        let settings = format!(
+            "SET lock_timeout = '1s'; SET plan_cache_mode = force_generic_plan;
+             SET enable_seqscan = off; SET enable_bitmapscan = off; LISTEN leasefs_{fleet}"
+        );
+        let ((), read, write) = try_join!(
+            biased;
+            client.batch_execute(&settings),
+            client.prepare(READ),
+            client.prepare(WRITE)
+        )?;
+        Ok(Self {
+            session,
+            fleet,
+            read,
+            write,
+        })
+    }
+
+    async fn read(&self, since: i64) -> Result<Update, StoreError> {
+        let found = self
+            .session
+            .client
+            .query(&self.read, &[&self.fleet, &since])
+            .await?;
+        let mut update = None;
+        let mut records = Vec::with_capacity(found.len());
+        for row in &found {
+            match row.try_get::<_, Option<i64>>(0)? {
+                Some(revision) => update = Some((revision, row.try_get(1)?, row.try_get(2)?)),
+                None => records.push(Record {
+                    kind: text(row, 3)?.unwrap_or_default(),
+                    key: text(row, 4)?.unwrap_or_default(),
+                    value: text(row, 5)?,
+                }),
+            }
+        }
+        let (revision, floor, now): (i64, i64, SystemTime) = update
+            .ok_or_else(|| StoreError::Unreachable("the fleet was deleted from it".into()))?;
+        let complete = rows::must_start_afresh(since, floor, revision);
+        records.retain(|record| !complete || record.value.is_some());
+        Ok(Update {
+            revision: revision.unsigned_abs(),
+            now: Timestamp::try_from(now).unwrap_or_default(),
+            complete,
+            records,
+        })
+    }
+
+    /// `None` if the lock stayed busy, which leaves the connection fit for use.
+    async fn lock_and_read(&self, since: i64) -> Result<Option<Update>, StoreError> {
+        let lock = format!(
+            "BEGIN; SELECT pg_advisory_xact_lock({LOCK_SPACE}, {})",
+            self.fleet
+        );
+        let client = &self.session.client;
+        match join!(biased; client.batch_execute(&lock), self.read(since)) {
+            (Ok(()), update) => update.map(Some),
+            (Err(error), _) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                self.execute("ROLLBACK").await.map(|()| None)
+            }
+            (Err(error), _) => Err(error.into()),
+        }
+    }
+
+    async fn write_and_unlock(
+        &self,
+        seen: i64,
+        records: &[Record],
+        log: &[LogRow],
+    ) -> Result<i64, StoreError> {
+        if records.is_empty() && log.is_empty() {
+            return self.execute("COMMIT").await.map(|()| seen);
+        }
+        let fleet = self.fleet;
+        let end = match rows::floor_due_at(seen + 1) {
+            None => "COMMIT".to_owned(),
+            Some(floor) => format!(
+                "DELETE FROM leasefs.records
+                 WHERE fleet = {fleet} AND revision <= {floor} AND value IS NULL;
+                 UPDATE leasefs.fleets SET floor = {floor} WHERE id = {fleet}; COMMIT"
+            ),
+        };
+        try_join!(biased; self.write(seen, records, log), self.execute(&end))?;
+        Ok(seen + 1)
+    }
+
+    async fn write(&self, seen: i64, records: &[Record], log: &[LogRow]) -> Result<(), StoreError> {
+        // One statement cannot write a row twice, so only a key's last value is sent.
+        let latest: HashMap<_, _> = records
+            .iter()
+            .map(|record| (digest(record), record))
+            .collect();
+        let written = self
+            .session
+            .client
+            .execute(
+                &self.write,
+                &[
+                    &self.fleet,
+                    &seen,
+                    &column(latest.keys(), |digest| &digest[..]),
+                    &column(latest.values(), |record| record.kind.as_bytes()),
+                    &column(latest.values(), |record| record.key.as_bytes()),
+                    &column(latest.values(), |record| {
+                        record.value.as_deref().map(str::as_bytes)
+                    }),
+                    &column(log, |row| row.at),
+                    &column(log, |row| row.figure),
+                    &column(log, |row| row.contested.as_deref().map(str::as_bytes)),
+                    &column(log, |row| row.entry.as_bytes()),
+                ],
+            )
+            .await?;
+        if written == 0 {
+            return Err(rows::commit_without_begin());
+        }
+        Ok(())
+    }
+
+    async fn execute(&self, script: &str) -> Result<(), StoreError> {
+        Ok(self.session.client.batch_execute(script).await?)
+    }
+}
+
+fn column<T, U>(rows: impl IntoIterator<Item = T>, field: impl FnMut(T) -> U) -> Vec<U> {
+    rows.into_iter().map(field).collect()
+}
+
+pub fn text(row: &Row, index: usize) -> Result<Option<String>, StoreError> {
+    let bytes: Option<&[u8]> = row.try_get(index)?;
+    Ok(bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
+}
+
+fn digest(record: &Record) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new();
+    // No UTF-8 text holds 0xff, so the two parts cannot run together.
+    hasher.update(record.kind.as_bytes()).update(&[0xff]);
+    hasher.update(record.key.as_bytes()).finalize().into()
+}
+
+pub struct Ledger {
+    link: Arc<Link>,
+    /// The connection of the last read. Behind another one the database may have been restored, or
+    /// an unanswered commit may have landed, so the caller starts afresh.
+    read_on: Weak<Member>,
+    /// The connection that holds the lock, and the revision that it saw.
+    locked: Option<(Arc<Member>, i64)>,
+}
+
+impl Ledger {
+    pub fn new(link: Arc<Link>) -> Self {
+        Self {
+            link,
+            read_on: Weak::new(),
+            locked: None,
+        }
+    }
+
+    /// Any failure drops the connection, and with it the transaction and the lock.
+    fn call<T: Send + 'static>(
+        &self,
+        member: &Arc<Member>,
+        limit: Duration,
+        work: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let outcome = self
+            .link
+            .run(limit, work)
+            .unwrap_or_else(|| Err(no_answer()));
+        outcome.inspect_err(|error| self.link.abandon(member, error))
+    }
+
+    fn read(&mut self, since: u64, lock: bool) -> Result<Update, StoreError> {
+        if self.locked.is_some() {
+            // A panic came between `begin` and `commit`.
+            self.commit(&[], &[])?;
+        }
+        let member = self.link.member()?;
+        let (since, limit) = if self.read_on.ptr_eq(&Arc::downgrade(&member)) {
+            (rows::signed(since), CALL_LIMIT)
+        } else {
+            (0, FULL_READ_LIMIT)
+        };
+        let reader = member.clone();
+        let update = self.call(&member, limit, async move {
+            if lock {
+                reader.lock_and_read(since).await
+            } else {
+                reader.read(since).await.map(Some)
+            }
+        })?;
+        let update = update.ok_or_else(|| {
+            StoreError::Unreachable("other daemons kept the fleet's write lock for too long".into())
+        })?;
+        self.read_on = Arc::downgrade(&member);
+        self.locked = lock.then(|| (member, rows::signed(update.revision)));
+        Ok(update)
+    }
+}
+
+impl Store for Ledger {
+    fn changes(&mut self, since: u64) -> Result<Update, StoreError> {
+        self.read(since, false)
+    }
+
+    fn begin(&mut self, since: u64) -> Result<Update, StoreError> {
+        self.read(since, true)
+    }
+
+    fn commit(&mut self, records: &[Record], log: &[LogEntry]) -> Result<u64, StoreError> {
+        let (member, seen) = self.locked.take().ok_or_else(rows::commit_without_begin)?;
+        let log: Result<Vec<_>, _> = log.iter().map(LogRow::new).collect();
+        let (writer, records) = (member.clone(), records.to_vec());
+        let work = async move { writer.write_and_unlock(seen, &records, &log?).await };
+        self.call(&member, CALL_LIMIT, work).map(i64::unsigned_abs)
+    }
+}

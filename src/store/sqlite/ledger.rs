@@ -1,0 +1,126 @@
+//! Records in SQLite. The fleet's write lock is SQLite's own.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+
+use super::Database;
+use crate::api::LogEntry;
+use crate::store::rows::{self, LogRow};
+use crate::store::{Record, Store, StoreError, Update};
+
+pub struct Ledger {
+    database: Database,
+    /// The file was replaced, so the caller's revision belongs to another history.
+    replaced: bool,
+}
+
+impl Ledger {
+    pub fn new(database: Database) -> Self {
+        Self {
+            database,
+            replaced: false,
+        }
+    }
+
+    fn read_in(&mut self, transaction: &str, since: u64) -> Result<Update, StoreError> {
+        self.replaced |= self.database.follow_replacement()?;
+        let since = if self.replaced { 0 } else { since };
+        self.database.begin(transaction)?;
+        let update = self.database.run(|sql| read(sql, rows::signed(since)))?;
+        self.replaced = false;
+        Ok(update)
+    }
+}
+
+impl Store for Ledger {
+    fn changes(&mut self, since: u64) -> Result<Update, StoreError> {
+        let update = self.read_in("BEGIN", since)?;
+        self.database.commit()?;
+        Ok(update)
+    }
+
+    fn begin(&mut self, since: u64) -> Result<Update, StoreError> {
+        self.read_in("BEGIN IMMEDIATE", since)
+    }
+
+    fn commit(&mut self, records: &[Record], log: &[LogEntry]) -> Result<u64, StoreError> {
+        if !self.database.in_transaction() {
+            return Err(rows::commit_without_begin());
+        }
+        let (mut revision, _) = self.database.run(revision_and_floor)?;
+        let writes = !records.is_empty() || !log.is_empty();
+        if writes {
+            revision += 1;
+            let log = log.iter().map(LogRow::new).collect::<Result<Vec<_>, _>>()?;
+            self.database
+                .run(|sql| write(sql, revision, records, &log))?;
+        }
+        self.database.commit()?;
+        if writes {
+            self.database.wrote();
+        }
+        Ok(revision.unsigned_abs())
+    }
+}
+
+fn revision_and_floor(sql: &Connection) -> rusqlite::Result<(i64, i64)> {
+    sql.prepare_cached("SELECT revision, floor FROM ledger")?
+        .query_row([], |row| row.try_into())
+}
+
+fn read(sql: &Connection, since: i64) -> rusqlite::Result<Update> {
+    let (revision, floor) = revision_and_floor(sql)?;
+    let complete = rows::must_start_afresh(since, floor, revision);
+    let record = |row: &rusqlite::Row| {
+        let (kind, key, value) = row.try_into()?;
+        Ok(Record { kind, key, value })
+    };
+    let records = if complete {
+        sql.prepare_cached("SELECT kind, key, value FROM records WHERE value IS NOT NULL")?
+            .query_map([], record)?
+            .collect::<Result<_, _>>()?
+    } else if since < revision {
+        sql.prepare_cached("SELECT kind, key, value FROM records WHERE revision > ?")?
+            .query_map([since], record)?
+            .collect::<Result<_, _>>()?
+    } else {
+        Vec::new()
+    };
+    Ok(Update {
+        revision: revision.unsigned_abs(),
+        now: Timestamp::now(),
+        complete,
+        records,
+    })
+}
+
+fn write(
+    sql: &Connection,
+    revision: i64,
+    records: &[Record],
+    log: &[LogRow],
+) -> rusqlite::Result<()> {
+    sql.prepare_cached("UPDATE ledger SET revision = ?")?
+        .execute([revision])?;
+    let mut put = sql.prepare_cached(
+        "INSERT INTO records (kind, key, value, revision) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT DO UPDATE SET value = ?3, revision = ?4",
+    )?;
+    for record in records {
+        put.execute(params![record.kind, record.key, record.value, revision])?;
+    }
+    let mut append =
+        sql.prepare_cached("INSERT INTO log (at, figure, contested, entry) VALUES (?, ?, ?, ?)")?;
+    for row in log {
+        append.execute(params![row.at, row.figure, row.contested, row.entry])?;
+    }
+    if let Some(floor) = rows::floor_due_at(revision) {
+        sql.execute(
+            "DELETE FROM records
+             WHERE revision > (SELECT floor FROM ledger) AND revision <= ? AND value IS NULL",
+            [floor],
+        )?;
+        sql.execute("UPDATE ledger SET floor = ?", [floor])?;
+    }
+    Ok(())
+}

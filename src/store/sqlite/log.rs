@@ -1,0 +1,78 @@
+//! Queries on the log in SQLite.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+
+use super::Database;
+use crate::api::{Figure, LogEntry, LogQuery};
+use crate::store::rows::{self, figure_code, nanos};
+use crate::store::{LogReader, StoreError};
+
+pub struct Log(pub Database);
+
+impl Log {
+    fn read<T>(
+        &mut self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
+        self.0.follow_replacement()?;
+        self.0.run(query)
+    }
+}
+
+impl LogReader for Log {
+    fn entries(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError> {
+        let selection = match (query.after, query.figure) {
+            (Some(_), _) => "id > ?1 AND (?3 IS NULL OR figure = ?3) ORDER BY id",
+            (None, Some(_)) => "figure = ?3 ORDER BY at DESC, id DESC",
+            (None, None) => "true ORDER BY id DESC",
+        };
+        let statement =
+            format!("SELECT id, at, entry FROM log WHERE at >= ?2 AND {selection} LIMIT ?4");
+        let values = params![
+            query.after.map(rows::signed),
+            query.since.map_or(i64::MIN, nanos),
+            query.figure.map(figure_code),
+            query.limit,
+        ];
+        let mut entries: Vec<LogEntry> = self.read(|sql| {
+            sql.prepare_cached(&statement)?
+                .query_map(values, |row| {
+                    let json = row.get_ref(2)?.as_bytes()?;
+                    Ok(rows::log_entry(row.get(0)?, row.get(1)?, json))
+                })?
+                .collect()
+        })?;
+        entries.sort_by_key(|entry| entry.id);
+        Ok(entries)
+    }
+
+    fn counts(&mut self, figure: Figure, edges: &[Timestamp]) -> Result<Vec<u64>, StoreError> {
+        self.read(|sql| {
+            let mut count = sql.prepare_cached(
+                "SELECT count(*) FROM log WHERE figure = ? AND at >= ? AND at < ?",
+            )?;
+            let steps = edges.windows(2).map(|step| {
+                let values = params![figure_code(figure), nanos(step[0]), nanos(step[1])];
+                count.query_row(values, |row| row.get(0).map(i64::unsigned_abs))
+            });
+            steps.collect()
+        })
+    }
+
+    fn hotspots(&mut self, since: Timestamp, least: u64) -> Result<Vec<(String, u64)>, StoreError> {
+        let values = [nanos(since), rows::signed(least), rows::MOST_HOTSPOTS];
+        self.read(|sql| {
+            sql.prepare_cached(
+                "SELECT contested, count(*) AS collisions FROM log
+                 WHERE contested IS NOT NULL AND at >= ?
+                 GROUP BY contested HAVING collisions >= ?
+                 ORDER BY collisions DESC, contested LIMIT ?",
+            )?
+            .query_map(values, |row| {
+                Ok((row.get(0)?, row.get(1).map(i64::unsigned_abs)?))
+            })?
+            .collect()
+        })
+    }
+}
