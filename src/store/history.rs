@@ -229,7 +229,7 @@ impl History {
         )
     }
 
-    pub(super) fn prune(&self, oldest: Timestamp, max_bytes: i64) -> Result<(), StoreError> {
+    fn prune(&self, oldest: Timestamp, max_bytes: i64) -> Result<(), StoreError> {
         let mut database = self.database.lock();
         let batch = |sql: &Connection| {
             for _ in 0..PRUNE_BATCH {
@@ -357,4 +357,42 @@ fn prune_one(sql: &Connection, oldest: i64, max_bytes: i64) -> rusqlite::Result<
         sql.prepare_cached(statement)?.execute([first])?;
     }
     Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_size_bound_the_oldest_entries_go_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let (history, _) = History::open(folder.path()).unwrap();
+        let noise = |seed: u8| {
+            let mut text = vec![0; 100_000];
+            blake3::Hasher::new()
+                .update(&[seed])
+                .finalize_xof()
+                .fill(&mut text);
+            text
+        };
+        for seed in 0..60 {
+            let entry = NewEntry {
+                at: Timestamp::UNIX_EPOCH,
+                path: Path::new("a.bin"),
+                session: "alice",
+                fate: Fate::Saved,
+                before: Some(&noise(seed)),
+                after: Some(&noise(seed + 1)),
+                note: "",
+            };
+            history.add(&entry).unwrap();
+        }
+        history.prune(Timestamp::MIN, 1_000_000).unwrap();
+
+        let kept = history.find(&Filter::default()).unwrap();
+        let ids: Vec<_> = kept.iter().map(|entry| entry.id).collect();
+        assert_eq!(ids, [60, 59, 58, 57, 56, 55, 54, 53]);
+        assert_eq!(history.text(&TextId::of(&noise(52))).unwrap(), noise(52));
+        assert!(history.text(&TextId::of(&noise(51))).is_err());
+    }
 }

@@ -1,0 +1,4 @@
+//! Tests from outside, in one binary so that they link once.
+
+mod database;
+mod store;

@@ -1,0 +1,148 @@
+//! What only a database across a network can do: go away, be encrypted, and notify.
+
+use std::time::Duration;
+
+use crossbeam_channel::bounded;
+use leasefs::store::{Connection, StoreError, open_postgres};
+
+use super::{complaint, patiently, record, write};
+use crate::database::{PASSWORD, Postgres, Relay};
+
+fn join(url: &str) -> Result<Connection, StoreError> {
+    open_postgres(url, "team", bounded(1).0)
+}
+
+#[test]
+fn a_commit_wakes_peers() {
+    let postgres = Postgres::start();
+    let (changed, woken) = bounded(1);
+    let _listener = open_postgres(&postgres.url(), "team", changed).unwrap();
+    let wait = || woken.recv_timeout(Duration::from_secs(30));
+    wait().expect("connecting signals too");
+    let mut peer = join(&postgres.url()).unwrap();
+    assert!(woken.is_empty());
+    write(&mut peer, &[record("f", Some("1"))], &[]);
+    wait().unwrap();
+}
+
+#[test]
+fn a_daemon_starts_while_the_database_is_down_and_outlives_a_crash() {
+    let mut postgres = Postgres::start();
+    postgres.crash();
+    let mut daemon = join(&postgres.url()).unwrap();
+    assert!(matches!(
+        daemon.store.begin(0),
+        Err(StoreError::Unreachable(_))
+    ));
+    assert!(matches!(
+        daemon.log.entries(&Default::default()),
+        Err(StoreError::Unreachable(_))
+    ));
+    postgres.resume();
+    write(&mut daemon, &[record("f", Some("1"))], &[]);
+
+    daemon.store.begin(1).unwrap();
+    postgres.crash();
+    postgres.resume();
+    assert!(daemon.store.commit(&[record("f", Some("2"))], &[]).is_err());
+    let update = patiently(|| daemon.store.changes(1));
+    assert_eq!(
+        (update.complete, update.records),
+        (true, vec![record("f", Some("1"))])
+    );
+}
+
+#[test]
+fn a_daemon_cut_off_with_the_lock_loses_it_and_cannot_write() {
+    let postgres = Postgres::start();
+    let relay = Relay::to(&postgres);
+    let (mut stalled, mut peer) = (join(&relay.url()).unwrap(), join(&postgres.url()).unwrap());
+    stalled.store.begin(0).unwrap();
+    relay.cut();
+    write(&mut peer, &[record("f", Some("peer"))], &[]);
+    let late = stalled.store.commit(&[record("f", Some("stalled"))], &[]);
+    assert!(matches!(late, Err(StoreError::Unreachable(_))));
+    relay.mend();
+    assert_eq!(
+        patiently(|| stalled.store.changes(0)).records,
+        [record("f", Some("peer"))]
+    );
+}
+
+#[test]
+fn tls_follows_sslmode() {
+    let mut postgres = Postgres::start();
+    let url = postgres.url();
+    assert!(complaint(join(&format!("{url}?sslmode=require"))).contains("does not support TLS"));
+
+    postgres.serve_tls();
+    let [ours, theirs] =
+        ["ca", "other"].map(|name| postgres.make_authority(name).display().to_string());
+    let encrypts = |url: &str, name: &str, options: &str| {
+        let mut daemon = join(&format!("{url}?{options}&application_name={name}"))?;
+        daemon.store.changes(0)?;
+        let ssl = postgres.sql(&format!(
+            "SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = '{name}'"
+        ));
+        Ok(ssl == "t")
+    };
+    let full = format!(
+        "sslmode=verify-full&sslrootcert={}",
+        ours.replace('/', "%2F")
+    );
+    assert!(!encrypts(&url, "a", "sslmode=disable").unwrap());
+    assert!(encrypts(&url, "b", "connect_timeout=9").unwrap());
+    assert!(encrypts(&url, "c", "sslmode=require").unwrap());
+    assert!(encrypts(&url, "d", &full).unwrap());
+    let unknown_issuer = encrypts(&url, "e", &format!("sslmode=require&sslrootcert={theirs}"));
+    assert!(complaint(unknown_issuer).contains("UnknownIssuer"));
+
+    let by_name = url.replace("127.0.0.1", "localhost");
+    assert!(complaint(encrypts(&by_name, "f", &full)).contains("not valid for name"));
+    assert!(
+        encrypts(
+            &by_name,
+            "g",
+            &format!("sslmode=verify-ca&sslrootcert={ours}")
+        )
+        .unwrap()
+    );
+}
+
+#[test]
+fn what_waiting_cannot_cure_is_explained_without_the_password() {
+    let postgres = Postgres::start();
+    let url = postgres.url();
+    for (bad, says) in [
+        (
+            url.replace(PASSWORD, "s3cret"),
+            "password authentication failed",
+        ),
+        (url.replace(&format!(":{PASSWORD}"), ""), "password missing"),
+        (url.replace(PASSWORD, "a@b/s3cret"), "percent-encode"),
+        (url.replace("postgres:", "mysql:"), "malformed"),
+        (format!("{url}?s3cret=1"), "malformed"),
+        (format!("{url}?sslmode=s3cret"), "unknown sslmode"),
+        (
+            format!("{url}?sslmode=verify-ca&sslrootcert=/missing"),
+            "PEM file",
+        ),
+        (format!("{url}_typo"), "does not exist"),
+    ] {
+        let said = complaint(join(&bad));
+        assert!(
+            said.contains(says) && !said.contains("s3cret"),
+            "{bad}: {said}"
+        );
+    }
+    join(&url).unwrap();
+    postgres.sql("UPDATE leasefs.format SET version = 99");
+    assert!(complaint(join(&url)).contains("upgrade leasefs"));
+}
+
+#[test]
+fn format_1_stays_readable() {
+    let postgres = Postgres::start();
+    postgres.sql(include_str!("../../fixtures/state/postgres-1.sql"));
+    super::sqlite::holds_the_format_1_fleet(join(&postgres.url()).unwrap());
+}
