@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# Shared by the scripts here. Each names what it needs, then calls install_missing.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# Where `cargo install` and `pip install` put tools that only these scripts use.
+tools=${CARGO_TARGET_DIR:-$PWD/target}/tools
+PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin:$tools/bin
+missing=()
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif have sudo; then
+        sudo "$@"
+    else
+        die "this needs root, and there is no sudo. Run as root: $*"
+    fi
+}
+
+# need PROGRAM [PACKAGE...]: the Debian packages that provide a program, by default its name.
+need() {
+    have "$1" && return
+    if (($# > 1)); then shift; fi
+    missing+=("$@")
+}
+
+install_missing() {
+    ((${#missing[@]})) || return 0
+    have apt-get || die "install your system's equivalents of these Debian packages: ${missing[*]}"
+    say "Installing with apt-get: ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+    missing=()
+}
+
+# need_crate PROGRAM VERSION: a tool from the crate of the same name.
+need_crate() {
+    have "$1" && return
+    say "Installing $1 $2 into $tools with cargo"
+    cargo install --quiet --locked --root "$tools" --version "$2" "$1"
+}
+
+# need_python_tool PROGRAM VERSION: a tool from the Python package of the same name.
+need_python_tool() {
+    [[ -x $tools/bin/$1 ]] && return
+    python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+    install_missing
+    say "Installing $1 $2 into $tools with pip"
+    [[ -x $tools/python/bin/pip ]] || python3 -m venv "$tools/python"
+    "$tools/python/bin/pip" install --quiet --disable-pip-version-check "$1==$2"
+    mkdir -p "$tools/bin"
+    ln -sf "../python/bin/$1" "$tools/bin/$1"
+}
+
+need_rust() {
+    local wanted found
+    wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    found=$(rustc --version 2>/dev/null | cut -d' ' -f2) || true
+    if printf '%s\n' "$wanted" "${found:-0}" | sort --version-sort --check=quiet; then
+        return
+    fi
+    if ! have rustup; then
+        need curl curl ca-certificates
+        install_missing
+        say "Installing rustup into ${CARGO_HOME:-$HOME/.cargo}, from rustup.rs"
+        curl --proto '=https' --tlsv1.2 -fsS https://sh.rustup.rs |
+            sh -s -- -y --no-modify-path --default-toolchain "$wanted"
+    fi
+    say "Installing Rust $wanted with rustup, and using it for this script only"
+    rustup toolchain install "$wanted"
+    export RUSTUP_TOOLCHAIN=$wanted
+    PATH=$(dirname "$(rustup which cargo)"):$PATH
+}
+
+# Installs what building and mounting take, along with whatever was named before.
+prepare() {
+    [[ $(uname -s) == Linux ]] || die "leasefs runs on Linux only; use a Linux VM or WSL 2"
+    need cc gcc libc6-dev
+    need git
+    need fusermount3 fuse3
+    install_missing
+    need_rust
+    [[ -c /dev/fuse ]] || die "there is no /dev/fuse. Run 'sudo modprobe fuse', or start the" \
+        "container with --device /dev/fuse --cap-add SYS_ADMIN"
+}
