@@ -4,5 +4,7 @@
 
 pub mod api;
 pub mod cli;
+pub mod git;
 pub mod policy;
+pub mod sessions;
 pub mod store;

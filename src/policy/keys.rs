@@ -100,8 +100,9 @@ pub(super) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a s
     let likeness = |candidate: &str| {
         // A key in the wrong table is likelier than a misspelling of one in the right table.
         let last = |key: &str| key.rsplit('.').next().unwrap_or(key).to_owned();
-        strsim::jaro_winkler(&word, candidate)
-            + 2.0 * strsim::jaro_winkler(&last(&word), &last(candidate))
+        let (typed, known) = (last(&word), last(candidate));
+        let part = f64::from(u8::from(known.contains(&typed)));
+        strsim::jaro_winkler(&word, candidate) + 2.0 * strsim::jaro_winkler(&typed, &known) + part
     };
     candidates
         .into_iter()

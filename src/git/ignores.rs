@@ -1,0 +1,161 @@
+//! Which files git ignores and which are generated, quickly enough for every FUSE operation.
+
+use std::iter;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+
+use super::Repo;
+use super::rules::{self, Rules};
+
+const FOLDER_LIMIT: usize = 20_000;
+
+pub struct Ignores {
+    backing: PathBuf,
+    outer_ignores: Vec<(PathBuf, PathBuf)>,
+    outer_attributes: Vec<(PathBuf, PathBuf)>,
+    /// Replaced whole, so that a slow reader cannot put an outdated rule back.
+    cache: RwLock<Arc<Cache>>,
+    /// Sorted hashes of the tracked files and their folders. A clash only governs one file too many.
+    tracked: RwLock<Vec<u64>>,
+}
+
+#[derive(Default)]
+struct Cache {
+    folders: RwLock<FxHashMap<PathBuf, Arc<Folder>>>,
+    outer_ignored: OnceLock<Vec<(Rules, PathBuf)>>,
+    outer_generated: OnceLock<Vec<(Rules, PathBuf)>>,
+}
+
+struct Folder {
+    path: PathBuf,
+    parent: Option<Arc<Folder>>,
+    is_ignored: bool,
+    ignored: Rules,
+    generated: OnceLock<Rules>,
+}
+
+impl Folder {
+    /// The nearest folder's rule decides.
+    fn decide(&self, path: &Path, is_dir: bool, rules: impl Fn(&Self) -> &Rules) -> Option<bool> {
+        iter::successors(Some(self), |folder| folder.parent.as_deref())
+            .find_map(|folder| rules(folder).decide(path.strip_prefix(&folder.path).ok()?, is_dir))
+    }
+}
+
+impl Ignores {
+    pub fn new(backing: &Path, repo: Option<&Repo>) -> Self {
+        Self {
+            backing: backing.to_owned(),
+            outer_ignores: repo.map(Repo::outer_ignores).unwrap_or_default(),
+            outer_attributes: repo.map(Repo::outer_attributes).unwrap_or_default(),
+            cache: RwLock::default(),
+            tracked: RwLock::default(),
+        }
+    }
+
+    /// False for a tracked file, and for a folder that holds one.
+    pub fn is_ignored(&self, path: &Path, is_dir: bool) -> bool {
+        let cache = Arc::clone(&self.cache.read());
+        path.parent()
+            .is_some_and(|parent| self.matches(&cache, &self.folder(&cache, parent), path, is_dir))
+            && self.tracked.read().binary_search(&hash(path)).is_err()
+    }
+
+    /// Whether `.gitattributes` marks the file as `linguist-generated`.
+    pub fn is_generated(&self, path: &Path) -> bool {
+        let cache = Arc::clone(&self.cache.read());
+        let folder = self.folder(&cache, path.parent().unwrap_or(path));
+        let read = |folder: &Folder| {
+            rules::generated(&self.backing.join(&folder.path).join(rules::ATTRIBUTES))
+        };
+        let outer = cache
+            .outer_generated
+            .get_or_init(|| load(&self.outer_attributes, rules::generated));
+        (folder.decide(path, false, |folder| {
+            folder.generated.get_or_init(|| read(folder))
+        }))
+        .or_else(|| decide_from_outside(outer, path, false))
+        .unwrap_or(false)
+    }
+
+    pub fn set_tracked(&self, paths: Vec<PathBuf>) {
+        let mut hashes = Vec::with_capacity(paths.len());
+        let mut previous = PathBuf::new();
+        for path in paths {
+            hashes.extend(
+                path.ancestors()
+                    .take_while(|part| !previous.starts_with(part))
+                    .map(hash),
+            );
+            previous = path;
+        }
+        hashes.sort_unstable();
+        *self.tracked.write() = hashes;
+    }
+
+    /// To be called when a rules file has changed, or a folder that may hold one has moved.
+    pub fn forget_rules(&self) {
+        *self.cache.write() = Arc::default();
+    }
+
+    fn matches(&self, cache: &Cache, parent: &Folder, path: &Path, is_dir: bool) -> bool {
+        let outer = || {
+            cache
+                .outer_ignored
+                .get_or_init(|| load(&self.outer_ignores, rules::ignored))
+        };
+        parent.is_ignored
+            || (parent.decide(path, is_dir, |folder| &folder.ignored))
+                .or_else(|| decide_from_outside(outer(), path, is_dir))
+                .unwrap_or(false)
+    }
+
+    fn folder(&self, cache: &Cache, path: &Path) -> Arc<Folder> {
+        if let Some(known) = cache.folders.read().get(path) {
+            return Arc::clone(known);
+        }
+        let parent = path.parent().map(|parent| self.folder(cache, parent));
+        let is_ignored = parent
+            .as_ref()
+            .is_some_and(|parent| self.matches(cache, parent, path, true));
+        let folder = Arc::new(Folder {
+            path: path.to_owned(),
+            parent,
+            is_ignored,
+            // Nothing inside an ignored folder can be included again.
+            ignored: if is_ignored {
+                Rules::NONE
+            } else {
+                rules::ignored(&self.backing.join(path).join(rules::IGNORE))
+            },
+            generated: OnceLock::new(),
+        });
+        let mut folders = cache.folders.write();
+        if folders.len() >= FOLDER_LIMIT {
+            folders.clear();
+        }
+        folders.insert(path.to_owned(), Arc::clone(&folder));
+        folder
+    }
+}
+
+fn load(files: &[(PathBuf, PathBuf)], read: fn(&Path) -> Rules) -> Vec<(Rules, PathBuf)> {
+    files
+        .iter()
+        .map(|(file, to_root)| (read(file), to_root.clone()))
+        .collect()
+}
+
+fn decide_from_outside(outer: &[(Rules, PathBuf)], path: &Path, is_dir: bool) -> Option<bool> {
+    outer
+        .iter()
+        .find_map(|(rules, to_root)| rules.decide(&to_root.join(path), is_dir))
+}
+
+fn hash(path: &Path) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(path.as_os_str().as_bytes())
+}

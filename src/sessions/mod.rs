@@ -1,0 +1,307 @@
+//! Who is writing: from the thread behind a request to a session.
+
+mod agents;
+mod chats;
+mod process;
+mod resolve;
+mod stderr;
+
+use std::fs;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Chat, printable};
+use crate::git::GitCommand;
+use crate::policy::Policy;
+use chats::Chats;
+pub use process::Process;
+use process::{Program, Programs};
+pub use stderr::tell;
+
+const HUMAN_KIND: &str = "human";
+const UNMANAGED_KIND: &str = "unmanaged";
+/// The kind of a named session that gave none and runs no known agent.
+const NAMED_KIND: &str = "agent";
+
+const LABEL_LIMIT: usize = 100;
+const READER_LIMIT: usize = 1024;
+const READER_TRUSTED_FOR: Duration = Duration::from_secs(1);
+/// A new process often opens a script in the mount and then execs it, as someone else.
+const CHECKS_OF_A_NEW_READER: u8 = 4;
+const WAIT_FOR_PROC: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Named,
+    Agent,
+    Unmanaged,
+    Person,
+}
+
+/// One caller. A person and the unmanaged commands of their terminal share a session, so that
+/// `leasefs why` explains their `sed`; `origin` and `kind` are the caller's own.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub session: String,
+    pub kind: String,
+    pub intent: Option<String>,
+    pub origin: Origin,
+    pub process: Process,
+    /// The session ends when this exits. Without one it lasts until it goes idle.
+    pub anchor: Option<Process>,
+    /// An unmanaged program's or a person's leases end when this exits.
+    pub job: Option<Process>,
+    /// The agent's id for the chat, followed by `/` and the subagent's if it is one.
+    pub chat_id: Option<String>,
+    pub may_be_several_chats: bool,
+    /// Set when the caller is git. Its own children act for the outermost command.
+    pub git: Option<GitCommand>,
+}
+
+impl Identity {
+    /// A session with no process behind it.
+    pub fn new(session: String, kind: &str, origin: Origin) -> Self {
+        Self {
+            session,
+            kind: kind.to_owned(),
+            intent: None,
+            origin,
+            process: Process { pid: 0, started: 0 },
+            anchor: None,
+            job: None,
+            chat_id: None,
+            may_be_several_chats: false,
+            git: None,
+        }
+    }
+
+    /// A caller that is gone already, or outside the daemon's PID namespace.
+    fn unknown() -> Arc<Self> {
+        Arc::new(Self::new(
+            session_name("unknown", ()),
+            UNMANAGED_KIND,
+            Origin::Unmanaged,
+        ))
+    }
+}
+
+/// No lock in here is held while another is taken, `reading_proc` aside.
+#[derive(Default)]
+pub struct Sessions {
+    programs: Programs,
+    chats: Mutex<Chats>,
+    readers: Mutex<FxHashMap<u32, Reader>>,
+    /// Reading `/proc` waits for a process that is inside an exec or a page fault, which may in turn
+    /// wait for this mount. Letting one FUSE thread in at a time leaves the others to answer it.
+    reading_proc: Mutex<()>,
+}
+
+#[derive(Clone)]
+struct Caller {
+    program: Arc<Program>,
+    /// Before chats are told apart.
+    identity: Arc<Identity>,
+    serves_every_chat: bool,
+}
+
+struct Reader {
+    caller: Caller,
+    checked: Instant,
+    checks: u8,
+}
+
+impl Sessions {
+    /// Who `thread` is now. For writes and control calls; not for FUSE threads.
+    pub fn identify(&self, thread: u32, policy: &Policy) -> Arc<Identity> {
+        self.caller(thread, policy)
+            .map_or_else(Identity::unknown, |caller| self.in_its_chat(caller))
+    }
+
+    /// As `identify`, up to a second out of date, for FUSE threads.
+    pub fn identify_reader(&self, thread: u32, policy: &Policy) -> Arc<Identity> {
+        let trusted = |reader: &&Reader| {
+            reader.checks >= CHECKS_OF_A_NEW_READER && reader.checked.elapsed() < READER_TRUSTED_FOR
+        };
+        let recent = self
+            .readers
+            .lock()
+            .get(&thread)
+            .filter(trusted)
+            .map(|reader| reader.caller.clone());
+        let caller = recent.or_else(|| {
+            let _turn = self.reading_proc.try_lock_for(WAIT_FOR_PROC)?;
+            self.caller(thread, policy)
+        });
+        caller.map_or_else(Identity::unknown, |caller| self.in_its_chat(caller))
+    }
+
+    /// The session of the chat that a hook or an MCP call speaks for. A named session stays whole.
+    pub fn identify_chat(&self, thread: u32, chat: &Chat, policy: &Policy) -> Arc<Identity> {
+        let Some(caller) = self.caller(thread, policy) else {
+            return Identity::unknown();
+        };
+        let who = caller.identity;
+        let Some(host) = who.anchor.filter(|_| who.origin == Origin::Agent) else {
+            return who;
+        };
+        let parts = [Some(&chat.id), chat.subagent.as_ref()]
+            .into_iter()
+            .flatten();
+        let id = parts
+            .map(|part| label(part).replace('/', "_"))
+            .collect::<Vec<_>>()
+            .join("/");
+        let mut chats = self.chats.lock();
+        if caller.program.is_leasefs("mcp") {
+            return chats.likeliest(&who, &[id]).map_or(who, Arc::new);
+        }
+        Arc::new(chats.bind(&who, host, &id))
+    }
+
+    /// Tells a new daemon which session a chat had under the last one.
+    pub fn remember_chat(&self, chat_id: &str, session: &str) {
+        self.chats.lock().remember(chat_id, session);
+    }
+
+    pub fn chat_ended(&self, who: &Identity) {
+        self.chats.lock().end(who);
+    }
+
+    /// `paths` are relative to the root.
+    pub fn tool_started(&self, who: &Identity, tool_id: &str, paths: &[PathBuf]) {
+        self.chats.lock().tool_started(who, tool_id, paths);
+    }
+
+    pub fn tool_ended(&self, who: &Identity, tool_id: &str) {
+        self.chats.lock().tool_ended(who, tool_id);
+    }
+
+    /// Which chat of a shared process is reading or writing `path`, by its tools in flight. Quick.
+    pub fn for_path(&self, who: Arc<Identity>, path: &Path) -> Arc<Identity> {
+        if who.chat_id.is_none() {
+            return who;
+        }
+        let is_a_child = self
+            .programs
+            .known(who.process)
+            .is_some_and(|program| program.chat.get().is_some());
+        let chat = self.chats.lock().working_on(&who, path, !is_a_child);
+        chat.map_or(who, Arc::new)
+    }
+
+    /// The session that the calling `leasefs run` starts. Its descendants are recognised by their
+    /// environment and ancestry alone, so a run outlasts a restart of the daemon.
+    pub fn start_run(
+        &self,
+        thread: u32,
+        name: Option<String>,
+        kind: Option<String>,
+        human: bool,
+        policy: &Policy,
+    ) -> Result<Arc<Identity>, String> {
+        let Caller {
+            program, identity, ..
+        } = (self.caller(thread, policy)).ok_or(
+            "the mount cannot see this process; run it in the PID namespace of `leasefs mount`",
+        )?;
+        if human {
+            let Identity {
+                session,
+                kind,
+                origin,
+                ..
+            } = &*identity;
+            return match origin {
+                Origin::Person => Ok(identity),
+                _ => Err(format!(
+                    "only a person at a terminal may use --human, and this is {session} ({kind}); run the command without it"
+                )),
+            };
+        }
+        let given = |text: Option<String>| {
+            text.map(|text| label(&text))
+                .filter(|text| !text.is_empty())
+        };
+        let kind = given(kind)
+            .unwrap_or_else(|| program.kind_to_run(policy).unwrap_or(NAMED_KIND).to_owned());
+        let process = program.stat.process;
+        let session = given(name).unwrap_or_else(|| label(&session_name(&kind, process)));
+        Ok(Arc::new(Identity {
+            process,
+            anchor: Some(process),
+            ..Identity::new(session, &kind, Origin::Named)
+        }))
+    }
+
+    fn caller(&self, thread: u32, policy: &Policy) -> Option<Caller> {
+        let program = self.programs.of_thread(thread)?;
+        let caller = Caller {
+            identity: Arc::new(resolve::resolve(&program, policy)),
+            serves_every_chat: program.serves_every_chat(policy),
+            program,
+        };
+        let mut readers = self.readers.lock();
+        if readers.len() >= READER_LIMIT {
+            readers.clear();
+        }
+        let before = readers
+            .get(&thread)
+            .filter(|reader| Arc::ptr_eq(&reader.caller.program, &caller.program));
+        let checks = before.map_or(1, |reader| reader.checks.saturating_add(1));
+        readers.insert(
+            thread,
+            Reader {
+                caller: caller.clone(),
+                checked: Instant::now(),
+                checks,
+            },
+        );
+        Some(caller)
+    }
+
+    fn in_its_chat(&self, caller: Caller) -> Arc<Identity> {
+        let Caller {
+            program,
+            identity: who,
+            serves_every_chat,
+        } = caller;
+        if who.origin != Origin::Agent {
+            return who;
+        }
+        let chats = self.chats.lock();
+        if serves_every_chat {
+            return chats.likeliest(&who, &[]).map_or(who, Arc::new);
+        }
+        let pinned = program.chat.get().and_then(|id| chats.exactly(&who, id));
+        let Some(chat) = pinned.or_else(|| chats.likeliest(&who, &program.variables.chat_ids))
+        else {
+            return who;
+        };
+        program
+            .chat
+            .get_or_init(|| chat.chat_id.clone().unwrap_or_default());
+        Arc::new(chat)
+    }
+}
+
+/// Such as `codex-3fa91c`: the same for the same `seed` until the machine restarts.
+fn session_name(prefix: &str, seed: impl Hash) -> String {
+    static BOOT: LazyLock<Vec<u8>> =
+        LazyLock::new(|| fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default());
+    let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+    (&*BOOT, seed).hash(&mut hasher);
+    format!("{prefix}-{:06x}", hasher.finish() >> 40)
+}
+
+/// A name from outside, made fit to show. Doing it twice changes nothing.
+fn label(text: &str) -> String {
+    let capped: String = printable(text.trim()).chars().take(LABEL_LIMIT).collect();
+    capped.trim_end().to_owned()
+}

@@ -1,0 +1,283 @@
+//! What `/proc` says about a process and its ancestors.
+//!
+//! Nothing here follows a link such as `cwd` or `exe`, which could lead back into the mount.
+
+use std::fs::File;
+use std::io::Read;
+use std::iter;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::agents::{AGENT_TERMINAL_VARIABLES, AGENTS};
+
+const CACHE_LIMIT: usize = 4096;
+const DEEPEST_ANCESTOR: usize = 128;
+const ARGUMENT_BYTES: u64 = 4096;
+const ENVIRONMENT_BYTES: u64 = 2 << 20;
+
+/// A process, told apart from later ones with its id by when it started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    /// In clock ticks since boot.
+    pub started: u64,
+}
+
+impl Process {
+    /// A zombie counts as dead.
+    pub fn is_alive(&self) -> bool {
+        Stat::read(self.pid).is_some_and(|stat| stat.process == *self && !stat.has_exited)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Stat {
+    pub process: Process,
+    /// The kernel's short name for it.
+    pub name: String,
+    pub group: u32,
+    pub terminal_session: u32,
+    pub has_terminal: bool,
+    pub parent: u32,
+    pub has_exited: bool,
+    pub is_thread: bool,
+    /// Where its stack, arguments and environment lie, which an exec changes.
+    pub image: [u64; 3],
+}
+
+impl Stat {
+    fn read(id: u32) -> Option<Self> {
+        Self::parse(id, &String::from_utf8_lossy(&read(id, "stat", 2048)))
+    }
+
+    fn parse(pid: u32, text: &str) -> Option<Self> {
+        let (before, after) = text.rsplit_once(") ")?;
+        let fields: Vec<&str> = after.split_ascii_whitespace().collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3).copied();
+        let number = |number| field(number)?.parse::<u64>().ok();
+        Some(Self {
+            process: Process {
+                pid,
+                started: number(22)?,
+            },
+            name: before.split_once('(')?.1.to_owned(),
+            parent: field(4)?.parse().ok()?,
+            group: field(5)?.parse().ok()?,
+            terminal_session: field(6)?.parse().ok()?,
+            has_terminal: field(7)? != "0",
+            // A process whose first thread has ended shows as a zombie while the others run.
+            has_exited: matches!(field(3)?, "Z" | "X") && number(20)? <= 1,
+            is_thread: field(38)? == "-1",
+            image: [number(28)?, number(48)?, number(51)?],
+        })
+    }
+
+    /// The process that `thread` belongs to.
+    fn of_thread(thread: u32) -> Option<Self> {
+        let stat = Self::read(thread)?;
+        if !stat.is_thread {
+            return Some(stat);
+        }
+        let status = String::from_utf8_lossy(&read(thread, "status", 512)).into_owned();
+        let pid = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?;
+        Self::read(pid.trim().parse().ok()?)
+    }
+
+    /// A change of parent does not count: an orphan stays whose it was.
+    fn is_same_program(&self, other: &Self) -> bool {
+        let facts = |stat: &Self| {
+            (
+                stat.process,
+                stat.image,
+                stat.group,
+                stat.terminal_session,
+                stat.has_terminal,
+            )
+        };
+        facts(self) == facts(other) && self.name == other.name
+    }
+}
+
+/// The only variables that are kept from a process's environment.
+#[derive(Debug, Default)]
+pub(super) struct Variables {
+    pub session: Option<String>,
+    pub kind: Option<String>,
+    pub intent: Option<String>,
+    pub chat_ids: Vec<String>,
+    pub agent_pid: Option<u32>,
+    /// An editor's agent, not a person, types in this terminal.
+    pub agent_terminal: bool,
+}
+
+impl Variables {
+    pub fn parse(environment: &[u8]) -> Self {
+        let mut found = Self::default();
+        for entry in environment.split(|byte| *byte == 0) {
+            let Some(equals) = memchr::memchr(b'=', entry) else {
+                continue;
+            };
+            let name = str::from_utf8(&entry[..equals]).ok();
+            let value = || {
+                Some(String::from_utf8_lossy(entry[equals + 1..].trim_ascii()).into_owned())
+                    .filter(|value| !value.is_empty())
+            };
+            match name {
+                Some("LEASEFS_SESSION") => found.session = value(),
+                Some("LEASEFS_KIND") => found.kind = value(),
+                Some("LEASEFS_INTENT") => found.intent = value(),
+                Some(name) if AGENT_TERMINAL_VARIABLES.contains(&name) => {
+                    found.agent_terminal |= value().is_some()
+                }
+                Some(_) if AGENTS.iter().any(|agent| agent.chat_variable == name) => {
+                    found.chat_ids.extend(value())
+                }
+                Some(_) if AGENTS.iter().any(|agent| agent.pid_variable == name) => {
+                    found.agent_pid = value().and_then(|pid| pid.parse().ok())
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+}
+
+/// A process from one exec to the next.
+#[derive(Debug)]
+pub(super) struct Program {
+    pub stat: Stat,
+    pub arguments: Vec<String>,
+    pub variables: Variables,
+    pub parent: Option<Arc<Program>>,
+    /// The agent that its environment names, which an orphan has no other way back to.
+    pub launcher: Option<Arc<Program>>,
+    /// The chat that it was first seen working for.
+    pub chat: OnceLock<String>,
+}
+
+impl Program {
+    /// Itself, then its ancestors.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> + Clone {
+        iter::successors(Some(self), |program| program.parent.as_deref())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Programs(Mutex<FxHashMap<u32, Arc<Program>>>);
+
+impl Programs {
+    pub fn of_thread(&self, thread: u32) -> Option<Arc<Program>> {
+        Some(self.load(Stat::of_thread(thread)?, DEEPEST_ANCESTOR))
+    }
+
+    /// Reads nothing.
+    pub fn known(&self, process: Process) -> Option<Arc<Program>> {
+        self.0
+            .lock()
+            .get(&process.pid)
+            .filter(|program| program.stat.process == process)
+            .cloned()
+    }
+
+    fn load(&self, stat: Stat, depth_left: usize) -> Arc<Program> {
+        let Process { pid, started } = stat.process;
+        let before = self.known(stat.process);
+        if let Some(same) = before
+            .as_ref()
+            .filter(|before| before.stat.is_same_program(&stat))
+        {
+            return Arc::clone(same);
+        }
+        let elder = |id| {
+            let stat =
+                Stat::read(id).filter(|elder| id != pid && elder.process.started <= started)?;
+            Some(self.load(stat, depth_left.checked_sub(1)?))
+        };
+        let variables = Variables::parse(&read(pid, "environ", ENVIRONMENT_BYTES));
+        let command_line = read(pid, "cmdline", ARGUMENT_BYTES);
+        let program = Arc::new(Program {
+            arguments: String::from_utf8_lossy(&command_line)
+                .trim_end_matches('\0')
+                .split('\0')
+                .map(str::to_owned)
+                .collect(),
+            parent: before.map_or_else(|| elder(stat.parent), |before| before.parent.clone()),
+            launcher: variables.agent_pid.and_then(elder),
+            variables,
+            stat,
+            chat: OnceLock::new(),
+        });
+        let mut known = self.0.lock();
+        if known.len() >= CACHE_LIMIT {
+            // Those that others refer to are ancestors or recent readers, and likely to come again.
+            known.retain(|_, program| Arc::strong_count(program) > 1);
+        }
+        known.insert(pid, Arc::clone(&program));
+        program
+    }
+}
+
+/// Empty when the process is gone or not ours to read.
+fn read(id: u32, name: &str, limit: u64) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(limit.min(8192) as usize);
+    if let Ok(file) = File::open(format!("/proc/{id}/{name}")) {
+        let _ = file.take(limit).read_to_end(&mut bytes);
+    }
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+    use std::thread;
+
+    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+    use super::*;
+
+    #[test]
+    fn a_thread_resolves_to_its_process() {
+        let of_thread = || Stat::of_thread(rustix::thread::gettid().as_raw_pid() as u32);
+        let stat = thread::spawn(of_thread).join().unwrap().unwrap();
+        assert_eq!(stat.process.pid, std::process::id());
+        assert!(stat.process.is_alive());
+    }
+
+    #[test]
+    fn an_exec_is_noticed_and_a_zombie_is_dead() {
+        let script = "echo; read a; LEASEFS_SESSION=second exec sh -c 'echo; read a'";
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", script])
+            .env("LEASEFS_SESSION", "first")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let programs = Programs::default();
+        for session in ["first", "second"] {
+            child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+            assert_eq!(
+                programs
+                    .of_thread(child.id())
+                    .unwrap()
+                    .variables
+                    .session
+                    .as_deref(),
+                Some(session)
+            );
+            child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+        }
+        waitid(
+            WaitId::Pid(Pid::from_child(&child)),
+            WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+        )
+        .unwrap();
+        assert!(!Stat::read(child.id()).unwrap().process.is_alive());
+        child.wait().unwrap();
+    }
+}

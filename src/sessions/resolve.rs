@@ -1,0 +1,292 @@
+//! From a process and its ancestors to a session, as a pure function.
+
+use super::agents::{self, Recognised};
+use super::process::{Process, Program};
+use super::{HUMAN_KIND, Identity, NAMED_KIND, Origin, UNMANAGED_KIND, label, session_name};
+use crate::git::GitCommand;
+use crate::policy::Policy;
+
+const INTENT_LIMIT: usize = 500;
+
+impl Program {
+    fn name(&self) -> &str {
+        agents::name(self.arguments.first().map_or("", String::as_str))
+    }
+
+    fn agent<'a>(&self, policy: &'a Policy) -> Option<Recognised<'a>> {
+        agents::recognise(&self.stat.name, &self.arguments, policy)
+    }
+
+    /// The arguments, if this is leasefs itself.
+    fn leasefs_arguments(&self) -> Option<&[String]> {
+        self.arguments.get(1..).filter(|_| self.name() == "leasefs")
+    }
+
+    /// Whether this is `leasefs <subcommand>`.
+    pub fn is_leasefs(&self, subcommand: &str) -> bool {
+        self.leasefs_arguments()
+            .and_then(<[_]>::first)
+            .is_some_and(|first| first == subcommand)
+    }
+
+    /// An agent's tools run in its own process, and its MCP server answers all its chats.
+    pub fn serves_every_chat(&self, policy: &Policy) -> bool {
+        self.is_leasefs("mcp") || self.agent(policy).is_some()
+    }
+
+    /// The kind of agent that this `leasefs run` is about to start.
+    pub fn kind_to_run<'a>(&self, policy: &'a Policy) -> Option<&'a str> {
+        let command = self.arguments.splitn(2, |word| word == "--").nth(1)?;
+        Some(agents::recognise("", command, policy)?.kind)
+    }
+
+    fn is_a_persons_tool(&self) -> bool {
+        let works_for_an_agent = self.is_leasefs("mcp")
+            || (self.is_leasefs("hook") && self.arguments.get(2).is_none_or(|hook| hook != "git"));
+        let is_tool = agents::is_editor(self.name()) || matches!(self.name(), "git" | "leasefs");
+        is_tool && !works_for_an_agent && self.stat.has_terminal && !self.variables.agent_terminal
+    }
+
+    fn passes_on_personhood(&self) -> bool {
+        let mut options = self.arguments.iter().take_while(|word| *word != "--");
+        self.is_leasefs("run")
+            && options.any(|option| option == "--human")
+            && self.is_a_persons_tool()
+    }
+}
+
+pub(super) fn resolve(caller: &Program, policy: &Policy) -> Identity {
+    let mut who = claimed(caller, policy)
+        .or_else(|| {
+            caller
+                .launcher
+                .as_deref()
+                .and_then(|agent| claimed(agent, policy))
+        })
+        .unwrap_or_else(|| unclaimed(caller));
+    who.process = caller.stat.process;
+    who.git = git_command(caller);
+    who
+}
+
+/// The nearest name or agent. An ancestor's name counts because agents start their MCP servers
+/// with a scrubbed environment.
+fn claimed(caller: &Program, policy: &Policy) -> Option<Identity> {
+    let on_a_persons_terminal = caller.stat.has_terminal && !caller.variables.agent_terminal;
+    caller.lineage().find_map(|program| {
+        if let Some(name) = &program.variables.session {
+            return Some(named(program, name, policy));
+        }
+        let agent = program.agent(policy)?;
+        let own_terminal = program.stat.terminal_session != caller.stat.terminal_session;
+        if agent.hosts_people && on_a_persons_terminal && own_terminal {
+            return None;
+        }
+        let host = outermost(program, agent.kind, policy).stat.process;
+        Some(Identity {
+            anchor: Some(host),
+            may_be_several_chats: agent.shares_process,
+            ..Identity::new(session_name(agent.kind, host), agent.kind, Origin::Agent)
+        })
+    })
+}
+
+/// The first of an unbroken run of one agent's processes.
+fn outermost<'a>(program: &'a Program, kind: &str, policy: &Policy) -> &'a Program {
+    (program
+        .lineage()
+        .filter(|elder| !agents::is_sandbox(elder.name())))
+    .take_while(|elder| elder.agent(policy).is_some_and(|agent| agent.kind == kind))
+    .last()
+    .unwrap_or(program)
+}
+
+fn named(program: &Program, name: &str, policy: &Policy) -> Identity {
+    let shares_name = |elder: &&Program| elder.variables.session.as_deref() == Some(name);
+    let agent = program
+        .lineage()
+        .take_while(shares_name)
+        .filter_map(|elder| elder.agent(policy))
+        .last();
+    let kind = (program.variables.kind.as_deref())
+        .or(agent.map(|agent| agent.kind))
+        .unwrap_or(NAMED_KIND);
+    let namer = program.lineage().find(|elder| !shares_name(elder));
+    Identity {
+        intent: program
+            .variables
+            .intent
+            .as_ref()
+            .map(|intent| intent.chars().take(INTENT_LIMIT).collect()),
+        anchor: namer
+            .filter(|namer| namer.is_leasefs("run"))
+            .map(|run| run.stat.process),
+        ..Identity::new(label(name), &label(kind), Origin::Named)
+    }
+}
+
+fn unclaimed(caller: &Program) -> Identity {
+    let vouching = caller.lineage().find(|elder| elder.passes_on_personhood());
+    let (kind, origin) = if vouching.is_some() || caller.is_a_persons_tool() {
+        (HUMAN_KIND, Origin::Person)
+    } else {
+        (UNMANAGED_KIND, Origin::Unmanaged)
+    };
+    let typed = vouching.unwrap_or(caller);
+    let leader = typed.stat.terminal_session;
+    // Without job control the whole terminal session is one group, and the job is the leader's child.
+    let in_job =
+        |elder: &&Program| elder.stat.group == typed.stat.group && elder.stat.process.pid != leader;
+    let job = typed.lineage().take_while(in_job).last().unwrap_or(typed);
+    Identity {
+        anchor: typed
+            .lineage()
+            .map(|elder| elder.stat.process)
+            .find(|process| process.pid == leader),
+        job: Some(job.stat.process),
+        // The leader may exit first, and its start time with it.
+        ..Identity::new(
+            session_name(
+                "shell",
+                Process {
+                    pid: leader,
+                    started: 0,
+                },
+            ),
+            kind,
+            origin,
+        )
+    }
+}
+
+fn git_command(caller: &Program) -> Option<GitCommand> {
+    let run = caller.lineage().take_while(|elder| elder.name() == "git");
+    let mut commands = run.map(|git| GitCommand::parse(git.arguments.get(1..).unwrap_or_default()));
+    let own = commands.next()?;
+    Some(
+        commands
+            .filter(GitCommand::is_built_in)
+            .last()
+            .unwrap_or(own),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, OnceLock};
+
+    use super::super::process::{Stat, Variables};
+    use super::*;
+
+    /// Reads `A=1 parent > child`. Process ids count from 1, which leads the terminal session.
+    fn who(chain: &str, has_terminal: bool) -> Identity {
+        let program = chain
+            .split(" > ")
+            .zip(1..)
+            .fold(None, |parent, (line, pid)| {
+                let (variables, arguments): (Vec<_>, Vec<_>) =
+                    line.split(' ').partition(|word| word.contains('='));
+                let stat = Stat {
+                    process: Process { pid, started: 7 },
+                    name: String::new(),
+                    group: 1,
+                    terminal_session: 1,
+                    has_terminal,
+                    parent: pid - 1,
+                    has_exited: false,
+                    is_thread: false,
+                    image: [0; 3],
+                };
+                Some(Arc::new(Program {
+                    stat,
+                    arguments: arguments.into_iter().map(str::to_owned).collect(),
+                    variables: Variables::parse(variables.join("\0").as_bytes()),
+                    parent,
+                    launcher: None,
+                    chat: OnceLock::new(),
+                }))
+            });
+        resolve(&program.unwrap(), &Policy::default())
+    }
+
+    fn anchor(chain: &str) -> Option<u32> {
+        who(chain, false).anchor.map(|process| process.pid)
+    }
+
+    #[test]
+    fn an_agents_tools_are_one_session() {
+        let edit_tool = who("bash > node codex.js > codex", true);
+        assert_eq!(
+            (edit_tool.kind.as_str(), edit_tool.origin),
+            ("codex", Origin::Agent)
+        );
+        for tool in [
+            "bash > git commit",
+            "leasefs mcp",
+            "codex-linux-sandbox > bwrap > codex",
+        ] {
+            assert_eq!(
+                who(&format!("bash > node codex.js > codex > {tool}"), true).session,
+                edit_tool.session
+            );
+        }
+    }
+
+    #[test]
+    fn an_agent_started_by_another_is_its_own_session() {
+        assert_eq!(anchor("bash > claude > bash > claude > sed"), Some(4));
+        assert_eq!(anchor("bash > claude > codex > sed"), Some(3));
+    }
+
+    #[test]
+    fn a_name_outlives_a_scrubbed_environment_and_ends_with_its_run() {
+        let chain = "bash > leasefs run > LEASEFS_SESSION=a codex > leasefs mcp";
+        let server = who(chain, true);
+        assert_eq!(
+            (server.session.as_str(), server.kind.as_str(), anchor(chain)),
+            ("a", "codex", Some(2))
+        );
+        assert_eq!(anchor("bash > LEASEFS_SESSION=a sed"), None);
+    }
+
+    #[test]
+    fn a_person_uses_a_known_tool_on_a_terminal() {
+        for chain in [
+            "bash > vim a",
+            "bash > git commit > sh > leasefs hook git",
+            "bash > leasefs run --human -- x > sh > sed",
+        ] {
+            assert_eq!(
+                (who(chain, true).origin, who(chain, false).origin),
+                (Origin::Person, Origin::Unmanaged),
+                "{chain}"
+            );
+        }
+        for chain in [
+            "bash > sed",
+            "bash > leasefs mcp",
+            "CLINE_ACTIVE=true git",
+            "claude > leasefs run --human -- vim > vim",
+        ] {
+            assert_ne!(who(chain, true).origin, Origin::Person, "{chain}");
+        }
+        assert_eq!(
+            who("bash > vim", true).session,
+            who("bash > sed", true).session
+        );
+    }
+
+    #[test]
+    fn without_job_control_the_job_is_the_leaders_child() {
+        assert_eq!(who("bash > make > sh > sed", false).job.unwrap().pid, 2);
+        assert_eq!(who("bash", false).job.unwrap().pid, 1);
+    }
+
+    #[test]
+    fn gits_children_act_for_the_outer_command_unless_it_is_an_alias() {
+        let subcommand = |chain| who(chain, false).git.map(|git| git.subcommand);
+        assert_eq!(subcommand("git stash > git reset --hard").unwrap(), "stash");
+        assert_eq!(subcommand("git wipe > git reset --hard").unwrap(), "reset");
+        assert_eq!(subcommand("git commit > sh > sed"), None);
+    }
+}

@@ -1,0 +1,112 @@
+//! Writes to another process's standard error, so that a refusal shows where its errno does.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::termios::{LocalModes, tcgetattr};
+
+use super::Identity;
+
+/// Puts `text` on the caller's standard error, if that is a pipe, a socket or a terminal in line
+/// mode. It never blocks, and gives up without a word.
+pub fn tell(who: &Identity, text: &str) {
+    if who.process.is_alive() {
+        let _ = write(who.process.pid, format!("{}\n", text.trim_end()).as_bytes());
+    }
+}
+
+fn write(pid: u32, text: &[u8]) -> io::Result<()> {
+    let link = format!("/proc/{pid}/fd/2");
+    // Only the link's text is read first: a file behind it may lie in the mount.
+    let target = fs::read_link(&link)?;
+    let target = target.to_string_lossy();
+    // Opening it anew leaves the flags of the process's own descriptor alone.
+    let reopen = || {
+        rustix::fs::open(
+            &link,
+            OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+    };
+    if target.starts_with("pipe:") {
+        rustix::io::write(reopen()?, text)?;
+    } else if target.starts_with("socket:") {
+        send(&borrow_stderr(pid)?, text);
+    } else if target.starts_with("/dev/pts/") || target.starts_with("/dev/tty") {
+        let terminal = reopen()?;
+        // A full-screen interface reads key by key.
+        if tcgetattr(&terminal)?
+            .local_modes
+            .contains(LocalModes::ICANON)
+        {
+            rustix::io::write(terminal, text)?;
+        }
+    }
+    Ok(())
+}
+
+/// A socket, which Node gives its children, cannot be opened by path. This needs leave to trace.
+fn borrow_stderr(pid: u32) -> io::Result<OwnedFd> {
+    let pid = Pid::from_raw(pid.cast_signed()).ok_or(io::ErrorKind::NotFound)?;
+    Ok(pidfd_getfd(
+        pidfd_open(pid, PidfdFlags::empty())?,
+        2,
+        PidfdGetfdFlags::empty(),
+    )?)
+}
+
+fn send(socket: &OwnedFd, text: &[u8]) {
+    // SAFETY: the descriptor is open, and the pointer and length are those of one live slice.
+    unsafe {
+        libc::send(
+            socket.as_raw_fd(),
+            text.as_ptr().cast(),
+            text.len(),
+            libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL,
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::os::unix::net::UnixStream;
+    use std::process::{Command, Stdio};
+
+    use super::super::Sessions;
+    use super::*;
+    use crate::policy::Policy;
+
+    fn heard(stderr: OwnedFd, mut reader: impl Read, text: &str) -> String {
+        let mut child = Command::new("cat")
+            .stdin(Stdio::piped())
+            .stderr(stderr)
+            .spawn()
+            .unwrap();
+        tell(
+            &Sessions::default().identify(child.id(), &Policy::default()),
+            text,
+        );
+        child.wait().unwrap();
+        let mut heard = String::new();
+        reader.read_to_string(&mut heard).unwrap();
+        heard
+    }
+
+    #[test]
+    fn pipes_and_sockets_hear() {
+        let (reader, writer) = io::pipe().unwrap();
+        assert_eq!(heard(writer.into(), reader, "no"), "no\n");
+        let (reader, writer) = UnixStream::pair().unwrap();
+        assert_eq!(heard(writer.into(), reader, "no"), "no\n");
+    }
+
+    #[test]
+    fn a_pipe_that_nobody_reads_does_not_block() {
+        let (reader, writer) = io::pipe().unwrap();
+        assert!(heard(writer.into(), reader, &"x".repeat(4 << 20)).len() < 4 << 20);
+    }
+}
