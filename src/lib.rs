@@ -8,3 +8,4 @@ pub mod git;
 pub mod policy;
 pub mod sessions;
 pub mod store;
+pub mod usage;

@@ -5,3 +5,4 @@ mod cli;
 mod database;
 mod harness;
 mod store;
+mod usage;
