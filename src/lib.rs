@@ -5,7 +5,9 @@
 pub mod api;
 pub mod cli;
 pub mod git;
+pub mod nodes;
 pub mod policy;
 pub mod sessions;
 pub mod store;
 pub mod usage;
+pub mod verdict;

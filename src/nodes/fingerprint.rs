@@ -1,0 +1,228 @@
+//! Hashes syntax so that only a change of layout leaves the hash as it was.
+
+use std::ops::Range;
+
+use tree_sitter::Node;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::language::Layout;
+use super::select::{is_comment, is_one_of, select};
+use super::text;
+
+/// A file whose syntax nests deeper is one node.
+const MAX_SYNTAX_DEPTH: usize = 1000;
+
+/// The file is past a limit on nesting or on the number of nodes.
+pub struct TooComplex;
+
+/// Hashes `nodes`, leaving out whatever lies within `hole`: the members of a container.
+pub fn fingerprint(
+    layout: &Layout,
+    text: &[u8],
+    nodes: &[Node],
+    hole: Range<usize>,
+) -> Result<u128, TooComplex> {
+    let mut writer = Writer {
+        layout,
+        text,
+        hole,
+        out: Vec::with_capacity(1024),
+    };
+    for &node in nodes {
+        writer.tree(node)?;
+    }
+    Ok(xxh3_128(&writer.out))
+}
+
+/// Writes a canonical form of syntax.
+struct Writer<'a> {
+    layout: &'a Layout,
+    text: &'a [u8],
+    hole: Range<usize>,
+    out: Vec<u8>,
+}
+
+/// A node whose children are being written.
+struct Open<'t> {
+    node: Node<'t>,
+    /// The node is only brackets that a formatter may add or drop.
+    redundant: bool,
+    written_to: usize,
+    commas: usize,
+    /// A comma is written only once something follows it.
+    comma_pending: bool,
+}
+
+// Text that gets here is parsed, so it holds no NUL, and these marks cannot be mistaken for it.
+const OPEN: &[u8] = b"\0(";
+const CLOSE: &[u8] = b"\0)";
+const TOKEN: &[u8] = b"\0 ";
+
+impl Writer<'_> {
+    /// Walks without recursion, since the depth is the input's to choose.
+    fn tree(&mut self, root: Node) -> Result<(), TooComplex> {
+        let mut cursor = root.walk();
+        let mut path: Vec<Open> = Vec::new();
+        loop {
+            if let Some(open) = self.enter(cursor.node(), path.last_mut()) {
+                path.push(open);
+                if path.len() > MAX_SYNTAX_DEPTH {
+                    return Err(TooComplex);
+                }
+                cursor.goto_first_child();
+                continue;
+            }
+            while !cursor.goto_next_sibling() {
+                let Some(open) = path.pop() else {
+                    return Ok(());
+                };
+                self.leave(open);
+                cursor.goto_parent();
+            }
+        }
+    }
+
+    /// Writes `node`, or only its start if its children are to follow.
+    fn enter<'t>(&mut self, node: Node<'t>, parent: Option<&mut Open<'t>>) -> Option<Open<'t>> {
+        let (range, kind) = (node.byte_range(), node.kind());
+        let inside_hole = self.hole.start <= range.start && range.start < self.hole.end;
+        if let Some(parent) = parent {
+            self.unparsed(parent.written_to..range.start);
+            parent.written_to = range.end;
+            if inside_hole || self.is_layout(node, parent) {
+                return None;
+            }
+        }
+        let source = &self.text[range.clone()];
+        let layout = self.layout;
+        if is_comment(node) || self.listed(layout.prose, node) {
+            self.words(source);
+        } else if node.is_named() && is_one_of(layout.quoted, kind) {
+            self.string(source);
+        } else if is_one_of(layout.caseless, kind) {
+            self.token(&source.to_ascii_lowercase());
+        } else if node.child_count() == 0 || is_one_of(layout.verbatim, kind) {
+            self.token(source);
+        } else {
+            let redundant = self.listed(layout.redundant, node) && only_brackets(node);
+            if !redundant {
+                let synonym = layout.synonyms.iter().find(|(from, _)| *from == kind);
+                self.out.extend(OPEN);
+                self.out
+                    .extend(synonym.map_or(kind, |(_, to)| to).as_bytes());
+            }
+            return Some(Open {
+                node,
+                redundant,
+                written_to: range.start,
+                commas: 0,
+                comma_pending: false,
+            });
+        }
+        None
+    }
+
+    fn leave(&mut self, open: Open) {
+        self.unparsed(open.written_to..open.node.end_byte());
+        if open.comma_pending
+            && open.commas == 1
+            && is_one_of(self.layout.lone_comma, open.node.kind())
+        {
+            self.token(b",");
+        }
+        if !open.redundant {
+            self.out.extend(CLOSE);
+        }
+    }
+
+    /// Whether `node` is a token to leave out. Also settles the comma before it.
+    fn is_layout(&mut self, node: Node, parent: &mut Open) -> bool {
+        let kind = node.kind();
+        let closes = matches!(kind, ")" | "]" | "}" | ">");
+        if parent.comma_pending && !closes && !is_comment(node) {
+            parent.comma_pending = false;
+            self.token(b",");
+        }
+        if kind == "," {
+            parent.commas += 1;
+            parent.comma_pending = true;
+            return true;
+        }
+        // In `for (;;)`, only the semicolons say which clause is which.
+        let optional = is_one_of(self.layout.optional, kind)
+            && !(kind == ";" && parent.node.kind().contains("for_"));
+        optional || (parent.redundant && !node.is_named())
+    }
+
+    fn listed(&self, table: &[(&str, &str)], node: Node) -> bool {
+        let kind = node.kind();
+        table
+            .iter()
+            .any(|(kinds, when)| is_one_of(kinds, kind) && select(node, when, self.text).is_some())
+    }
+
+    /// Writes text that the grammar consumed without giving it a node.
+    fn unparsed(&mut self, range: Range<usize>) {
+        if range.is_empty() || (self.hole.start < range.end && range.start < self.hole.end) {
+            return;
+        }
+        let source = &self.text[range];
+        let continues_line = |line: &[u8]| matches!(line.trim_ascii(), b"" | b"\\");
+        if !text::lines(source).all(continues_line) {
+            self.token(source.trim_ascii());
+        }
+    }
+
+    fn token(&mut self, source: &[u8]) {
+        self.out.extend(TOKEN);
+        for line in text::lines(source) {
+            match line.strip_suffix(b"\r\n") {
+                Some(line) => self.out.extend(line.iter().chain(b"\n")),
+                None => self.out.extend(line),
+            }
+        }
+    }
+
+    fn words(&mut self, source: &[u8]) {
+        for word in text::tokens(source) {
+            self.token(if word == b"'" { b"\"" } else { word });
+        }
+    }
+
+    /// Writes a string's prefix and content, but not which quotes it has or escapes.
+    fn string(&mut self, source: &[u8]) {
+        let Some(first) = source.iter().position(|byte| b"'\"".contains(byte)) else {
+            return self.token(source);
+        };
+        let (prefix, quoted) = source.split_at(first);
+        let mut prefix = prefix.to_ascii_lowercase();
+        prefix.retain(|&letter| letter != b'u');
+        let width = if quoted.len() >= 6 && quoted[..3] == [quoted[0]; 3] {
+            3
+        } else {
+            1
+        };
+        let mut rest = quoted.get(width..quoted.len() - width).unwrap_or_default();
+        let raw = prefix.contains(&b'r');
+        let mut content = [&prefix[..], b"\""].concat();
+        while !rest.is_empty() {
+            let (kept, used) = match rest {
+                [b'\\', b'\'' | b'"', ..] if !raw => (&rest[1..2], 2),
+                [b'\\', _, ..] => (&rest[..2], 2),
+                _ => (&rest[..1], 1),
+            };
+            content.extend(kept);
+            rest = &rest[used..];
+        }
+        self.token(&content);
+    }
+}
+
+fn only_brackets(node: Node) -> bool {
+    let cursor = &mut node.walk();
+    let is_bracket = |child: Node| matches!(child.kind(), "(" | ")" | "{" | "}" | ";" | ",");
+    node.children(cursor)
+        .filter(|&child| !is_bracket(child) && !is_comment(child))
+        .count()
+        <= 1
+}

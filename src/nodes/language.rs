@@ -1,0 +1,203 @@
+//! The vocabulary of the language tables. Paths are in the notation of [`super::select`], and
+//! lists of syntax kinds are joined by `|`.
+
+use super::piece::Role;
+
+pub struct Language {
+    /// Starts every address in such a file.
+    pub prefix: &'static str,
+    pub grammar: fn() -> tree_sitter::Language,
+    /// Extensions, and whole names of files that have none.
+    pub files: &'static str,
+    /// Programs on a `#!` line, without their version.
+    pub interpreters: &'static str,
+    /// The first rule that fits a member decides what it is. With none, it is a statement.
+    pub rules: &'static [Rule],
+    /// Syntax that only wraps a declaration, and the path to what it wraps.
+    pub wrappers: &'static [(&'static str, &'static str)],
+    /// Syntax whose children count as members of the container around it.
+    pub transparent: &'static str,
+    /// Syntax that belongs to the member after it, such as attributes.
+    pub leading: &'static str,
+    /// Syntax that belongs to the member before it, such as the text of a here-document.
+    pub trailing: &'static str,
+    /// Call syntax, and the path to what it calls.
+    pub calls: &'static [(&'static str, &'static str)],
+    /// Functions of one name are told apart by their parameters.
+    pub overloads: bool,
+    /// Indentation decides nesting.
+    pub indented: bool,
+    /// The grammar's scanner aborts the process on a few hundred open blocks.
+    pub shallow_scanner: bool,
+    pub layout: Layout,
+}
+
+/// What a formatter may change without changing a node. Blank space and trailing commas always.
+pub struct Layout {
+    /// Syntax inside which every byte counts.
+    pub verbatim: &'static str,
+    /// Strings whose kind of quote does not matter.
+    pub quoted: &'static str,
+    /// Syntax in which only the words count, with the path that must exist for that to hold.
+    pub prose: &'static [(&'static str, &'static str)],
+    /// Literals whose letter case does not matter.
+    pub caseless: &'static str,
+    /// Tokens that add nothing to the tree around them.
+    pub optional: &'static str,
+    /// Brackets around a single child that mean nothing, with the path that must exist.
+    pub redundant: &'static [(&'static str, &'static str)],
+    /// Syntax in which a trailing comma counts when it is the only comma, as in `(a,)`.
+    pub lone_comma: &'static str,
+    /// Pairs of kinds that mean the same.
+    pub synonyms: &'static [(&'static str, &'static str)],
+}
+
+impl Layout {
+    pub const PLAIN: Self = Self {
+        verbatim: "",
+        quoted: "",
+        prose: &[],
+        caseless: "",
+        optional: "",
+        redundant: &[],
+        lone_comma: "",
+        synonyms: &[],
+    };
+}
+
+impl Language {
+    pub const fn new(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -> Self {
+        Self {
+            prefix,
+            grammar,
+            files: "",
+            interpreters: "",
+            rules: &[],
+            wrappers: &[],
+            transparent: "",
+            leading: "",
+            trailing: "",
+            calls: &[],
+            overloads: false,
+            indented: false,
+            shallow_scanner: false,
+            layout: Layout::PLAIN,
+        }
+    }
+}
+
+/// Says what one form of syntax is, and where its name and members are.
+#[derive(Clone, Copy)]
+pub struct Rule {
+    pub syntax: &'static str,
+    pub kind: &'static str,
+    pub role: Role,
+    /// The rule fits only if this path leads somewhere.
+    pub when: &'static str,
+    /// Without a name, a node is called after its first words and known only by its text.
+    pub name: &'static str,
+    /// Goes before the name, as a Go method's receiver does.
+    pub owner: &'static str,
+    /// Goes after the name, to tell a setter from its getter.
+    pub suffix: &'static str,
+    pub parameters: &'static str,
+    /// Makes this a container: the last token of its header. What follows it are members.
+    pub opener: &'static str,
+    /// What the members' addresses start with, if not the name.
+    pub scope: &'static str,
+    /// Members are separated by commas.
+    pub commas: bool,
+    /// A container only if it holds a definition or an import, and otherwise one node.
+    pub only_if_defining: bool,
+}
+
+pub const fn node(kind: &'static str, syntax: &'static str) -> Rule {
+    Rule {
+        syntax,
+        kind,
+        role: Role::Node,
+        when: "@",
+        name: ".name",
+        owner: "",
+        suffix: "",
+        parameters: ".parameters",
+        opener: "",
+        scope: "",
+        commas: false,
+        only_if_defining: false,
+    }
+}
+
+pub const fn function(syntax: &'static str) -> Rule {
+    node("function", syntax)
+}
+
+/// A nameless container, such as a conditional around definitions.
+pub const fn block(syntax: &'static str, opener: &'static str) -> Rule {
+    node("block", syntax).named("").opens(opener)
+}
+
+/// An import. Its name is the module, by which two statements are known to be versions of one.
+pub const fn import(syntax: &'static str, module: &'static str) -> Rule {
+    unleased(Role::Import, "import", syntax).named(module)
+}
+
+pub const fn docstring(syntax: &'static str) -> Rule {
+    unleased(Role::Prose, "docstring", syntax)
+}
+
+/// Brackets that belong to nobody, such as those around a JSON document.
+pub const fn frame(syntax: &'static str, opener: &'static str) -> Rule {
+    unleased(Role::Frame, "frame", syntax).opens(opener)
+}
+
+const fn unleased(role: Role, kind: &'static str, syntax: &'static str) -> Rule {
+    Rule {
+        role,
+        ..node(kind, syntax).named("")
+    }
+}
+
+impl Rule {
+    pub const fn when(self, when: &'static str) -> Self {
+        Self { when, ..self }
+    }
+
+    pub const fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
+    pub const fn owner(self, owner: &'static str) -> Self {
+        Self { owner, ..self }
+    }
+
+    pub const fn suffix(self, suffix: &'static str) -> Self {
+        Self { suffix, ..self }
+    }
+
+    pub const fn parameters(self, parameters: &'static str) -> Self {
+        Self { parameters, ..self }
+    }
+
+    pub const fn opens(self, opener: &'static str) -> Self {
+        Self { opener, ..self }
+    }
+
+    pub const fn scope(self, scope: &'static str) -> Self {
+        Self { scope, ..self }
+    }
+
+    pub const fn commas(self) -> Self {
+        Self {
+            commas: true,
+            ..self
+        }
+    }
+
+    pub const fn only_if_defining(self) -> Self {
+        Self {
+            only_if_defining: true,
+            ..self
+        }
+    }
+}

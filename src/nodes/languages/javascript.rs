@@ -1,0 +1,130 @@
+//! JavaScript and TypeScript, whose grammars name most things alike.
+
+use crate::nodes::language::{Language, Layout, Rule, block, function, import, node};
+
+/// The name of whatever a value is assigned to.
+const TARGET: &str = ".name or .left or .key or .property";
+const ASSIGNMENTS: &str =
+    "variable_declarator|assignment_expression|pair|field_definition|public_field_definition";
+const CALLBACK_BODY: &str = ".arguments/$ is arrow_function|function_expression/.body/{";
+
+const RULES: &[Rule] = &[
+    function("function_declaration|generator_function_declaration|function_signature"),
+    function("method_definition|method_signature|abstract_method_signature").suffix("set"),
+    function("function_expression|arrow_function|generator_function").named(".name or ^/default"),
+    node("class", "class_declaration|abstract_class_declaration|class|interface_declaration")
+        .named(".name or ^/default")
+        .opens(".body/{"),
+    node("class", "enum_declaration").opens(".body/{").commas(),
+    node("module", "internal_module|module").opens(".body/{"),
+    node("type", "type_alias_declaration").opens(".value is object_type/{"),
+    import("import_statement", ".source"),
+    import("export_statement", ".source").when(".source or export_clause"),
+    import("variable_declarator", ".value/.arguments/*").when(".value/.function is identifier says require"),
+    function(ASSIGNMENTS)
+        .when(".value is arrow_function|function_expression|generator_function \
+             or .right is arrow_function|function_expression|generator_function")
+        .named(TARGET)
+        .parameters(".value/.parameters or .right/.parameters or .value/.parameter or .right/.parameter"),
+    node("class", ASSIGNMENTS)
+        .when(".value is class or .right is class")
+        .named(TARGET)
+        .opens(".value/.body/{ or .right/.body/{"),
+    node("object", ASSIGNMENTS)
+        .when(".value is object or .right is object or .value is as_expression|satisfies_expression/* is object")
+        .named(TARGET)
+        .opens(".value/{ or .right/{ or .value/*/{")
+        .commas(),
+    // `var Shape = (function () { ... })()`
+    node("module", ASSIGNMENTS)
+        .when(".value/.function/* is function_expression|arrow_function")
+        .named(TARGET)
+        .opens(".value/.function/*/.body/{")
+        .only_if_defining(),
+    // `const View = Base.extend({ ... })`
+    node("variable", ASSIGNMENTS)
+        .when(".value/.arguments/$ is object or .right/.arguments/$ is object")
+        .named(TARGET)
+        .opens(".value/.arguments/$/{ or .right/.arguments/$/{")
+        .commas()
+        .only_if_defining(),
+    node("key", "pair").named(".key"),
+    node("variable", ASSIGNMENTS).named(TARGET),
+    node("field", "property_signature|enum_assignment"),
+    node("key", "shorthand_property_identifier|property_identifier").named("@"),
+    node("object", "object").named("^/default").opens("{").commas(),
+    node("suite", "call_expression")
+        .when(".function says describe|context|suite|fdescribe|xdescribe|test.describe|QUnit.module")
+        .named(".arguments/*")
+        .opens(CALLBACK_BODY),
+    node("test", "call_expression")
+        .when(".function says it|test|specify|fit|xit|QUnit.test|Deno.test")
+        .named(".arguments/* is string|template_string"),
+    // A file wrapped in one closure: UMD and AMD, then a function called on the spot.
+    block("call_expression", CALLBACK_BODY)
+        .when(".function is parenthesized_expression|function_expression/^/.arguments/$ is function_expression|arrow_function \
+             or .function is identifier says define|$|jQuery")
+        .only_if_defining(),
+    block("call_expression", ".function/.body/{ or .function/*/.body/{ or .function/.object/*/.body/{")
+        .when(".function is parenthesized_expression|function_expression or .function/.object is parenthesized_expression")
+        .only_if_defining(),
+    // `Object.assign(View.prototype, { ... })`
+    block("call_expression", ".arguments/$ is object/{").commas().only_if_defining(),
+    block("if_statement", ".consequence/{").only_if_defining(),
+    block("try_statement", ".body/{").only_if_defining(),
+    block("statement_block", "{").only_if_defining(),
+];
+
+const fn dialect(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -> Language {
+    Language {
+        rules: RULES,
+        wrappers: &[
+            ("export_statement", ".declaration or .value"),
+            (
+                "expression_statement|parenthesized_expression|ambient_declaration",
+                "*",
+            ),
+            ("unary_expression", ".argument"),
+            (
+                "lexical_declaration|variable_declaration",
+                "variable_declarator",
+            ),
+        ],
+        leading: "decorator",
+        calls: &[
+            ("call_expression", ".function"),
+            ("new_expression", ".constructor"),
+            ("jsx_opening_element|jsx_self_closing_element", ".name"),
+        ],
+        layout: Layout {
+            quoted: "string",
+            prose: &[("jsx_text", "@")],
+            caseless: "number",
+            optional: ";",
+            redundant: &[
+                ("parenthesized_expression", "@"),
+                ("formal_parameters", "^ is arrow_function"),
+                ("required_parameter", "@"),
+            ],
+            ..Layout::PLAIN
+        },
+        ..Language::new(prefix, grammar)
+    }
+}
+
+pub static JAVASCRIPT: Language = Language {
+    files: ".js|.jsx|.mjs|.cjs",
+    interpreters: "node|nodejs|bun",
+    ..dialect("js", || tree_sitter_javascript::LANGUAGE.into())
+};
+
+pub static TYPESCRIPT: Language = Language {
+    files: ".ts|.mts|.cts",
+    interpreters: "deno|ts-node|tsx",
+    ..dialect("ts", || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into())
+};
+
+pub static TSX: Language = Language {
+    files: ".tsx",
+    ..dialect("tsx", || tree_sitter_typescript::LANGUAGE_TSX.into())
+};

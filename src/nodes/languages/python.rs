@@ -1,0 +1,48 @@
+use crate::nodes::language::{Language, Layout, block, docstring, function, import, node};
+
+pub static PYTHON: Language = Language {
+    files: ".py|.pyi|.pyw",
+    interpreters: "python|pypy",
+    wrappers: &[
+        ("decorated_definition", ".definition"),
+        ("expression_statement", "assignment"),
+    ],
+    transparent: "block",
+    rules: &[
+        function("function_definition").suffix(
+            "^ is decorated_definition/decorator/attribute/.attribute says setter|deleter|overload \
+             or ^ is decorated_definition/decorator/identifier says overload",
+        ),
+        node("class", "class_definition").opens(":"),
+        function("assignment")
+            .when(".right is lambda")
+            .named(".left")
+            .parameters(".right/.parameters"),
+        node("variable", "assignment").named(".left"),
+        import("import_statement", ".name/.name or .name"),
+        import("import_from_statement", ".module_name"),
+        import("future_import_statement", "__future__"),
+        docstring("expression_statement").when("* is string"),
+        block("if_statement|try_statement|with_statement", ":").only_if_defining(),
+        block("elif_clause|else_clause|except_clause|finally_clause", ":").only_if_defining(),
+    ],
+    calls: &[("call", ".function"), ("decorator", "identifier|attribute")],
+    indented: true,
+    layout: Layout {
+        quoted: "string",
+        prose: &[("expression_statement", "* is string")],
+        caseless: "integer|float",
+        optional: "(|)|;|line_continuation",
+        redundant: &[
+            ("parenthesized_expression", "@"),
+            ("argument_list", "^ is class_definition"),
+        ],
+        lone_comma: "subscript|tuple_pattern|pattern_list",
+        synonyms: &[
+            ("tuple", "expression_list"),
+            ("tuple_pattern", "pattern_list"),
+        ],
+        ..Layout::PLAIN
+    },
+    ..Language::new("py", || tree_sitter_python::LANGUAGE.into())
+};

@@ -1,0 +1,43 @@
+use crate::nodes::language::{Language, Layout, block, function, import, node};
+
+pub static RUST: Language = Language {
+    files: ".rs",
+    leading: "attribute_item",
+    rules: &[
+        function("function_item|function_signature_item"),
+        node("impl", "impl_item")
+            .named("@")
+            .scope(".type/~type_identifier or .type")
+            .opens(".body/{"),
+        node("class", "trait_item").opens(".body/{"),
+        node("class", "struct_item|union_item|enum_item")
+            .opens(".body/{")
+            .commas(),
+        node("field", "field_declaration|enum_variant"),
+        node("module", "mod_item").when(".body").opens(".body/{"),
+        block("foreign_mod_item", ".body/{"),
+        node("variable", "const_item|static_item"),
+        node("type", "type_item|associated_type"),
+        node("macro", "macro_definition"),
+        import(
+            "use_declaration",
+            ".argument is use_as_clause/.path/.path or .argument/.path or .argument/* or .argument",
+        ),
+        import("mod_item|extern_crate_declaration", ".name"),
+    ],
+    calls: &[("call_expression", ".function")],
+    layout: Layout {
+        verbatim: "string_literal|raw_string_literal",
+        redundant: &[
+            ("parenthesized_expression", "@"),
+            ("block", "^ is match_arm|closure_expression"),
+            (
+                "expression_statement",
+                "* is return_expression|break_expression|continue_expression",
+            ),
+        ],
+        lone_comma: "tuple_pattern|tuple_type",
+        ..Layout::PLAIN
+    },
+    ..Language::new("rs", || tree_sitter_rust::LANGUAGE.into())
+};

@@ -1,0 +1,114 @@
+//! Runs tree-sitter, incrementally and within limits.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, Tree};
+
+use super::MAX_PARSED_BYTES;
+use super::language::Language;
+use super::select::descendants_within;
+use super::text::{self, Hunk};
+
+const MAX_PARSE_TIME: Duration = Duration::from_secs(3);
+/// The Markdown and YAML scanners have room for about 250 open blocks.
+const MAX_OPEN_BLOCKS: usize = 200;
+/// Beyond this many bytes between the first and last difference, a line diff is cheaper than
+/// parsing all that lies between.
+const WIDE_EDIT: usize = 2048;
+
+thread_local! {
+    static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
+}
+
+/// Parses `text`, reusing the tree of an `earlier` text. `None` means that it is past a limit.
+pub fn parse(language: &Language, text: &[u8], earlier: Option<(Tree, &[u8])>) -> Option<Tree> {
+    let too_deep = || text::lines(text).any(|line| open_blocks(line) > MAX_OPEN_BLOCKS);
+    if text.len() > MAX_PARSED_BYTES
+        || text::is_binary(text)
+        || (language.shallow_scanner && too_deep())
+    {
+        return None;
+    }
+    let edited = earlier.map(|(tree, old)| edit(tree, old, text));
+    let deadline = Instant::now() + MAX_PARSE_TIME;
+    let mut in_time = |_: &ParseState| match Instant::now() < deadline {
+        true => ControlFlow::Continue(()),
+        false => ControlFlow::Break(()),
+    };
+    PARSER.with_borrow_mut(|parser| {
+        // This also discards what is left of a parse that ran out of time.
+        parser.set_language(&(language.grammar)()).ok()?;
+        let options = ParseOptions::new().progress_callback(&mut in_time);
+        let read = &mut |at: usize, _| text.get(at..).unwrap_or_default();
+        parser.parse_with_options(read, edited.as_ref(), Some(options))
+    })
+}
+
+pub fn count_errors(tree: &Tree) -> usize {
+    let root = tree.root_node();
+    let faults = descendants_within(root, |node| node.has_error() && !node.is_error())
+        .filter(|node| node.is_error() || node.is_missing());
+    // A missing token that the grammar hides has no node to count.
+    faults.count().max(root.has_error().into())
+}
+
+/// An upper bound on how many blocks the indentation and markers of `line` can keep open.
+fn open_blocks(line: &[u8]) -> usize {
+    let margin = line
+        .iter()
+        .take_while(|byte| b" \t>-+*?:.)0123456789".contains(byte));
+    let mut depth = 0;
+    let mut inner_space = false;
+    let mut marked = false;
+    for &byte in margin {
+        depth += match byte {
+            b'>' => 1,
+            b' ' | b'\t' if inner_space => 0,
+            b'\t' => 2,
+            b' ' => 1,
+            _ => 0,
+        };
+        marked |= !b" \t>".contains(&byte);
+        inner_space = marked && byte.is_ascii_whitespace();
+    }
+    depth
+}
+
+fn edit(mut tree: Tree, old: &[u8], new: &[u8]) -> Tree {
+    let outer = text::outer_hunk(old, new);
+    let hunks = match outer.old.len().min(outer.new.len()) > WIDE_EDIT {
+        true => text::line_hunks(old, new),
+        false => vec![outer],
+    };
+    // Each edit is given in the coordinates that the edits before it left.
+    let (mut at, mut point) = (0, Point::default());
+    for Hunk {
+        old: removed,
+        new: added,
+    } in hunks
+    {
+        point = advance(point, &new[at..added.start]);
+        at = added.start;
+        tree.edit(&InputEdit {
+            start_byte: at,
+            old_end_byte: at + removed.len(),
+            new_end_byte: added.end,
+            start_position: point,
+            old_end_position: advance(point, &old[removed]),
+            new_end_position: advance(point, &new[added]),
+        });
+    }
+    tree
+}
+
+fn advance(from: Point, over: &[u8]) -> Point {
+    match text::newlines(over) {
+        0 => Point::new(from.row, from.column + over.len()),
+        rows => Point::new(
+            from.row + rows,
+            over.len() - text::line_start(over, over.len()),
+        ),
+    }
+}

@@ -1,0 +1,200 @@
+//! Sorts the pieces of a draft into edits, echoes and those left alone, and lands the result.
+
+use std::sync::Arc;
+
+use super::change::{Pair, changes, differences};
+use super::history::{History, OldCopy};
+use super::plan::{Pick, Plan, three_way};
+use super::{Conflict, Kept, Landing, Reason, imports, order, stale};
+use crate::nodes::{Allocate, Part, Role, Version};
+
+pub struct Comparison<'a> {
+    pub history: &'a History<'a>,
+    pub draft: &'a Arc<Version>,
+    /// The pieces that are not byte for byte as in the current version.
+    pub entries: Vec<Entry<'a>>,
+    /// The copy whose order of pieces the draft has, where a peer has since reordered them.
+    order_echo: Option<OldCopy<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub base: Option<Part<'a>>,
+    pub ours: Option<Part<'a>>,
+    pub current: Option<Part<'a>>,
+    /// The current piece, or else the drafted one.
+    pub subject: Part<'a>,
+    pub deed: Deed<'a>,
+}
+
+/// What the saver did to a piece.
+#[derive(Clone, Copy)]
+pub enum Deed<'a> {
+    LeftAlone,
+    /// Wrote it as it was in an old copy.
+    Echoed(OldCopy<'a>),
+    /// Changed its layout and nothing else.
+    Restyled,
+    Edited,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(history: &'a History<'a>, draft: &'a Arc<Version>) -> Self {
+        let entry = |Pair {
+                         before: current,
+                         after: ours,
+                         either: subject,
+                     }: Pair<'a>| {
+            let id = subject.id();
+            let base = history.base.part(id);
+            let deed = if Part::identical(ours, base) {
+                Deed::LeftAlone
+            } else if Part::same(ours, base) || Part::same(ours, current) {
+                history
+                    .echo(id, ours, Part::identical)
+                    .map_or(Deed::Restyled, Deed::Echoed)
+            } else {
+                history
+                    .echo(id, ours, Part::same)
+                    .map_or(Deed::Edited, Deed::Echoed)
+            };
+            Entry {
+                base,
+                ours,
+                current,
+                subject,
+                deed,
+            }
+        };
+        let entries = differences(history.current, draft).map(entry).collect();
+        Self {
+            history,
+            draft,
+            entries,
+            order_echo: order_echo(history, draft),
+        }
+    }
+
+    /// Whether the draft brings anything of its own. If not, its echoes are a deliberate revert.
+    pub fn has_news(&self) -> bool {
+        self.entries
+            .iter()
+            .any(|entry| matches!(entry.deed, Deed::Edited | Deed::Restyled))
+    }
+
+    pub fn land(&self, allocate: Allocate) -> Result<Landing, Conflict> {
+        let History { base, current, .. } = *self.history;
+        let honours_echoes = self.has_news();
+        let mut plan = Plan::new(base, self.draft, current);
+        let mut kept = Vec::new();
+        let mut oldest_copy = self.order_echo.filter(|_| honours_echoes);
+        for entry in &self.entries {
+            let echo = match entry.deed {
+                Deed::Echoed(copy) if honours_echoes => Some(copy),
+                _ => None,
+            };
+            let pick = match echo {
+                Some(_) => Pick::Current,
+                None => self.pick(entry, true)?,
+            };
+            oldest_copy = oldest_copy
+                .into_iter()
+                .chain(echo)
+                .min_by_key(|copy| copy.followed_at);
+            let differs = !Part::same(entry.ours, entry.current);
+            if pick == Pick::Current && differs && (entry.subject.is_node() || echo.is_some()) {
+                kept.push(Kept {
+                    id: entry.subject.id().clone(),
+                    address: entry.subject.address(),
+                    echo: echo.is_some(),
+                });
+            }
+            plan.set(entry.subject.id(), pick);
+        }
+        if let Some(copy) = oldest_copy {
+            plan.base = copy.version;
+        }
+
+        let as_written = self.history.is_fresh() && oldest_copy.is_none() && !plan.blends();
+        let version = if as_written || Arc::ptr_eq(self.draft, current) {
+            self.draft.clone()
+        } else if Arc::ptr_eq(self.draft, base) {
+            current.clone()
+        } else {
+            let merged = plan.merge(allocate)?;
+            let known = [current, self.draft]
+                .into_iter()
+                .find(|known| known.text() == merged.text());
+            known.cloned().unwrap_or_else(|| Arc::new(merged))
+        };
+        Ok(Landing {
+            draft: (!Arc::ptr_eq(&version, self.draft)).then(|| self.draft.clone()),
+            changes: changes(current, &version),
+            version,
+            kept,
+        })
+    }
+
+    /// Which text a piece gets, echo or not. Only a `complete` piece can be seen to lack something.
+    pub fn pick(&self, entry: &Entry<'a>, complete: bool) -> Result<Pick, Conflict> {
+        let pick = three_way(entry.base, entry.ours, entry.current)?;
+        let (Deed::Edited, Some(ours), Some(current)) = (entry.deed, entry.ours, entry.current)
+        else {
+            return Ok(pick);
+        };
+        let Some(older) = self.undone_version(ours, current).filter(|_| complete) else {
+            return Ok(pick);
+        };
+        match ours.shape().role {
+            Role::Node => Err(Conflict::over(
+                Reason::RestoresReplacedLines,
+                current,
+                Some(older),
+                Some(current),
+            )),
+            _ => three_way(Some(older), entry.ours, entry.current),
+        }
+    }
+
+    /// The piece in the old copy that `ours` seems to be an edit of, lacking what a peer did since.
+    fn undone_version(&self, ours: Part<'a>, current: Part<'a>) -> Option<Part<'a>> {
+        let id = ours.id();
+        let mut tried: Option<Part> = None;
+        self.history.copies.iter().find_map(|&copy| {
+            let older = copy.version.part(id)?;
+            if Part::same(tried.replace(older), Some(older)) {
+                return None;
+            }
+            let mut by_peers = self.history.peer_changes(copy, id, Part::same);
+            let undone = by_peers.any(|change| match change {
+                (Some(before), Some(after)) if ours.shape().role == Role::Import => {
+                    imports::lacks_additions(
+                        before.head(),
+                        after.head(),
+                        current.head(),
+                        ours.head(),
+                    )
+                }
+                (Some(before), Some(after)) => {
+                    stale::undoes(before.head(), after.head(), current.head(), ours.head())
+                }
+                _ => false,
+            });
+            undone.then_some(older)
+        })
+    }
+}
+
+fn order_echo<'a>(history: &History<'a>, draft: &Version) -> Option<OldCopy<'a>> {
+    if history.copies.is_empty() || !order::differs(history.base, draft) {
+        return None;
+    }
+    let copy = *history
+        .copies
+        .iter()
+        .find(|copy| !order::differs(copy.version, draft))?;
+    history
+        .peer_steps(copy)
+        .any(|(before, after)| order::differs(before, after))
+        .then_some(copy)
+}

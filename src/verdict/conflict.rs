@@ -1,0 +1,106 @@
+//! Why a save cannot be merged, and the diff that shows it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use similar::TextDiff;
+
+use crate::nodes::{NodeId, Part, text};
+
+const MAX_DIFF_LINES: usize = 40;
+const MAX_DIFF_LINE_CHARS: usize = 200;
+/// Larger texts are not compared for the sake of a message.
+const MAX_DIFFED_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    pub reason: Reason,
+    pub id: Option<NodeId>,
+    pub address: Option<Arc<str>>,
+    /// A short unified diff of what the peer changed.
+    pub diff: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Stale,
+    RestoresReplacedLines,
+    AddedTwice,
+    WouldBreakSyntax,
+    /// One side removed a container, and the other added to it.
+    ContainerRemoved,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Stale => "a peer changed it since you read it",
+            Self::RestoresReplacedLines => {
+                "your text undoes a peer's change to it, so it seems to come from an older copy"
+            }
+            Self::AddedTwice => "a peer added the same name with different text",
+            Self::WouldBreakSyntax => "merging your text with a peer's would break the syntax",
+            Self::ContainerRemoved => "one of you removed what the other added it to",
+        })
+    }
+}
+
+impl Conflict {
+    /// A conflict over `subject`, which a peer took from `before` to `after`.
+    pub(super) fn over(
+        reason: Reason,
+        subject: Part,
+        before: Option<Part>,
+        after: Option<Part>,
+    ) -> Self {
+        Self {
+            reason,
+            id: subject.is_node().then(|| subject.id().clone()),
+            address: Some(subject.address()),
+            diff: short_diff(&whole_lines(before), &whole_lines(after)),
+        }
+    }
+
+    /// A conflict over no node in particular.
+    pub(super) fn in_file(reason: Reason, before: &[u8], after: &[u8]) -> Self {
+        Self {
+            reason,
+            id: None,
+            address: None,
+            diff: short_diff(before, after),
+        }
+    }
+}
+
+/// The hunks of a unified diff, without file headers. Empty for equal texts.
+pub fn unified_diff(old: &[u8], new: &[u8]) -> String {
+    if old != new && (text::is_binary(old) || text::is_binary(new)) {
+        return "Binary contents differ\n".to_owned();
+    }
+    TextDiff::from_lines(old, new).unified_diff().to_string()
+}
+
+fn whole_lines(part: Option<Part>) -> Vec<u8> {
+    let Some(part) = part else { return Vec::new() };
+    let line_end: &[u8] = if part.head().ends_with(b"\n") {
+        b""
+    } else {
+        b"\n"
+    };
+    [part.indent().unwrap_or_default(), part.head(), line_end].concat()
+}
+
+fn short_diff(old: &[u8], new: &[u8]) -> String {
+    if old.len().max(new.len()) > MAX_DIFFED_BYTES {
+        return "The contents are too large to compare here\n".to_owned();
+    }
+    let diff = unified_diff(old, new);
+    let mut short = String::new();
+    for line in diff.lines().take(MAX_DIFF_LINES) {
+        short.extend(line.chars().take(MAX_DIFF_LINE_CHARS).chain(['\n']));
+    }
+    match diff.lines().count().saturating_sub(MAX_DIFF_LINES) {
+        0 => short,
+        more => format!("{short}... and {more} more lines\n"),
+    }
+}

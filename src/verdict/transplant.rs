@@ -1,0 +1,132 @@
+//! Merges between versions that already exist, for `retry`, `undo`, `sync` and `commit`.
+
+use rustc_hash::FxHashSet;
+
+use super::change::differences;
+use super::plan::{Pick, Plan, three_way};
+use super::{Conflict, imports};
+use crate::nodes::{Lineage, NodeId, Part, Role, Version};
+
+/// A plain three-way merge by node, imports and comments included.
+pub fn rebase(base: &Version, ours: &Version, current: &Version) -> Result<Vec<u8>, Conflict> {
+    if base.text() == current.text() || ours.text() == current.text() {
+        return Ok(ours.text().to_vec());
+    }
+    let current = current.aligned(&Lineage::of(base));
+    let ours = ours.aligned(&Lineage {
+        others: &[&current],
+        ..Lineage::of(base)
+    });
+    let mut plan = Plan::new(base, &ours, &current);
+    for pair in differences(&current, &ours) {
+        let id = pair.either.id();
+        plan.set(id, three_way(base.part(id), pair.after, pair.before)?);
+    }
+    text_of(plan)
+}
+
+/// The text of `target` with just the nodes `ids` made as in `source`: replaced, inserted or
+/// deleted. With `imports_since`, the imports that `source` has and that version lacks come too.
+pub fn transplant(
+    target: &Version,
+    source: &Version,
+    ids: &[NodeId],
+    imports_since: Option<&Version>,
+) -> Result<Vec<u8>, Conflict> {
+    let source = source.aligned(&Lineage::of(target));
+    // With the source as base, neither its order nor its blank space counts as a change.
+    let mut plan = Plan::new(&source, &source, target);
+    for id in ids {
+        plan.set(id, Pick::Ours);
+    }
+    let mut arrivals: Vec<Part> = ids.iter().filter_map(|id| source.part(id)).collect();
+    if let Some(since) = imports_since {
+        let since = since.aligned(&Lineage::of(&source));
+        for part in source
+            .parts()
+            .filter(|part| part.shape().role == Role::Import)
+        {
+            if let Some(pick) = import_pick(since.part(part.id()), part, target.part(part.id())) {
+                plan.set(part.id(), pick);
+                arrivals.push(part);
+            }
+        }
+    }
+    bring_containers(&mut plan, &arrivals);
+    settle_removed_containers(&mut plan);
+    text_of(plan)
+}
+
+fn text_of(plan: Plan) -> Result<Vec<u8>, Conflict> {
+    Ok(plan
+        .merge(&mut |address, _| address.into())?
+        .text()
+        .to_vec())
+}
+
+fn import_pick(since: Option<Part>, source: Part, target: Option<Part>) -> Option<Pick> {
+    if Part::same(since, Some(source)) || Part::same(target, Some(source)) {
+        return None;
+    }
+    let added = || imports::add(since.map(Part::head), source.head(), target.map(Part::head));
+    match (since, target) {
+        (None, None) => Some(Pick::Ours),
+        _ => added()
+            .map(Pick::Blend)
+            .or(Part::same(since, target).then_some(Pick::Ours)),
+    }
+}
+
+/// A node needs the containers around it, and a new container its docstring and comments.
+fn bring_containers(plan: &mut Plan, arrivals: &[Part]) {
+    let mut visited = FxHashSet::default();
+    for &arrival in arrivals {
+        let chain = std::iter::successors(Some(arrival), |part| part.parent());
+        for container in chain
+            .filter(|part| part.shape().container)
+            .take_while(|part| visited.insert(part.index))
+        {
+            if plan
+                .current
+                .part(container.id())
+                .is_some_and(|there| there.shape().container)
+            {
+                continue;
+            }
+            plan.set(container.id(), Pick::Ours);
+            for member in container.version.members(Some(container.id())) {
+                if member.shape().role == Role::Prose {
+                    plan.set(member.id(), Pick::Ours);
+                }
+            }
+        }
+    }
+}
+
+/// A container that still has a node in it stays. Otherwise its comments and imports go with it.
+fn settle_removed_containers(plan: &mut Plan) {
+    let target = plan.current;
+    for container in target.parts().rev().filter(|part| part.shape().container) {
+        let id = container.id();
+        if plan
+            .chosen(id)
+            .is_some_and(|chosen| chosen.part.shape().container)
+        {
+            continue;
+        }
+        let mut left = target.members(Some(id));
+        left.retain(|member| {
+            plan.chosen(member.id())
+                .is_some_and(|chosen| chosen.part.parent_id() == Some(id))
+        });
+        if left
+            .iter()
+            .any(|member| member.is_node() || member.shape().container)
+        {
+            plan.set(id, Pick::Current);
+        } else {
+            left.iter()
+                .for_each(|member| plan.set(member.id(), Pick::Blend(Vec::new())));
+        }
+    }
+}
