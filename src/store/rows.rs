@@ -27,11 +27,22 @@ pub fn signed(number: u64) -> i64 {
 
 /// Nanoseconds since 1970, which reach to the year 2262.
 pub fn nanos(at: Timestamp) -> i64 {
-    at.as_nanosecond().clamp(i64::MIN.into(), i64::MAX.into()) as i64
+    at.as_nanosecond().clamp(0, i64::MAX.into()) as i64
 }
 
 pub fn from_nanos(nanos: i64) -> Timestamp {
     Timestamp::from_nanosecond(nanos.into()).unwrap_or_default()
+}
+
+/// Cuts each step between `edges` into `[start, first whole minute, end of the last, end]`. The whole
+/// minutes are counted from the `tallies` table, and only the ragged ends from the log itself.
+pub fn steps(edges: &[Timestamp]) -> impl Iterator<Item = [i64; 4]> {
+    const MINUTE: i64 = 60_000_000_000;
+    edges.windows(2).map(|step| {
+        let (start, end) = (nanos(step[0]), nanos(step[1]));
+        let first = start.saturating_add((-start).rem_euclid(MINUTE)).min(end);
+        [start, first, first.max(end - end % MINUTE), end]
+    })
 }
 
 /// Stored for good. A number keeps the index that the trends scan small.

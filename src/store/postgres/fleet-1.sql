@@ -37,3 +37,12 @@ CREATE TABLE leasefs.log (
 CREATE INDEX log_by_figure ON leasefs.log (fleet, figure, at, id) WHERE figure IS NOT NULL;
 CREATE INDEX log_by_contested ON leasefs.log (fleet, at) INCLUDE (contested)
     WHERE contested IS NOT NULL;
+
+-- How many log entries count towards a figure in the minute that starts at `at`.
+CREATE TABLE leasefs.tallies (
+    fleet integer NOT NULL,
+    figure smallint NOT NULL,
+    at bigint NOT NULL,
+    entries integer NOT NULL,
+    PRIMARY KEY (fleet, figure, at)
+);

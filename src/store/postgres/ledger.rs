@@ -53,6 +53,12 @@ const WRITE: &str = "
         SELECT id, log_base + place, at, figure, contested, entry
         FROM fleet, unnest($7::bigint[], $8::smallint[], $9::bytea[], $10::bytea[])
             WITH ORDINALITY AS given (at, figure, contested, entry, place)
+        RETURNING fleet, figure, at - at % 60000000000 AS minute
+    ), tallied AS (
+        INSERT INTO leasefs.tallies AS tally (fleet, figure, at, entries)
+        SELECT fleet, figure, minute, count(*) FROM appended
+        WHERE figure IS NOT NULL GROUP BY fleet, figure, minute
+        ON CONFLICT (fleet, figure, at) DO UPDATE SET entries = tally.entries + excluded.entries
     )
     SELECT pg_notify('leasefs_' || id, '') FROM fleet";
 

@@ -93,14 +93,15 @@ impl LogReader for Log {
     }
 
     fn counts(&mut self, figure: Figure, edges: &[Timestamp]) -> Result<Vec<u64>, StoreError> {
+        let ours = format!("fleet = $1 AND figure = {}", figure_code(figure));
         let statement = format!(
-            "SELECT (
-                 SELECT count(*) FROM leasefs.log
-                 WHERE fleet = $1 AND figure = {} AND at >= $2[step] AND at < $2[step + 1]
-             ) FROM generate_series(1, cardinality($2) - 1) AS step ORDER BY step",
-            figure_code(figure)
+            "SELECT (SELECT count(*) FROM leasefs.log WHERE {ours} AND at >= $2[i] AND at < $2[i + 1])
+                 + (SELECT coalesce(sum(entries), 0) FROM leasefs.tallies
+                    WHERE {ours} AND at >= $2[i + 1] AND at < $2[i + 2])
+                 + (SELECT count(*) FROM leasefs.log WHERE {ours} AND at >= $2[i + 2] AND at < $2[i + 3])
+             FROM generate_series(1, cardinality($2), 4) AS i ORDER BY i"
         );
-        let found = self.query(statement, edges.iter().copied().map(nanos).collect())?;
+        let found = self.query(statement, rows::steps(edges).flatten().collect())?;
         found.iter().map(|row| count(row, 0)).collect()
     }
 

@@ -21,3 +21,15 @@ CREATE TABLE log (
 ) STRICT;
 CREATE INDEX log_by_figure ON log (figure, at) WHERE figure IS NOT NULL;
 CREATE INDEX log_by_contested ON log (contested, at) WHERE contested IS NOT NULL;
+
+-- How many log entries count towards a figure in the minute that starts at `at`.
+CREATE TABLE tallies (
+    figure INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    entries INTEGER NOT NULL,
+    PRIMARY KEY (figure, at)
+) STRICT, WITHOUT ROWID;
+CREATE TRIGGER tally AFTER INSERT ON log WHEN new.figure IS NOT NULL BEGIN
+    INSERT INTO tallies VALUES (new.figure, new.at - new.at % 60000000000, 1)
+    ON CONFLICT DO UPDATE SET entries = entries + 1;
+END;

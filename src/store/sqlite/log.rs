@@ -50,10 +50,13 @@ impl LogReader for Log {
     fn counts(&mut self, figure: Figure, edges: &[Timestamp]) -> Result<Vec<u64>, StoreError> {
         self.read(|sql| {
             let mut count = sql.prepare_cached(
-                "SELECT count(*) FROM log WHERE figure = ? AND at >= ? AND at < ?",
+                "SELECT (SELECT count(*) FROM log WHERE figure = ?1 AND at >= ?2 AND at < ?3)
+                     + (SELECT count(*) FROM log WHERE figure = ?1 AND at >= ?4 AND at < ?5)
+                     + coalesce(sum(entries), 0)
+                 FROM tallies WHERE figure = ?1 AND at >= ?3 AND at < ?4",
             )?;
-            let steps = edges.windows(2).map(|step| {
-                let values = params![figure_code(figure), nanos(step[0]), nanos(step[1])];
+            let steps = rows::steps(edges).map(|[start, first, last, end]| {
+                let values = params![figure_code(figure), start, first, last, end];
                 count.query_row(values, |row| row.get(0).map(i64::unsigned_abs))
             });
             steps.collect()

@@ -39,6 +39,7 @@ on_both!(
     writers_take_turns,
     any_text_survives,
     the_log_is_selected_and_counted,
+    counts_are_exact_wherever_the_edges_fall,
 );
 
 fn peers_see_changes_and_other_fleets_do_not(join: Join) {
@@ -229,5 +230,23 @@ fn the_log_is_selected_and_counted(join: Join) {
     assert_eq!(
         log.hotspots(at(11), 1).unwrap(),
         [("g".to_owned(), 2), ("h".to_owned(), 1)]
+    );
+}
+
+fn counts_are_exact_wherever_the_edges_fall(join: Join) {
+    let mut daemon = join("a");
+    let figure = Figure::EditsCoordinated;
+    for second in (0..600).rev() {
+        let entry = LogEntry {
+            at: at(second),
+            figure: Some(figure),
+            ..LogEntry::default()
+        };
+        write(&mut daemon, &[], &[entry]);
+    }
+    let edges = [0, 60, 61, 119, 121, 121, 300, 541, 9000].map(at);
+    assert_eq!(
+        daemon.log.counts(figure, &edges).unwrap(),
+        [60, 1, 58, 2, 0, 179, 241, 59]
     );
 }

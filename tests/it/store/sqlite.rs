@@ -33,7 +33,7 @@ pub fn holds_the_format_1_fleet(mut daemon: Connection) {
     assert_eq!((log[0].kind, log[0].at), (Kind::Collision, at(10)));
     let counts = daemon
         .log
-        .counts(Figure::CollisionsPrevented, &[at(10), at(11)]);
+        .counts(Figure::CollisionsPrevented, &[at(0), at(60)]);
     assert_eq!(counts.unwrap(), [1]);
     assert_eq!(write(&mut daemon, &[record("f", None)], &log), 3);
     assert_eq!(daemon.store.changes(0).unwrap().records, []);
