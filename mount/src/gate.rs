@@ -3,6 +3,9 @@
 //! Paths are relative to the mount's root. An error from a gate goes to the caller as its OS error
 //! number (EIO when it has none). Methods marked *quick* run on FUSE threads. The rest run on worker
 //! threads and may wait, for a bounded time, on a database or a subprocess.
+//!
+//! While a file is created, removed or renamed, the kernel keeps its folder locked. A subprocess of
+//! that call must not list the folder through the mount, or look up a name in it for the first time.
 
 use std::io;
 use std::path::Path;
@@ -114,6 +117,17 @@ pub trait Gate: Send + Sync + 'static {
         to: &Path,
         apply: &mut dyn FnMut(Moved<'_>) -> io::Result<()>,
     ) -> io::Result<()>;
+
+    /// Swaps two paths, either of which is not free, with the turns of both held. The default is
+    /// the answer of a filesystem without `RENAME_EXCHANGE`, on which programs use plain renames.
+    fn exchange(
+        &self,
+        _caller: Caller,
+        _paths: [&Path; 2],
+        _apply: &mut dyn FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
+        Err(io::Error::from_raw_os_error(libc::EINVAL))
+    }
 
     /// *Quick.* Something changed `path` without going through the mount; the kernel's caches are
     /// already invalidated. An empty path means that changes were missed and any file may differ.

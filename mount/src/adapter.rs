@@ -1,0 +1,500 @@
+//! The kernel's requests, as calls on the volume. Nothing is decided here.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use fuser::{
+    BsdFileFlags, Errno, FileHandle, Filesystem, INodeNo, InitFlags, KernelConfig, LockOwner,
+    OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus,
+    ReplyEmpty, ReplyEntry, ReplyLock, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request,
+    TimeOrNow, WriteFlags,
+};
+use rustix::fs::{FallocateFlags, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT, XattrFlags};
+
+use crate::gate::Caller;
+use crate::locks::{Access, Lock, Style};
+use crate::replies::{GENERATION, Reply, entry_attr, errno_of};
+use crate::tree::Name;
+use crate::volume::{Changes, Maker, NewNode, Step, Volume, Write};
+use crate::workers::contain_panic;
+
+const CAPABILITIES: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
+    .union(InitFlags::FUSE_POSIX_LOCKS)
+    .union(InitFlags::FUSE_FLOCK_LOCKS)
+    .union(InitFlags::FUSE_DO_READDIRPLUS)
+    .union(InitFlags::FUSE_PARALLEL_DIROPS)
+    .union(InitFlags::FUSE_CACHE_SYMLINKS)
+    .union(InitFlags::FUSE_NO_OPENDIR_SUPPORT)
+    .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2)
+    .union(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
+const LARGEST_WRITE: u32 = 1 << 20;
+/// RELEASE and read-ahead are background requests, and a RELEASE may wait for a landing.
+const BACKGROUND_REQUESTS: u16 = 256;
+
+pub struct Adapter {
+    volume: Arc<Volume>,
+}
+
+impl Adapter {
+    pub fn new(volume: Arc<Volume>) -> Adapter {
+        Adapter { volume }
+    }
+
+    /// Runs the quick part of an operation here, and any part that may wait on a worker.
+    fn answer<R: Reply>(
+        &self,
+        reply: R,
+        start: impl FnOnce(&Volume) -> io::Result<Step<R::Value>>,
+    ) {
+        contain_panic(|| match start(&self.volume) {
+            Ok(Step::Done(value)) => reply.succeed(value),
+            Ok(Step::Later(work)) => {
+                let volume = Arc::clone(&self.volume);
+                self.volume.workers.run(move || reply.send(work(&volume)));
+            }
+            Err(error) => reply.send(Err(error)),
+        });
+    }
+
+    fn answer_now<R: Reply>(&self, reply: R, work: impl FnOnce(&Volume) -> io::Result<R::Value>) {
+        contain_panic(|| reply.send(work(&self.volume)));
+    }
+}
+
+impl Filesystem for Adapter {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        let offered = CAPABILITIES & config.capabilities();
+        let refused = |what| io::Error::other(format!("the kernel refused {what}"));
+        config
+            .add_capabilities(offered)
+            .map_err(|_| refused("its own capabilities"))?;
+        config
+            .set_max_write(LARGEST_WRITE)
+            .map_err(|_| refused("the write size"))?;
+        config
+            .set_max_background(BACKGROUND_REQUESTS)
+            .map_err(|_| refused("the queue length"))?;
+        Ok(())
+    }
+
+    fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.answer(reply, |v| v.lookup(caller(req), Name::new(parent.0, name)));
+    }
+
+    fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
+        contain_panic(|| self.volume.forget(ino.0, lookups));
+    }
+
+    fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.answer_now(reply, |v| v.attributes(ino.0));
+    }
+
+    fn setattr(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        mode: Option<u32>,
+        uid: Option<u32>,
+        gid: Option<u32>,
+        size: Option<u64>,
+        atime: Option<TimeOrNow>,
+        mtime: Option<TimeOrNow>,
+        _: Option<SystemTime>,
+        fh: Option<FileHandle>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<BsdFileFlags>,
+        drops_privileges: bool,
+        reply: ReplyAttr,
+    ) {
+        let times = atime.or(mtime).map(|_| Timestamps {
+            last_access: timespec(atime),
+            last_modification: timespec(mtime),
+        });
+        let changes = Changes {
+            mode,
+            uid,
+            gid,
+            size,
+            times,
+        };
+        self.answer(reply, |v| {
+            if drops_privileges && size.is_some() {
+                v.drop_privileges(ino.0)?;
+            }
+            v.set_attributes(caller(req), ino.0, fh.map(|fh| fh.0), changes)
+        });
+    }
+
+    fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
+        self.answer_now(reply, |v| v.read_link(ino.0));
+    }
+
+    fn mknod(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _: u32,
+        device: u32,
+        owner: Owner,
+        reply: ReplyEntry,
+    ) {
+        let new = NewNode::Special { mode, device };
+        self.answer(reply, |v| {
+            v.make(maker(req, owner), Name::new(parent.0, name), new)
+        });
+    }
+
+    fn mkdir(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _: u32,
+        owner: Owner,
+        reply: ReplyEntry,
+    ) {
+        let new = NewNode::Folder { mode };
+        self.answer(reply, |v| {
+            v.make(maker(req, owner), Name::new(parent.0, name), new)
+        });
+    }
+
+    fn symlink(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        target: &Path,
+        owner: Owner,
+        reply: ReplyEntry,
+    ) {
+        let new = NewNode::Symlink {
+            target: target.to_owned(),
+        };
+        self.answer(reply, |v| {
+            v.make(maker(req, owner), Name::new(parent.0, name), new)
+        });
+    }
+
+    fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.answer(reply, |v| {
+            v.link(caller(req), ino.0, Name::new(parent.0, name))
+        });
+    }
+
+    fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.answer(reply, |v| v.unlink(caller(req), Name::new(parent.0, name)));
+    }
+
+    fn rmdir(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.answer_now(reply, |v| v.remove_folder(&Name::new(parent.0, name)));
+    }
+
+    fn rename(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        new_parent: INodeNo,
+        new_name: &OsStr,
+        flags: RenameFlags,
+        _: Option<Owner>,
+        reply: ReplyEmpty,
+    ) {
+        if flags.contains(RenameFlags::RENAME_WHITEOUT) {
+            return reply.error(Errno::EINVAL);
+        }
+        let (from, to) = (Name::new(parent.0, name), Name::new(new_parent.0, new_name));
+        let flags = rustix::fs::RenameFlags::from_bits_retain(flags.bits());
+        self.answer(reply, |v| v.rename(caller(req), from, to, flags));
+    }
+
+    fn create(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _: u32,
+        flags: i32,
+        _: bool,
+        owner: Owner,
+        reply: ReplyCreate,
+    ) {
+        let name = Name::new(parent.0, name);
+        self.answer(reply, |v| {
+            v.create(maker(req, owner), name, mode, open_flags(flags))
+        });
+    }
+
+    fn open(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        flags: OpenFlags,
+        drops_privileges: bool,
+        reply: ReplyOpen,
+    ) {
+        self.answer(reply, |v| {
+            if drops_privileges {
+                v.drop_privileges(ino.0)?;
+            }
+            v.open(caller(req), ino.0, open_flags(flags.0))
+        });
+    }
+
+    fn read(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        offset: u64,
+        size: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
+        self.answer(reply, |v| {
+            v.read(caller(req), ino.0, fh.0, offset, size as usize)
+        });
+    }
+
+    fn write(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        offset: u64,
+        data: &[u8],
+        how: WriteFlags,
+        flags: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyWrite,
+    ) {
+        let is_mapped = how.contains(WriteFlags::FUSE_WRITE_CACHE);
+        let is_append = !is_mapped && open_flags(flags.0).contains(OFlags::APPEND);
+        let offset = (!is_append).then_some(offset);
+        self.answer(reply, |v| {
+            if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
+                v.drop_privileges(ino.0)?;
+            }
+            v.write(caller(req), fh.0, &Write { offset, data })
+        });
+    }
+
+    fn fallocate(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        offset: u64,
+        length: u64,
+        mode: i32,
+        reply: ReplyEmpty,
+    ) {
+        let mode = FallocateFlags::from_bits_retain(mode.cast_unsigned());
+        self.answer(reply, |v| v.allocate(fh.0, mode, offset, length));
+    }
+
+    fn flush(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        reply: ReplyEmpty,
+    ) {
+        self.answer(reply, |v| v.flush(caller(req), ino.0, fh.0, owner.0));
+    }
+
+    fn release(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
+        self.answer(reply, |v| v.release(ino.0, fh.0));
+    }
+
+    fn fsync(&self, _: &Request, ino: INodeNo, fh: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.answer(reply, |v| v.sync(ino.0, Some(fh.0)));
+    }
+
+    fn fsyncdir(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.answer(reply, |v| v.sync(ino.0, None));
+    }
+
+    /// Tells the kernel never to ask again, and to cache listings.
+    fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        reply.error(Errno::ENOSYS);
+    }
+
+    fn readdirplus(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectoryPlus,
+    ) {
+        contain_panic(|| {
+            let mut is_empty = true;
+            let listed = self.volume.list(ino.0, offset, &mut |name, next, entry| {
+                let (attr, attr_ttl, name_ttl) = (
+                    entry_attr(entry),
+                    &entry.attribute_lifetime,
+                    &entry.name_lifetime,
+                );
+                is_empty = false;
+                !reply.add_with_ttls(attr.ino, next, name, attr_ttl, name_ttl, &attr, GENERATION)
+            });
+            // Entries already added have been counted as looked up. The error will come again.
+            match listed {
+                Err(error) if is_empty => reply.error(errno_of(&error)),
+                _ => reply.ok(),
+            }
+        });
+    }
+
+    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
+        self.answer_now(reply, Volume::space);
+    }
+
+    fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
+        self.answer_now(reply, |v| Ok((v.read_xattr(ino.0, Some(name))?, room)));
+    }
+
+    fn listxattr(&self, _: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
+        self.answer_now(reply, |v| Ok((v.read_xattr(ino.0, None)?, room)));
+    }
+
+    fn setxattr(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        name: &OsStr,
+        value: &[u8],
+        flags: i32,
+        _: u32,
+        reply: ReplyEmpty,
+    ) {
+        let flags = XattrFlags::from_bits_retain(flags.cast_unsigned());
+        self.answer_now(reply, |v| v.write_xattr(ino.0, name, Some((value, flags))));
+    }
+
+    fn removexattr(&self, _: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.answer_now(reply, |v| v.write_xattr(ino.0, name, None));
+    }
+
+    fn getlk(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        first: u64,
+        last: u64,
+        kind: i32,
+        process: u32,
+        reply: ReplyLock,
+    ) {
+        let lock = Lock {
+            first,
+            last,
+            ..whole_file(Style::Fcntl, fh, owner, kind, process)
+        };
+        self.answer_now(reply, |v| Ok(v.blocking_lock(ino.0, &lock)));
+    }
+
+    fn setlk(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        first: u64,
+        last: u64,
+        kind: i32,
+        process: u32,
+        may_wait: bool,
+        reply: ReplyEmpty,
+    ) {
+        let lock = Lock {
+            first,
+            last,
+            ..whole_file(Style::Fcntl, fh, owner, kind, process)
+        };
+        self.answer(reply, |v| v.lock(caller(req), ino.0, lock, may_wait));
+    }
+
+    fn flock(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        kind: i32,
+        process: u32,
+        may_wait: bool,
+        reply: ReplyEmpty,
+    ) {
+        let lock = whole_file(Style::Flock, fh, owner, kind, process);
+        self.answer(reply, |v| v.lock(caller(req), ino.0, lock, may_wait));
+    }
+}
+
+fn caller(request: &Request) -> Caller {
+    Caller {
+        thread: request.pid(),
+    }
+}
+
+fn maker(request: &Request, Owner { uid, gid }: Owner) -> Maker {
+    let caller = caller(request);
+    Maker { caller, uid, gid }
+}
+
+fn open_flags(flags: i32) -> OFlags {
+    OFlags::from_bits_retain(flags.cast_unsigned())
+}
+
+fn whole_file(style: Style, fh: FileHandle, owner: LockOwner, kind: i32, process: u32) -> Lock {
+    Lock {
+        style,
+        access: match kind {
+            libc::F_RDLCK => Access::Shared,
+            libc::F_WRLCK => Access::Exclusive,
+            _ => Access::Unlock,
+        },
+        owner: owner.0,
+        handle: fh.0,
+        process,
+        first: 0,
+        last: u64::MAX,
+    }
+}
+
+fn timespec(time: Option<TimeOrNow>) -> Timespec {
+    let special = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
+    let span = |duration| Timespec::try_from(duration).unwrap_or(special(UTIME_OMIT));
+    match time {
+        None => special(UTIME_OMIT),
+        Some(TimeOrNow::Now) => special(UTIME_NOW),
+        Some(TimeOrNow::SpecificTime(time)) => match time.duration_since(UNIX_EPOCH) {
+            Ok(after) => span(after),
+            Err(before) => -span(before.duration()),
+        },
+    }
+}

@@ -1,0 +1,33 @@
+//! Why mounting or unmounting failed, and what to do about it.
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MountError {
+    #[error(
+        "there is no /dev/fuse; run `sudo modprobe fuse`, or start the container with \
+         `--device /dev/fuse --cap-add SYS_ADMIN`"
+    )]
+    NoDevice,
+    #[error("this user may not open /dev/fuse; run `sudo chmod 666 /dev/fuse`, its usual mode")]
+    DeviceForbidden,
+    #[error("fusermount3 is not installed; install the `fuse3` package")]
+    NoFusermount,
+    #[error("this system does not offer openat2; leasefs needs Linux 5.9 or newer")]
+    OldKernel,
+    #[error("{0} is inside the folder that it would serve; choose a mount point outside it")]
+    InsideSource(PathBuf),
+    #[error("{0} is already mounted; run `leasefs unmount` on it first")]
+    AlreadyMounted(PathBuf),
+    #[error("{0} is not a leasefs mount")]
+    NotMounted(PathBuf),
+    #[error(
+        "{0} is in use; close the files that are open in it and `cd` out of it, then try again"
+    )]
+    Busy(PathBuf),
+    #[error("cannot mount at {0}: {1}")]
+    Mount(PathBuf, io::Error),
+    #[error("cannot unmount {0}: {1}")]
+    Unmount(PathBuf, io::Error),
+}

@@ -1,0 +1,128 @@
+//! Replacing a file on the disk in one step.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Uid, XattrFlags};
+use rustix::io::Errno;
+
+use crate::disk::{descriptor_path, kind_of, open_in, reopen};
+use crate::process;
+use crate::staging::Bytes;
+
+/// A file has such a name only between two system calls, unless the daemon is killed there.
+const TEMPORARY_PREFIX: &str = ".leasefs-landing-";
+const NEW_FILE_MODE: u32 = 0o666;
+/// The kernel's limit for one extended attribute, and for the list of their names.
+pub const XATTR_LIMIT: usize = 64 * 1024;
+
+/// An empty file on `folder`'s filesystem that has no name.
+pub fn scratch_in(folder: &File) -> io::Result<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR;
+    match open_in(folder, OsStr::new("."), flags, NEW_FILE_MODE) {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::OPNOTSUPP) => {
+            let name = temporary_name();
+            let file = create(folder, &name)?;
+            rustix::fs::unlinkat(folder, &name, AtFlags::empty())?;
+            Ok(file)
+        }
+        outcome => outcome,
+    }
+}
+
+pub fn scratch_with(folder: &File, content: &[u8]) -> io::Result<File> {
+    let mut file = scratch_in(folder)?;
+    file.write_all(content)?;
+    Ok(file)
+}
+
+/// Gives a scratch file the name `name`, in place of whatever had it.
+pub fn put_in_place(folder: &File, name: &OsStr, scratch: &File) -> io::Result<()> {
+    let temporary = temporary_name();
+    let source = descriptor_path(scratch);
+    let named = match rustix::fs::linkat(CWD, source, folder, &temporary, AtFlags::SYMLINK_FOLLOW) {
+        Err(Errno::NOENT | Errno::PERM | Errno::XDEV | Errno::OPNOTSUPP) => {
+            copy_as(folder, &temporary, scratch)
+        }
+        outcome => outcome.map_err(io::Error::from),
+    };
+    let outcome = named.and_then(|()| Ok(rustix::fs::renameat(folder, &temporary, folder, name)?));
+    if outcome.is_err() {
+        // It may not exist, and the first error is the one to report.
+        let _ = rustix::fs::unlinkat(folder, &temporary, AtFlags::empty());
+    }
+    outcome
+}
+
+/// Copies a regular file's mode, and its owner and extended attributes as far as this user may.
+pub fn copy_metadata(from: &File, to: &File) -> io::Result<()> {
+    let (wanted, actual) = (rustix::fs::fstat(from)?, rustix::fs::fstat(to)?);
+    if !kind_of(&wanted).is_file() {
+        return Ok(());
+    }
+    if (wanted.st_uid, wanted.st_gid) != (actual.st_uid, actual.st_gid) {
+        let (owner, group) = (Uid::from_raw(wanted.st_uid), Gid::from_raw(wanted.st_gid));
+        let _ = rustix::fs::fchown(to, Some(owner), Some(group))
+            .or_else(|_| rustix::fs::fchown(to, None, Some(group)));
+    }
+    copy_xattrs(from, to)?;
+    if wanted.st_mode != actual.st_mode {
+        rustix::fs::fchmod(to, Mode::from_raw_mode(wanted.st_mode))?;
+    }
+    Ok(())
+}
+
+pub fn is_temporary(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
+}
+
+/// Whether `name` is a temporary file of a daemon that no longer runs.
+pub fn is_abandoned(name: &OsStr) -> bool {
+    let maker = || {
+        let rest = name.to_str()?.strip_prefix(TEMPORARY_PREFIX)?;
+        rest.split_once('-')?.0.parse().ok()
+    };
+    maker().is_some_and(|maker| !process::exists(maker))
+}
+
+fn copy_xattrs(from: &File, to: &File) -> io::Result<()> {
+    let from = descriptor_path(from);
+    if rustix::fs::listxattr(&from, &mut [0u8; 0]).unwrap_or(0) == 0 {
+        return Ok(());
+    }
+    let (mut names, mut value) = (vec![0; XATTR_LIMIT], vec![0; XATTR_LIMIT]);
+    let listed = rustix::fs::listxattr(&from, &mut names[..])?;
+    // A write drops a file's capabilities.
+    let is_kept = |name: &&[u8]| !name.is_empty() && *name != b"security.capability";
+    for name in names[..listed].split(|byte| *byte == 0).filter(is_kept) {
+        let copied = rustix::fs::getxattr(&from, name, &mut value[..])
+            .and_then(|size| rustix::fs::fsetxattr(to, name, &value[..size], XattrFlags::empty()));
+        if let Err(errno @ (Errno::NOSPC | Errno::DQUOT)) = copied {
+            return Err(errno.into());
+        }
+    }
+    Ok(())
+}
+
+/// For filesystems that cannot give a name to an unnamed file.
+fn copy_as(folder: &File, name: &OsStr, scratch: &File) -> io::Result<()> {
+    let copy = create(folder, name)?;
+    Bytes::of(reopen(scratch, OFlags::RDONLY)?)?.copy_to(0, &copy)?;
+    copy_metadata(scratch, &copy)?;
+    copy.set_modified(scratch.metadata()?.modified()?)?;
+    copy.sync_data()
+}
+
+fn create(folder: &File, name: &OsStr) -> io::Result<File> {
+    let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR;
+    open_in(folder, name, flags, NEW_FILE_MODE)
+}
+
+fn temporary_name() -> OsString {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let count = COUNT.fetch_add(1, Ordering::Relaxed);
+    format!("{TEMPORARY_PREFIX}{}-{count}", std::process::id()).into()
+}
