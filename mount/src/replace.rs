@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustix::buffer::spare_capacity;
 use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Uid, XattrFlags};
 use rustix::io::Errno;
 
@@ -90,14 +91,14 @@ pub fn is_abandoned(name: &OsStr) -> bool {
 
 fn copy_xattrs(from: &File, to: &File) -> io::Result<()> {
     let from = descriptor_path(from);
-    if rustix::fs::listxattr(&from, &mut [0u8; 0]).unwrap_or(0) == 0 {
+    let mut names = Vec::with_capacity(XATTR_LIMIT);
+    if rustix::fs::listxattr(&from, spare_capacity(&mut names)).unwrap_or(0) == 0 {
         return Ok(());
     }
-    let (mut names, mut value) = (vec![0; XATTR_LIMIT], vec![0; XATTR_LIMIT]);
-    let listed = rustix::fs::listxattr(&from, &mut names[..])?;
+    let mut value = vec![0; XATTR_LIMIT];
     // A write drops a file's capabilities.
     let is_kept = |name: &&[u8]| !name.is_empty() && *name != b"security.capability";
-    for name in names[..listed].split(|byte| *byte == 0).filter(is_kept) {
+    for name in names.split(|byte| *byte == 0).filter(is_kept) {
         let copied = rustix::fs::getxattr(&from, name, &mut value[..])
             .and_then(|size| rustix::fs::fsetxattr(to, name, &value[..size], XattrFlags::empty()));
         if let Err(errno @ (Errno::NOSPC | Errno::DQUOT)) = copied {
