@@ -7,6 +7,7 @@ mod log;
 mod look;
 mod output;
 mod recover;
+mod reference;
 mod run;
 mod signals;
 mod talk;
@@ -94,6 +95,9 @@ enum Command {
 
     /// Print a completion script for a shell
     Completions(completions::Completions),
+    /// Print the command reference, or write the man pages
+    #[command(hide = true)]
+    Reference(reference::Reference),
 }
 
 impl Command {
@@ -127,6 +131,7 @@ impl Command {
             Self::SimulateCollision(command) => command.run(),
 
             Self::Completions(command) => command.run(),
+            Self::Reference(command) => command.run(),
         }
     }
 }

@@ -66,6 +66,8 @@ pub struct Repo {
     pub root: PathBuf,
     /// `LEASEFS_HOME`. Give two repositories the same one before mounting, and they share state.
     pub state: PathBuf,
+    /// `LEASEFS_DATABASE_URL`.
+    pub database_url: Option<String>,
     daemons: Mutex<Vec<OwnedFd>>,
     /// Detached shells stay, as a terminal's does, until the test ends.
     lingering: Mutex<Vec<Running>>,
@@ -80,6 +82,7 @@ impl Repo {
         let repo = Self {
             root: scratch.join("repo"),
             state: scratch.join("state"),
+            database_url: None,
             scratch,
             daemons: Mutex::default(),
             lingering: Mutex::default(),
@@ -153,6 +156,11 @@ impl Repo {
             .env("PATH", path)
             .env("HOME", &self.scratch)
             .env("LEASEFS_HOME", &self.state)
+            .envs(
+                self.database_url
+                    .iter()
+                    .map(|url| ("LEASEFS_DATABASE_URL", url)),
+            )
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("LANG", "C.UTF-8");
         command
