@@ -248,6 +248,12 @@ pub enum NegotiationState {
 }
 display_as_json_name!(NegotiationState);
 
+impl NegotiationState {
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Open | Self::Countered | Self::Accepted)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Negotiation {
     pub id: u64,

@@ -82,6 +82,24 @@ impl Identity {
         }
     }
 
+    /// Whether the caller is git moving files between versions, and not git as an edit tool.
+    pub fn checks_out(&self) -> bool {
+        const EDITS: [&str; 9] = [
+            "apply",
+            "archive",
+            "clean",
+            "diff",
+            "format-patch",
+            "log",
+            "merge-file",
+            "mv",
+            "rm",
+        ];
+        self.git
+            .as_ref()
+            .is_some_and(|git| !EDITS.contains(&git.subcommand.as_str()))
+    }
+
     /// A caller that is gone already, or outside the daemon's PID namespace.
     fn unknown() -> Arc<Self> {
         Arc::new(Self::new(
