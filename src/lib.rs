@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod cli;
+pub mod daemon;
 pub mod git;
 pub mod leases;
 pub mod nodes;

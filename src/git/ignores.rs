@@ -20,7 +20,9 @@ pub struct Ignores {
     /// Replaced whole, so that a slow reader cannot put an outdated rule back.
     cache: RwLock<Arc<Cache>>,
     /// Sorted hashes of the tracked files and their folders. A clash only governs one file too many.
-    tracked: RwLock<Vec<u64>>,
+    tracked: RwLock<Option<Vec<u64>>>,
+    /// When the rule files outside the mount were last changed.
+    outer_versions: RwLock<Vec<u8>>,
 }
 
 #[derive(Default)]
@@ -54,6 +56,7 @@ impl Ignores {
             outer_attributes: repo.map(Repo::outer_attributes).unwrap_or_default(),
             cache: RwLock::default(),
             tracked: RwLock::default(),
+            outer_versions: RwLock::default(),
         }
     }
 
@@ -62,7 +65,27 @@ impl Ignores {
         let cache = Arc::clone(&self.cache.read());
         path.parent()
             .is_some_and(|parent| self.matches(&cache, &self.folder(&cache, parent), path, is_dir))
-            && self.tracked.read().binary_search(&hash(path)).is_err()
+            && !self.is_tracked(path)
+    }
+
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.tracked
+            .read()
+            .as_ref()
+            .is_some_and(|tracked| tracked.binary_search(&hash(path)).is_ok())
+    }
+
+    pub fn knows_tracked(&self) -> bool {
+        self.tracked.read().is_some()
+    }
+
+    /// Rule files outside the mount change unannounced, so they have to be looked at now and then.
+    pub fn forget_outer_rules_if_changed(&self) {
+        let files = self.outer_ignores.iter().chain(&self.outer_attributes);
+        let versions: Vec<u8> = files.flat_map(|(file, _)| super::version(file)).collect();
+        if std::mem::replace(&mut *self.outer_versions.write(), versions.clone()) != versions {
+            self.forget_rules();
+        }
     }
 
     /// Whether `.gitattributes` marks the file as `linguist-generated`.
@@ -94,7 +117,7 @@ impl Ignores {
             previous = path;
         }
         hashes.sort_unstable();
-        *self.tracked.write() = hashes;
+        *self.tracked.write() = Some(hashes);
     }
 
     /// To be called when a rules file has changed, or a folder that may hold one has moved.

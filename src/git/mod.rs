@@ -11,15 +11,11 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 use std::{env, fs, io};
 
 pub use command::GitCommand;
 pub use ignores::Ignores;
 use process::{Objects, git, output};
-
-/// A rebase whose state has stood still this long is waiting for its user.
-const REBASE_PAUSE: Duration = Duration::from_secs(2);
 
 /// A git repository. Its methods run the git program, so they are not for FUSE threads.
 pub struct Repo {
@@ -128,21 +124,17 @@ impl Repo {
         }
     }
 
-    /// Whether git is in the middle of changing the tree. Runs no subprocess.
-    pub fn is_busy(&self) -> bool {
-        let age = |name| {
-            fs::metadata(self.git_dir.join(name))
-                .ok()?
-                .modified()
-                .ok()?
-                .elapsed()
-                .ok()
-        };
-        self.git_dir.join("index.lock").exists()
-            || ["rebase-merge", "rebase-apply"]
-                .into_iter()
-                .filter_map(age)
-                .any(|age| age < REBASE_PAUSE)
+    /// Whether a merge, rebase or the like has begun and not finished. Runs no subprocess.
+    pub fn is_merging(&self) -> bool {
+        [
+            "MERGE_HEAD",
+            "CHERRY_PICK_HEAD",
+            "REVERT_HEAD",
+            "rebase-merge",
+            "rebase-apply",
+        ]
+        .into_iter()
+        .any(|name| self.git_dir.join(name).exists())
     }
 
     pub fn head(&self) -> Head {
@@ -212,24 +204,8 @@ impl Repo {
             .collect())
     }
 
-    /// The newest message of HEAD's reflog, such as `commit: Fix it` or `pull: Fast-forward`.
-    pub fn last_move(&self) -> Option<String> {
-        self.line(&["log", "--walk-reflogs", "-1", "--format=%gs", "HEAD", "--"])
-    }
-
     pub fn tracked(&self) -> io::Result<Vec<PathBuf>> {
         self.paths(&["ls-files", "-z", "--full-name"])
-    }
-
-    /// A commit counts as its own ancestor.
-    pub fn is_ancestor(&self, ancestor: &str, descendant: &str) -> bool {
-        matches!(
-            output(
-                self.git()
-                    .args(["merge-base", "--is-ancestor", ancestor, descendant])
-            ),
-            Ok(Some(_))
-        )
     }
 
     fn git(&self) -> Command {

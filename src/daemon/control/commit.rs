@@ -1,0 +1,146 @@
+//! Commits that hold one session's work and no peer's.
+
+use std::sync::Arc;
+
+use super::{Answer, Call, done};
+use crate::api::{Bytes, Failure, PlannedFile, Reply, StagedFile, printable};
+use crate::daemon::head::fingerprint_in;
+use crate::daemon::refuse::Stop;
+use crate::daemon::text::{self, Text, is_stand_in};
+use crate::git::Repo;
+use crate::leases::{NodeRef, Touch};
+use crate::nodes::NodeId;
+use crate::store::TextId;
+use crate::verdict;
+
+impl Call<'_> {
+    fn repo(&self) -> Result<&Repo, Failure> {
+        self.daemon.repo.as_ref().ok_or_else(|| {
+            Failure::Error(
+                "this mount is no git repository; run `git init`, then unmount and mount again"
+                    .to_owned(),
+            )
+        })
+    }
+
+    pub(super) fn commit_plan(&self) -> Answer {
+        self.repo()?;
+        let mut plan = Vec::new();
+        for touch in self
+            .touches()
+            .into_iter()
+            .filter(|touch| self.daemon.is_governed(&touch.path))
+        {
+            let committed = self.daemon.text_at_head(&touch.path).map_err(Stop::from)?;
+            let text = self.own_text(&touch, committed.as_ref())?;
+            if text.as_deref().is_some_and(is_stand_in) {
+                return Err(Failure::Error(format!(
+                    "{} is too large for `leasefs commit`; commit it with git first",
+                    touch.path
+                )));
+            }
+            if text != committed {
+                plan.push(PlannedFile {
+                    path: touch.path,
+                    text: text.map(|text| Bytes(text.to_vec())),
+                });
+            }
+        }
+        Ok(Reply::CommitPlan(plan))
+    }
+
+    /// HEAD's text of a file with only the caller's changes.
+    fn own_text(&self, touch: &Touch, committed: Option<&Text>) -> Result<Option<Text>, Failure> {
+        let (daemon, path) = (self.daemon, &touch.path);
+        let on_disk = daemon.text_on_disk(path).map_err(Stop::from)?;
+        let entries = self.landings_since(touch)?;
+        let is_mine = |entry: &&crate::store::Entry| entry.session == self.who.session;
+        let committed_id = committed.map(|text| TextId::of(text));
+        let is_all_mine = entries
+            .iter()
+            .take_while(is_mine)
+            .any(|entry| entry.before == committed_id);
+        let was_moved_here = committed.is_none()
+            && entries
+                .last()
+                .is_some_and(|first| first.before.is_none() && is_mine(&first));
+        let has_peer_edits = daemon.fleet.peek(|step| {
+            step.edits_here(path)
+                .iter()
+                .any(|edit| edit.uncommitted && edit.session != self.who.session)
+        });
+        if !daemon.is_leased(path) || (!has_peer_edits && (is_all_mine || was_moved_here)) {
+            return Ok(on_disk);
+        }
+        if on_disk.is_none() {
+            return Ok(if entries.first().is_some_and(|last| is_mine(&last)) {
+                None
+            } else {
+                committed.cloned()
+            });
+        }
+        let ids: Vec<NodeId> = self
+            .edits_in(path)
+            .iter()
+            .map(|edit| edit.node.id.as_str().into())
+            .collect();
+        let saves = entries
+            .iter()
+            .rev()
+            .filter(is_mine)
+            .map(|entry| self.texts(entry))
+            .collect::<Result<Vec<_>, _>>()?;
+        let text = daemon.with_fresh_file(path, |file| {
+            let head = file.read_as(committed.cloned().unwrap_or_else(text::empty));
+            // Imports are in no node, so the caller's are those that its own saves added, less
+            // any that are no longer there.
+            let with_imports = saves.iter().try_fold(head, |so_far, (after, before)| {
+                let [after, before] = [after, before].map(|text| file.read_as(Arc::clone(text)));
+                let lost_since = file.read_as(
+                    verdict::transplant(&before, &after, &[], Some(file.version()))?.into(),
+                );
+                Ok(file
+                    .read_as(verdict::transplant(&so_far, &after, &[], Some(&lost_since))?.into()))
+            });
+            Ok(with_imports
+                .and_then(|so_far| verdict::transplant(&so_far, file.version(), &ids, None)))
+        })?;
+        let text = text.map_err(|conflict| {
+            let reason = printable(&conflict.reason.to_string());
+            Failure::Error(format!("your changes to {path} cannot be committed without a peer's: {reason}; let the peer commit first"))
+        })?;
+        Ok((committed.is_some() || !text.is_empty()).then(|| text.into()))
+    }
+
+    pub(super) fn check_commit(&self, files: &[StagedFile]) -> Answer {
+        let (daemon, repo, who) = (self.daemon, self.repo()?, &self.who);
+        daemon.index_calls();
+        let _ = daemon.fleet.refresh();
+        for StagedFile { path, blob } in files {
+            if !daemon.fleet.peek(|step| {
+                step.leases_in(path)
+                    .any(|lease| lease.session != who.session)
+            }) {
+                continue;
+            }
+            let staged = blob
+                .as_ref()
+                .map(|id| repo.blob_by_id(id, path))
+                .transpose()
+                .map_err(Stop::from)?
+                .flatten()
+                .map(text::of_bytes);
+            let committed = daemon.text_at_head(path).map_err(Stop::from)?;
+            let [staged, committed] = daemon.with_fresh_file(path, |file| {
+                Ok([staged, committed].map(|text| file.read_as(text.unwrap_or_else(text::empty))))
+            })?;
+            let is_staged =
+                |node: &NodeRef| fingerprint_in(&staged, node) != fingerprint_in(&committed, node);
+            daemon.ask(path, |step| {
+                Ok((step.admit_commit(who, path, &is_staged)?, false))
+            })?;
+        }
+        daemon.head.hook_passed(&who.session);
+        done("the commit holds no peer's work", Vec::new())
+    }
+}

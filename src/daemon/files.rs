@@ -1,0 +1,143 @@
+//! The bounded cache of files that are being worked on, each behind its own lock.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::file::File;
+use super::refuse::Stop;
+use super::{Daemon, text};
+
+const MOST_BYTES: usize = 64 << 20;
+
+type Slot = Arc<Mutex<Option<File>>>;
+
+struct Cached {
+    slot: Slot,
+    used: Instant,
+    weight: usize,
+}
+
+#[derive(Default)]
+struct Cache {
+    files: FxHashMap<PathBuf, Cached>,
+    weight: usize,
+}
+
+#[derive(Default)]
+pub struct Files {
+    cache: Mutex<Cache>,
+}
+
+impl Files {
+    fn slot(&self, path: &Path) -> Slot {
+        let files = &mut self.cache.lock().files;
+        let fresh = || Cached {
+            slot: Slot::default(),
+            used: Instant::now(),
+            weight: 0,
+        };
+        let cached = files.entry(path.to_owned()).or_insert_with(fresh);
+        cached.used = Instant::now();
+        Arc::clone(&cached.slot)
+    }
+
+    pub fn contains(&self, path: &Path) -> bool {
+        self.cache.lock().files.contains_key(path)
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.cache.lock().files.keys().cloned().collect()
+    }
+
+    /// The next use reads the file afresh.
+    pub fn forget(&self, path: &Path) {
+        let slot = self
+            .cache
+            .lock()
+            .files
+            .get(path)
+            .map(|cached| Arc::clone(&cached.slot));
+        if let Some(slot) = slot {
+            *slot.lock() = None;
+            self.weigh(path, 0);
+        }
+    }
+
+    fn weigh(&self, path: &Path, weight: usize) {
+        let cache = &mut *self.cache.lock();
+        if let Some(cached) = cache.files.get_mut(path) {
+            let weight = weight + path.as_os_str().len() + size_of::<Cached>() + size_of::<File>();
+            cache.weight = cache.weight - cached.weight + weight;
+            cached.weight = weight;
+        }
+        if cache.weight > MOST_BYTES {
+            cache.evict();
+        }
+    }
+}
+
+impl Cache {
+    /// Drops the files used longest ago, down to three quarters of the limit. History has them all.
+    fn evict(&mut self) {
+        // Nobody else has the slot, so its lock is free.
+        let is_idle = |cached: &Cached| {
+            Arc::strong_count(&cached.slot) == 1
+                && cached.slot.lock().as_ref().is_none_or(File::is_settled)
+        };
+        let mut idle: Vec<(Instant, PathBuf)> = self
+            .files
+            .iter()
+            .filter(|(_, cached)| is_idle(cached))
+            .map(|(path, cached)| (cached.used, path.clone()))
+            .collect();
+        idle.sort_unstable();
+        for (_, path) in idle {
+            if self.weight <= MOST_BYTES / 4 * 3 {
+                break;
+            }
+            self.weight -= self.files.remove(&path).map_or(0, |cached| cached.weight);
+        }
+    }
+}
+
+impl Daemon {
+    /// Runs `work` under the file's lock, on what is remembered of it.
+    pub(super) fn with_file<R>(
+        &self,
+        path: &Path,
+        work: impl FnOnce(&mut File) -> Result<R, Stop>,
+    ) -> Result<R, Stop> {
+        let slot = self.files.slot(path);
+        let mut guard = slot.lock();
+        let file = match &mut *guard {
+            Some(file) => file,
+            empty => empty.insert(self.load(path)?),
+        };
+        let outcome = work(file);
+        let weight = file.weight();
+        drop(guard);
+        self.files.weigh(path, weight);
+        outcome
+    }
+
+    /// As `with_file`, after making sure that the disk still holds what is remembered.
+    pub(super) fn with_fresh_file<R>(
+        &self,
+        path: &Path,
+        work: impl FnOnce(&mut File) -> Result<R, Stop>,
+    ) -> Result<R, Stop> {
+        self.with_file(path, |file| {
+            self.catch_up(file)?;
+            work(file)
+        })
+    }
+
+    pub(super) fn text_on_disk(&self, path: &Path) -> io::Result<Option<text::Text>> {
+        text::on_disk(&self.disk, path)
+    }
+}

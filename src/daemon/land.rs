@@ -1,0 +1,528 @@
+//! The one path by which a text reaches a governed file: judge, admit, keep, write, record.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use leasefs_mount::{Land, Landed};
+
+use super::file::{File, View};
+use super::reads::Sighting;
+use super::refuse::{Refused, Stop};
+use super::text::{self, Text};
+use super::timeline::{Keep, Remark};
+use super::{Daemon, report};
+use crate::api::{Cause, Refusal, printable};
+use crate::leases::{Saved, Stage, some_of};
+use crate::nodes::Version;
+use crate::policy::FILE_NAME;
+use crate::sessions::{Identity, Origin, tell};
+use crate::store::Fate;
+use crate::verdict::{self, Change, Conflict, Landing};
+
+/// How often a save is judged again because the file changed under it without taking its turn.
+const MOST_ROUNDS: usize = 4;
+/// Stands for the author of synced nodes in the history.
+const ANOTHER_CHECKOUT: &str = "(sync)";
+
+/// What a saver is taken to have started from.
+#[derive(Clone)]
+pub enum Base {
+    /// What it has opened.
+    Opened,
+    /// These versions, as at an earlier refusal.
+    Seen(Vec<Sighting>),
+    /// The text lands as written.
+    Exact,
+    /// The daemon put the text together from history, so the saver has not seen it.
+    Restored,
+    /// As `Restored`, from another checkout: the change is not the saver's own.
+    Synced,
+}
+
+/// One save on its way.
+pub struct Attempt {
+    pub who: Arc<Identity>,
+    pub base: Base,
+    /// There was no file before this.
+    pub creating: bool,
+    pub fate: Fate,
+    pub writer_died: bool,
+    /// The judgement of this very text against that version, where a write already made it.
+    pub judged: Option<(Arc<Version>, Text, Landing)>,
+    /// Leases taken for it. They go back unless it lands.
+    pub taken: Vec<String>,
+}
+
+impl Attempt {
+    pub fn new(who: Arc<Identity>, base: Base, creating: bool) -> Self {
+        Self {
+            who,
+            base,
+            creating,
+            fate: Fate::Saved,
+            writer_died: false,
+            judged: None,
+            taken: Vec::new(),
+        }
+    }
+}
+
+impl Daemon {
+    /// Lands `text`, or with `None` removes the file. The caller holds the file's turn.
+    pub(super) fn land(
+        &self,
+        attempt: &mut Attempt,
+        path: &Path,
+        text: Option<Text>,
+        write: Land,
+    ) -> Result<(), Stop> {
+        let outcome = if self.is_leased(path) {
+            self.land_leased(attempt, path, text, write)
+        } else {
+            self.land_unleased(attempt, path, text, write)
+        };
+        self.give_back(attempt);
+        if outcome.is_ok() {
+            attempt.creating = false;
+            self.changed(Some(&attempt.who), path);
+        }
+        outcome
+    }
+
+    /// Returns the leases that an attempt took and has not used.
+    pub(super) fn give_back(&self, attempt: &mut Attempt) {
+        if !attempt.taken.is_empty() {
+            let (who, taken) = (Arc::clone(&attempt.who), std::mem::take(&mut attempt.taken));
+            self.fleet
+                .defer(move |step| step.give_back(&who.session, &taken));
+        }
+    }
+
+    pub(super) fn view_for(&self, attempt: &Attempt, path: &Path) -> Result<View, Stop> {
+        let who = &attempt.who;
+        self.with_fresh_file(path, |file| {
+            if file
+                .vacancy
+                .as_ref()
+                .is_some_and(|vacancy| vacancy.who.session != who.session)
+            {
+                self.confirm_removal(file);
+            }
+            let sightings = match &attempt.base {
+                Base::Seen(sightings) => sightings.clone(),
+                _ => self.reads.sightings(&who.session, path),
+            };
+            // Whoever makes a file where there is none means all of it, unless they moved it aside to do so.
+            let starts_afresh = file
+                .vacancy
+                .as_ref()
+                .map_or(file.version().text().is_empty(), |vacancy| {
+                    !vacancy.is_backup
+                });
+            let exact = !matches!(attempt.base, Base::Opened | Base::Seen(_))
+                || starts_afresh
+                || who.checks_out();
+            for seen in [sightings.first(), sightings.last()]
+                .into_iter()
+                .flatten()
+                .filter(|_| !exact)
+            {
+                self.recall(file, seen.version)?;
+            }
+            Ok(file.view(&who.session, sightings, self.policy().window, exact))
+        })
+    }
+
+    fn land_leased(
+        &self,
+        attempt: &mut Attempt,
+        path: &Path,
+        text: Option<Text>,
+        write: Land,
+    ) -> Result<(), Stop> {
+        let draft = text.clone().unwrap_or_else(text::empty);
+        for _ in 0..MOST_ROUNDS {
+            let view = self.view_for(attempt, path)?;
+            let landing = self.grant(attempt, path, &view, &draft).map_err(|stop| {
+                match (&attempt.base, &text) {
+                    (Base::Opened, Some(text)) => self.keep_draft(
+                        &attempt.who,
+                        path,
+                        stop,
+                        &Refused {
+                            view: Some(&view),
+                            text,
+                            is_partial: attempt.writer_died,
+                        },
+                    ),
+                    _ => stop,
+                }
+            })?;
+            let landed = self.with_file(path, |file| {
+                let is_current = Arc::ptr_eq(file.version(), &view.current);
+                is_current
+                    .then(|| self.store(file, attempt, &landing, text.is_some(), write))
+                    .transpose()
+            })?;
+            if landed.is_some() {
+                self.explain_merge(&attempt.who, path, &view, &landing);
+                return Ok(());
+            }
+        }
+        Err(io::Error::from_raw_os_error(libc::EAGAIN).into())
+    }
+
+    /// Judges the draft and takes the leases that it needs.
+    fn grant(
+        &self,
+        attempt: &mut Attempt,
+        path: &Path,
+        view: &View,
+        draft: &Text,
+    ) -> Result<Landing, Stop> {
+        let who = Arc::clone(&attempt.who);
+        self.guard_policy(&who, path, view.current.text(), |allowed| {
+            allowed == &**draft
+        })?;
+        let judged = attempt
+            .judged
+            .take()
+            .filter(|(against, text, _)| Arc::ptr_eq(against, &view.current) && text == draft);
+        let landing = match judged {
+            Some((_, _, landing)) => landing,
+            None => verdict::judge(&view.context(), Arc::clone(draft), &mut view.allocator())
+                .map_err(|conflict| self.refuse_stale(&who, path, &conflict))?,
+        };
+        let written = landing.draft.as_ref().unwrap_or(&landing.version);
+        if attempt.writer_died
+            && draft.len() < view.current.text().len()
+            && written.syntax_errors() > view.current.syntax_errors()
+        {
+            let refusal = Refusal::new(
+                Cause::Incomplete,
+                path.into(),
+                "the writer was killed, and left the file cut short",
+                Timestamp::now(),
+            );
+            return Err(self.refuse_plainly(
+                &who,
+                &refusal.then("run the edit again; the file is as it was"),
+            ));
+        }
+        self.admit(attempt, path, &landing.changes)?;
+        Ok(landing)
+    }
+
+    pub(super) fn refuse_stale(&self, who: &Identity, path: &Path, conflict: &Conflict) -> Stop {
+        self.keeper.settle();
+        self.refusal_by(|step| step.refuse_stale(who, path, conflict))
+    }
+
+    pub(super) fn admit(
+        &self,
+        attempt: &mut Attempt,
+        path: &Path,
+        changes: &[Change],
+    ) -> Result<(), Stop> {
+        let who = &attempt.who;
+        let stage = if matches!(attempt.base, Base::Synced) {
+            Stage::Merging
+        } else {
+            self.stage()
+        };
+        let taken = self.ask(path, |step| {
+            let needs_leases = step.needs_leases(who, changes);
+            Ok((step.admit(who, path, changes, stage)?, needs_leases))
+        })?;
+        attempt.taken.extend(taken);
+        Ok(())
+    }
+
+    pub(super) fn stage(&self) -> Stage {
+        let is_merging = self.fleet.peek(|step| step.has_other_checkouts())
+            && self.repo.as_ref().is_some_and(|repo| repo.is_merging());
+        if is_merging {
+            Stage::Merging
+        } else {
+            Stage::Ordinary
+        }
+    }
+
+    /// Only a person changes an existing policy to something that is not committed.
+    pub(super) fn guard_policy(
+        &self,
+        who: &Identity,
+        path: &Path,
+        current: &[u8],
+        could_be: impl Fn(&[u8]) -> bool,
+    ) -> Result<(), Stop> {
+        if path != Path::new(FILE_NAME)
+            || who.origin == Origin::Person
+            || who.checks_out()
+            || could_be(current)
+        {
+            return Ok(());
+        }
+        let committed = self.text_at_head(path)?;
+        if committed.as_deref().map_or(current.is_empty(), &could_be) {
+            return Ok(());
+        }
+        let refusal = Refusal::new(Cause::Policy, path.into(), "only a person may change the policy", Timestamp::now())
+            .then("ask a person to edit it, with `leasefs policy` or `leasefs run --human -- EDITOR leasefs.toml`");
+        Err(self.refuse_plainly(who, &refusal))
+    }
+
+    /// Keeps the old text, writes the new, and tells the ledger.
+    fn store(
+        &self,
+        file: &mut File,
+        attempt: &mut Attempt,
+        landing: &Landing,
+        exists: bool,
+        write: Land,
+    ) -> Result<(), Stop> {
+        let who = Arc::clone(&attempt.who);
+        let (before, after) = (Arc::clone(file.version()), &landing.version);
+        let landed = if landing.draft.is_some() {
+            Landed::Merged(after.text())
+        } else {
+            Landed::AsWritten
+        };
+        let is_new = attempt.creating && file.vacancy.is_none();
+        let is_change = before.text() != after.text() || !exists;
+        let is_synced = matches!(attempt.base, Base::Synced);
+        let is_seen =
+            landing.draft.is_none() && !is_synced && !matches!(attempt.base, Base::Restored);
+        let author = if is_synced {
+            ANOTHER_CHECKOUT
+        } else {
+            &who.session
+        };
+        let entry = if is_change {
+            let keep = Keep {
+                path: &file.path,
+                session: author,
+                fate: attempt.fate,
+                before: (!is_new).then_some(before.text()),
+                after: exists.then_some(after.text()),
+                remark: Remark {
+                    merged: !is_seen,
+                    ..Remark::saying(describe(&who, &landing.changes))
+                },
+            };
+            let entry = self.keep_then(keep, || write(landed))?;
+            self.advance(file, Arc::clone(after), entry, Some(author), is_seen);
+            entry
+        } else {
+            write(landed)?;
+            file.current.numbers.start
+        };
+        if let Some(vacancy) = file.vacancy.take() {
+            report(
+                "dropping the entry of a replaced file",
+                self.history.remove(vacancy.entry),
+            );
+            attempt.taken.extend(vacancy.taken);
+        }
+        match &landing.draft {
+            Some(draft) => {
+                draft.shed_tree();
+                file.own_drafts
+                    .insert(who.session.clone(), (Arc::clone(draft), Instant::now()));
+            }
+            None if !is_seen => {}
+            None => {
+                file.own_drafts.remove(&who.session);
+                self.reads.opened(&who, &file.path);
+            }
+        }
+        let kept = landing
+            .kept
+            .iter()
+            .map(|kept| kept.address.to_string())
+            .collect();
+        let saved = Saved {
+            who,
+            path: file.path.as_path().into(),
+            changes: landing.changes.clone(),
+            kept,
+            entry,
+        };
+        if is_synced {
+            self.fleet.defer(move |step| step.log_sync(&saved));
+        } else if is_change || !saved.kept.is_empty() {
+            let used: HashSet<&str> = landing.changes.iter().map(|change| &*change.id.0).collect();
+            attempt.taken.retain(|id| !used.contains(id.as_str()));
+            self.record(file, saved, is_new);
+        }
+        Ok(())
+    }
+
+    /// The entry comes first, so that no crash can lose the text that is replaced.
+    pub(super) fn keep_then(
+        &self,
+        keep: Keep,
+        apply: impl FnOnce() -> io::Result<()>,
+    ) -> Result<u64, Stop> {
+        let entry = self.keep(keep)?;
+        if let Err(error) = apply() {
+            report(
+                "dropping the entry of a failed save",
+                self.history.remove(entry),
+            );
+            return Err(error.into());
+        }
+        Ok(entry)
+    }
+
+    /// Makes `version` the current one.
+    pub(super) fn advance(
+        &self,
+        file: &mut File,
+        version: Arc<Version>,
+        entry: u64,
+        by: Option<&str>,
+        as_written: bool,
+    ) {
+        self.reads.publish(&file.path, entry);
+        let before = Arc::clone(file.version());
+        if file.names.follow(&before, &version, false) {
+            self.store_names(file);
+        }
+        file.push(version, entry, by, as_written);
+    }
+
+    pub(super) fn store_names(&self, file: &File) {
+        let names = file.names.clone();
+        self.fleet.defer(move |step| step.store_names(&names));
+    }
+
+    /// Queues what follows from a landed change.
+    pub(super) fn record(&self, file: &mut File, saved: Saved, is_new: bool) {
+        let saved = Arc::new(saved);
+        if saved.who.checks_out() {
+            self.head.git_wrote(Arc::clone(&saved));
+            return self.fleet.defer(move |step| step.record_checkout(&saved));
+        }
+        let is_held_back = self.hold_back_log(file, &saved, is_new);
+        self.fleet.defer(move |step| {
+            step.record_save(&saved);
+            if !is_held_back {
+                step.log_save(&saved);
+            }
+        });
+        self.head.compare_soon(&file.path);
+        self.calls.add(&file.path);
+    }
+
+    /// Names echoes on stderr, and notes changes that the saver and a peer both made.
+    fn explain_merge(&self, who: &Arc<Identity>, path: &Path, view: &View, landing: &Landing) {
+        let echoes: Vec<&str> = landing
+            .kept
+            .iter()
+            .filter(|kept| kept.echo)
+            .map(|kept| &*kept.address)
+            .collect();
+        if !echoes.is_empty() {
+            let (path, nodes) = (
+                printable(&path.to_string_lossy()),
+                printable(&some_of(&echoes)),
+            );
+            tell(
+                who,
+                &format!(
+                    "leasefs: saved {path}, but kept a peer's newer text of {nodes}, which your copy had as it was before; to revert that, save it on its own\n"
+                ),
+            );
+        }
+        if view.exact || Arc::ptr_eq(view.base(), &view.current) {
+            return;
+        }
+        let written = landing.draft.as_ref().unwrap_or(&landing.version);
+        let made_too =
+            |change: &Change| written.node(&change.id).map(|node| node.fingerprint) == change.after;
+        let same: Vec<String> = verdict::changes(view.base(), &view.current)
+            .iter()
+            .filter(|change| made_too(change))
+            .map(|change| change.id.to_string())
+            .collect();
+        if !same.is_empty() {
+            let who = Arc::clone(who);
+            self.fleet
+                .defer(move |step| step.record_same_change(&who.session, &same));
+        }
+    }
+
+    /// The last writer wins, and only the history is kept.
+    fn land_unleased(
+        &self,
+        attempt: &Attempt,
+        path: &Path,
+        text: Option<Text>,
+        write: Land,
+    ) -> Result<(), Stop> {
+        let who = Arc::clone(&attempt.who);
+        if !self.is_governed(path) {
+            return Ok(write(Landed::AsWritten)?);
+        }
+        self.ask(path, |step| Ok((step.admit_writer(&who, path)?, false)))
+            .map_err(|stop| match &text {
+                Some(text) => self.keep_draft(
+                    &who,
+                    path,
+                    stop,
+                    &Refused {
+                        view: None,
+                        text,
+                        is_partial: false,
+                    },
+                ),
+                None => stop,
+            })?;
+        let before = self.text_on_disk(path)?.filter(|_| !attempt.creating);
+        let keep = Keep {
+            path,
+            session: &who.session,
+            fate: attempt.fate,
+            before: before.as_deref(),
+            after: text.as_deref(),
+            remark: Remark::saying(describe(&who, &[])),
+        };
+        let entry = self.keep_then(keep, || write(Landed::AsWritten))?;
+        self.reads.publish(path, entry);
+        self.files.forget(path);
+        if !who.checks_out() {
+            let saved = path.into();
+            self.fleet
+                .defer(move |step| step.record_touch(&who.session, &saved, entry));
+            self.head.compare_soon(path);
+        }
+        Ok(())
+    }
+}
+
+/// A change in a few words, for the list of replaced versions.
+pub fn describe(who: &Identity, changes: &[Change]) -> String {
+    let names: Vec<&str> = changes
+        .iter()
+        .map(|change| {
+            change
+                .address
+                .split_once("::")
+                .map_or("the file", |(_, name)| name)
+        })
+        .collect();
+    let what = if names.is_empty() {
+        "the file".to_owned()
+    } else {
+        some_of(&names)
+    };
+    match &who.git {
+        Some(git) => format!("git {} changed {what}", git.subcommand),
+        None => format!("a save changed {what}"),
+    }
+}

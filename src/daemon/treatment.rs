@@ -1,0 +1,152 @@
+//! Which paths are governed, and how.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use leasefs_mount::Treatment;
+
+use super::Daemon;
+use crate::nodes::has_grammar;
+use crate::policy::FILE_NAME;
+
+pub const INDEX_LOCK: &str = ".git/index.lock";
+/// Every git command reads one of these, which shows who is about to move HEAD.
+const GIT_ENTRANCES: [&str; 2] = [".git", ".git/HEAD"];
+const DATABASES: [&str; 4] = [".db", ".db3", ".sqlite", ".sqlite3"];
+const DATABASE_COMPANIONS: [&str; 3] = ["-wal", "-shm", "-journal"];
+const SCRATCH_ENDINGS: [&str; 6] = [
+    "~",
+    ".tmp",
+    ".vsctmp",
+    "___jb_tmp___",
+    "___jb_old___",
+    "___jb_bak___",
+];
+
+fn name(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_bytes()
+}
+
+fn ends_with_any(name: &[u8], endings: &[&str]) -> bool {
+    endings
+        .iter()
+        .any(|ending| name.ends_with(ending.as_bytes()))
+}
+
+pub fn is_inside_git(path: &Path) -> bool {
+    path.iter().any(|part| part == ".git")
+}
+
+/// The temporary, swap and backup files of editors and edit tools.
+pub fn is_scratch(path: &Path) -> bool {
+    let name = name(path);
+    let is_swap = matches!(name, [b'.', .., b'.', b's', b'w', b'a'..=b'p' | b'x']);
+    let is_from_sed = matches!(name, [b's', b'e', b'd', rest @ ..] if rest.len() == 6 && rest.iter().all(u8::is_ascii_alphanumeric));
+    let is_from_emacs = matches!(name, [b'.', b'#', ..] | [b'#', .., b'#']);
+    let is_numbered = memchr::memmem::find(name, b".tmp.").is_some() && !has_grammar(path);
+    is_swap
+        || is_from_sed
+        || is_from_emacs
+        || is_numbered
+        || name == b"4913"
+        || ends_with_any(name, &SCRATCH_ENDINGS)
+}
+
+/// An editor is moving the original aside, and will write a new file in its place.
+pub fn is_backup_of(original: &Path, backup: &Path) -> bool {
+    let mark = name(backup).strip_prefix(name(original));
+    mark.is_some_and(|mark| ends_with_any(mark, &["~", "___jb_old___", "___jb_bak___"]))
+}
+
+/// A change to the path may change what is ignored.
+pub fn holds_rules(path: &Path) -> bool {
+    matches!(name(path), b".gitignore" | b".gitattributes") || path.starts_with(".git/info")
+}
+
+impl Daemon {
+    pub(super) fn treatment_of(&self, path: &Path, is_dir: bool) -> Treatment {
+        if path == Path::new(FILE_NAME) {
+            return Treatment::Drafted;
+        }
+        if !self.policy().enabled {
+            return Treatment::Free;
+        }
+        if is_inside_git(path) {
+            let is_watched = !is_dir
+                && GIT_ENTRANCES
+                    .iter()
+                    .chain([&INDEX_LOCK])
+                    .any(|watched| path == Path::new(watched));
+            return if is_watched {
+                Treatment::InPlace
+            } else {
+                Treatment::Free
+            };
+        }
+        if self.ignores.is_ignored(path, is_dir) {
+            return Treatment::Free;
+        }
+        if is_dir {
+            return Treatment::Drafted;
+        }
+        if ends_with_any(name(path), &DATABASES) {
+            return Treatment::InPlace;
+        }
+        let is_passing = is_scratch(path) || ends_with_any(name(path), &DATABASE_COMPANIONS);
+        if is_passing && !self.ignores.is_tracked(path) {
+            Treatment::Free
+        } else {
+            Treatment::Drafted
+        }
+    }
+
+    /// Governed, and not given over to the last writer.
+    pub(super) fn is_leased(&self, path: &Path) -> bool {
+        self.is_governed(path)
+            && !self.policy().is_unleased(path)
+            && !self.ignores.is_generated(path)
+    }
+
+    pub(super) fn is_governed(&self, path: &Path) -> bool {
+        !is_inside_git(path) && self.treatment_of(path, false) != Treatment::Free
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scratch_files_are_told_from_real_ones() {
+        for name in [
+            "a.py~",
+            "sedX1b2C3",
+            ".a.py.swp",
+            "4913",
+            "a.py.tmp.12.ab",
+            ".#a.py",
+            "#a.py#",
+        ] {
+            assert!(is_scratch(Path::new(name)), "{name}");
+        }
+        for name in [
+            "a.py",
+            "sed.c",
+            "movie.swf",
+            "a.tmp.py",
+            "sediment.rs",
+            ".swiftlint.yml",
+        ] {
+            assert!(!is_scratch(Path::new(name)), "{name}");
+        }
+    }
+
+    #[test]
+    fn only_an_editors_own_copy_is_a_backup() {
+        let original = Path::new("src/a.py");
+        assert!(is_backup_of(original, Path::new("src/a.py~")));
+        assert!(is_backup_of(original, Path::new("src/a.py.~2~")));
+        assert!(!is_backup_of(original, Path::new("src/b.py~")));
+        assert!(!is_backup_of(original, Path::new("src/a.py.old")));
+    }
+}
