@@ -5,6 +5,7 @@
 pub mod api;
 pub mod cli;
 pub mod daemon;
+mod dashboard;
 pub mod git;
 pub mod leases;
 pub mod nodes;

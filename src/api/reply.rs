@@ -74,6 +74,13 @@ pub enum Failure {
     Refused(Box<Refusal>),
 }
 
+impl Failure {
+    /// For an error whose text already gives the cause and the cure.
+    pub fn from_error(error: impl std::error::Error) -> Self {
+        Self::Error(error.to_string())
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Done {
     /// May span lines; other people's text in it is already escaped.

@@ -2,15 +2,23 @@
 //! live in the daemon.
 
 mod completions;
+mod dashboard;
+mod demo;
+mod detach;
+mod doctor;
+mod folders;
 mod hold;
 mod log;
 mod look;
+mod mount;
+mod occupants;
 mod output;
 mod recover;
 mod reference;
 mod run;
 mod signals;
 mod talk;
+mod unmount;
 
 use std::process::ExitCode;
 
@@ -43,8 +51,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Govern a repository; returns when the mount is ready
+    Mount(mount::Mount),
+    /// Make it an ordinary folder again
+    Unmount(unmount::Unmount),
+    #[command(hide = true)]
+    Daemon(detach::Daemon),
     /// Run a command as a session of its own, which ends when the command does
     Run(run::Run),
+    /// Watch saves land, merge and be refused, in a scratch repository
+    Demo,
+    /// Check FUSE, the mounts and the policy, and sweep stale sessions
+    Doctor(Format),
 
     /// Show the sessions, and what each holds
     Status(Format),
@@ -56,6 +74,8 @@ enum Command {
     Log(log::Log),
     /// Count collisions prevented, conflicts caught and edits coordinated
     Report(look::Report),
+    /// Serve a live page of sessions, leases, handoffs and cost
+    Dashboard(dashboard::Dashboard),
 
     /// Hold a node, a file or a glob before you edit it
     Claim(Target),
@@ -103,13 +123,19 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Mount(command) => command.run(),
+            Self::Unmount(command) => command.run(),
+            Self::Daemon(command) => command.run(),
             Self::Run(command) => command.run(),
+            Self::Demo => demo::run(),
+            Self::Doctor(format) => doctor::run(format),
 
             Self::Status(format) => format.call(Request::Status),
             Self::Nodes(command) => command.run(),
             Self::Why(format) => format.call(Request::Why),
             Self::Log(command) => command.run(),
             Self::Report(command) => command.run(),
+            Self::Dashboard(command) => command.run(),
 
             Self::Claim(Target { target, format }) => format.call(Request::Claim { target }),
             Self::Release(command) => command.run(),

@@ -14,6 +14,7 @@ use crate::api::{Client, Failure, Party, RepoPath, Request};
 const SESSION: &str = "LEASEFS_SESSION";
 const KIND: &str = "LEASEFS_KIND";
 const INTENT: &str = "LEASEFS_INTENT";
+pub const SESSION_VARIABLES: [&str; 3] = [SESSION, KIND, INTENT];
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -49,7 +50,7 @@ impl Run {
         command
             .args(&self.command[1..])
             .current_dir(client.directory());
-        for name in [SESSION, KIND, INTENT] {
+        for name in SESSION_VARIABLES {
             command.env_remove(name);
         }
         if !self.human {

@@ -1,8 +1,11 @@
 //! Tests from outside, in one binary so that they link once. Those that need a real mount fail, and
 //! never skip, where FUSE is missing.
 
+mod browser;
 mod cli;
+mod dashboard;
 mod database;
 mod harness;
+mod mounting;
 mod store;
 mod usage;

@@ -1,0 +1,202 @@
+//! `doctor`: checks what leasefs depends on, and sweeps what crashed sessions left.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use leasefs_mount::MountError;
+use rustix::fs::Access;
+use rustix::io::Errno;
+use serde::Serialize;
+
+use super::detach::Log;
+use super::folders::{enclosing_mount, mount_points, repository_around, resolve, word};
+use super::output::say;
+use super::unmount::status_in_time;
+use super::{Format, Outcome, occupants};
+use crate::api::{Client, Done, Failure, RepoPath, Request, Status, printable_lines};
+use crate::{daemon, policy};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Health {
+    Ok,
+    Warning,
+    /// Exit code 1.
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    health: Health,
+    /// With the cure, unless all is well.
+    detail: String,
+}
+
+impl Health {
+    fn of(self, check: &'static str, detail: impl ToString) -> Finding {
+        Finding {
+            check,
+            health: self,
+            detail: detail.to_string(),
+        }
+    }
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let health = match self.health {
+            Health::Ok => "ok",
+            Health::Warning => "warning",
+            Health::Problem => "PROBLEM",
+        };
+        let detail = printable_lines(&self.detail).replace('\n', &format!("\n{:20}", ""));
+        write!(f, "{health:<9}{:<11}{detail}", self.check)
+    }
+}
+
+pub fn run(format: Format) -> Outcome {
+    let here = resolve(Path::new("."))?;
+    let mount = enclosing_mount(&here)?;
+    let mut findings = vec![fuse(), git(), state_folder()];
+    match &mount {
+        Some(mount_point) => findings.extend(this_mount(mount_point)),
+        None => findings.extend([
+            Health::Warning.of("mount", "this folder is not governed; run `leasefs mount`"),
+            policy_in(&repository_around(&here)?),
+        ]),
+    }
+    let others = mount_points()?.into_iter();
+    let others = others.filter(|point| Some(point) != mount.as_ref());
+    findings.extend(others.map(|point| other_mount(&point)));
+
+    if format.json {
+        say(serde_json::json!(findings))?;
+    } else {
+        findings.iter().try_for_each(say)?;
+    }
+    let ill = findings
+        .iter()
+        .any(|finding| finding.health == Health::Problem);
+    Ok(ExitCode::from(u8::from(ill)))
+}
+
+fn fuse() -> Finding {
+    let problem = match rustix::fs::access("/dev/fuse", Access::READ_OK | Access::WRITE_OK) {
+        Err(Errno::NOENT) => MountError::NoDevice,
+        Err(_) => MountError::DeviceForbidden,
+        Ok(()) => match version_of("fusermount3") {
+            Some(version) => return Health::Ok.of("fuse", version),
+            None if rustix::process::geteuid().is_root() => {
+                return Health::Ok.of("fuse", "root mounts without fusermount3");
+            }
+            None => MountError::NoFusermount,
+        },
+    };
+    Health::Problem.of("fuse", problem)
+}
+
+fn git() -> Finding {
+    match version_of("git") {
+        Some(version) => Health::Ok.of("git", version),
+        None => Health::Problem.of("git", "git is not on PATH; install it"),
+    }
+}
+
+fn version_of(program: &str) -> Option<String> {
+    let mut command = Command::new(program);
+    let output = command.arg("--version").current_dir("/").output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn state_folder() -> Finding {
+    let home = match daemon::state_home() {
+        Ok(home) => home,
+        Err(error) => return Health::Problem.of("state", error),
+    };
+    let shown = RepoPath(home.clone());
+    if let Err(error) = tempfile::tempfile_in(&home) {
+        let cure = "fix that, or set LEASEFS_HOME to another folder";
+        return Health::Problem.of("state", format!("cannot write in {shown}: {error}; {cure}"));
+    }
+    if home
+        .metadata()
+        .is_ok_and(|found| found.permissions().mode() & 0o077 != 0)
+    {
+        let cure = format!("run `chmod 700 {}`", word(&home));
+        let detail = format!("{shown} holds copies of your code, and others can read it; {cure}");
+        return Health::Warning.of("state", detail);
+    }
+    Health::Ok.of("state", shown)
+}
+
+fn policy_in(root: &Path) -> Finding {
+    match policy::load(root) {
+        Ok(_) if root.join(policy::FILE_NAME).exists() => {
+            Health::Ok.of("policy", "leasefs.toml is valid")
+        }
+        Ok(_) => Health::Ok.of("policy", "the defaults; there is no leasefs.toml"),
+        Err(error) => Health::Problem.of("policy", error),
+    }
+}
+
+fn this_mount(mount_point: &Path) -> Vec<Finding> {
+    let status = match status_of(mount_point) {
+        Ok(status) => status,
+        Err(failure) => return vec![Health::Problem.of("mount", failure)],
+    };
+    let mut findings = vec![Health::Ok.of("mount", served_by(mount_point, &status))];
+    findings.extend(
+        status
+            .warnings
+            .iter()
+            .map(|warning| Health::Warning.of("mount", warning)),
+    );
+    findings.push(policy_in(mount_point));
+
+    let root = &status.mount.root;
+    let mut bypassing = occupants::bypassing(root, mount_point);
+    bypassing.retain(|occupant| occupant.pid != status.mount.pid);
+    findings.push(if bypassing.is_empty() {
+        Health::Ok.of("bypass", "no process is underneath the mount")
+    } else {
+        Health::Problem.of(
+            "bypass",
+            occupants::bypass_warning(&bypassing, root, mount_point),
+        )
+    });
+
+    let swept =
+        Client::find_from(mount_point).and_then(|client| client.ask::<Done>(Request::Sweep));
+    findings.push(match swept {
+        Ok(done) => Health::Ok.of("sessions", done.message),
+        Err(failure) => Health::Problem.of("sessions", failure),
+    });
+    findings
+}
+
+/// Trouble elsewhere is worth knowing, but no problem for this folder.
+fn other_mount(mount_point: &Path) -> Finding {
+    match status_of(mount_point) {
+        Ok(status) => Health::Ok.of("elsewhere", served_by(mount_point, &status)),
+        Err(failure) => Health::Warning.of("elsewhere", failure),
+    }
+}
+
+fn status_of(mount_point: &Path) -> Result<Status, Failure> {
+    status_in_time(mount_point).unwrap_or_else(|| {
+        let log = daemon::state_home().map(|home| RepoPath(Log::path(&home, mount_point)));
+        Err(Failure::Error(format!(
+            "the daemon behind {} does not answer; run `leasefs unmount --lazy {}` and mount it again{}",
+            RepoPath::from(mount_point),
+            word(mount_point),
+            log.map(|log| format!(". Its log is {log}")).unwrap_or_default()
+        )))
+    })
+}
+
+fn served_by(mount_point: &Path, status: &Status) -> String {
+    let mount_point = RepoPath::from(mount_point);
+    format!("{mount_point} is served by process {}", status.mount.pid)
+}

@@ -1,0 +1,178 @@
+//! `mount`: checks the folders, starts the daemon, and says what the user should do next.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use leasefs_mount::MountState;
+use serde_json::json;
+
+use super::folders::{enclosing_mount, mount_points, repository_around, resolve, word};
+use super::output::{say, warn};
+use super::{Format, Outcome, detach, occupants};
+use crate::api::{Failure, RepoPath};
+use crate::{daemon, policy};
+
+#[derive(clap::Args)]
+pub struct Mount {
+    /// The folder to govern [default: the repository around the working directory]
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    dir: Option<PathBuf>,
+    /// Serve it at this empty folder, in place of over itself
+    #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
+    at: Option<PathBuf>,
+    /// Stay attached until Ctrl-C or `leasefs unmount`
+    #[arg(long)]
+    foreground: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// A mount that has passed every check that can be made from outside the daemon.
+struct Plan {
+    root: PathBuf,
+    mount_point: PathBuf,
+    /// A dead mount was cleared away first.
+    recovered: bool,
+}
+
+impl Mount {
+    pub fn run(self) -> Outcome {
+        let root = match &self.dir {
+            Some(dir) => resolve(dir)?,
+            None => repository_around(&resolve(Path::new("."))?)?,
+        };
+        let mount_point = self.at.as_deref().map_or(Ok(root.clone()), resolve)?;
+        let state_home = daemon::state_home().map_err(Failure::from_error)?;
+        let state_home = resolve(&state_home)?;
+        if state_home.starts_with(&root) || state_home.starts_with(&mount_point) {
+            return Err(Failure::Error(format!(
+                "leasefs keeps its state in {}, which this mount would cover; mount a repository \
+                 further down, or set LEASEFS_HOME to a folder outside it",
+                RepoPath(state_home)
+            )));
+        }
+        let log = detach::Log::lock(&state_home, &mount_point)?;
+        let plan = Plan::check(root, mount_point)?;
+        if self.foreground {
+            let ready = |warnings: &[String]| {
+                drop(log);
+                // The mount is up, whether or not anybody is listening.
+                let _ = plan.announce(std::process::id(), warnings, self.format);
+            };
+            daemon::serve(&plan.root, &plan.mount_point, ready).map_err(Failure::from_error)?;
+        } else {
+            let started = detach::start(&plan.root, &plan.mount_point, &state_home, &log)?;
+            plan.announce(started.pid, &started.warnings, self.format)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Plan {
+    fn check(root: PathBuf, mount_point: PathBuf) -> Result<Self, Failure> {
+        let recovered = clear_dead_mount(&mount_point)? | clear_dead_mount(&root)?;
+        require_folder(&root)?;
+        // A worktree or submodule inside a mounted repository is a checkout in its own right.
+        if let Some(outer) = enclosing_mount(&root)?.filter(|_| !root.join(".git").exists()) {
+            return Err(Failure::Error(format!(
+                "{} is already governed, as part of the mount at {}; work in it as it is",
+                RepoPath(root),
+                RepoPath(outer)
+            )));
+        }
+        if let Some(inner) = mount_points()?
+            .iter()
+            .find(|point| point.starts_with(&root))
+        {
+            return Err(Failure::Error(format!(
+                "this mount would cover the one at {}; run `leasefs unmount {}` first",
+                RepoPath::from(inner.as_path()),
+                word(inner)
+            )));
+        }
+        policy::load(&root).map_err(Failure::from_error)?;
+        if mount_point != root {
+            prepare_mount_point(&root, &mount_point)?;
+        }
+        Ok(Self {
+            root,
+            mount_point,
+            recovered,
+        })
+    }
+
+    fn announce(&self, pid: u32, warnings: &[String], format: Format) -> Result<(), Failure> {
+        let mut bypassing = occupants::bypassing(&self.root, &self.mount_point);
+        bypassing.retain(|occupant| occupant.pid != pid);
+        let root = RepoPath(self.root.clone());
+        let mount_point = RepoPath(self.mount_point.clone());
+        if format.json {
+            return say(json!({
+                "root": root,
+                "mount_point": mount_point,
+                "pid": pid,
+                "recovered": self.recovered,
+                "warnings": warnings,
+                "bypassing": bypassing,
+            }));
+        }
+        if root == mount_point {
+            say(format_args!("Mounted {root}."))?;
+        } else {
+            say(format_args!("Mounted {root} at {mount_point}."))?;
+        }
+        if self.recovered {
+            say(
+                "It replaces a mount whose daemon had stopped. Run `cd \"$PWD\"` in shells that were inside.",
+            )?;
+        }
+        warnings.iter().for_each(warn);
+        if !bypassing.is_empty() {
+            warn(occupants::bypass_warning(&bypassing, &root, &mount_point));
+        }
+        Ok(())
+    }
+}
+
+/// Whether there was a dead mount to clear. A live one is an error.
+fn clear_dead_mount(folder: &Path) -> Result<bool, Failure> {
+    match leasefs_mount::state(folder) {
+        MountState::NotMounted => Ok(false),
+        MountState::Dead => {
+            leasefs_mount::unmount(folder, true).map_err(Failure::from_error)?;
+            Ok(true)
+        }
+        MountState::Live => Err(Failure::Error(format!(
+            "{} is already mounted; work in it as it is, or run `leasefs unmount {}` first",
+            RepoPath::from(folder),
+            word(folder)
+        ))),
+    }
+}
+
+fn require_folder(root: &Path) -> Result<(), Failure> {
+    fs::read_dir(root).map(drop).map_err(|error| {
+        Failure::Error(format!(
+            "cannot mount {}: {error}; give the folder that holds the repository",
+            RepoPath::from(root)
+        ))
+    })
+}
+
+fn prepare_mount_point(root: &Path, mount_point: &Path) -> Result<(), Failure> {
+    let unfit = |cause: &dyn std::fmt::Display| {
+        Failure::Error(format!(
+            "cannot mount at {}: {cause}; give --at an empty folder outside the repository",
+            RepoPath::from(mount_point)
+        ))
+    };
+    if mount_point.starts_with(root) {
+        return Err(unfit(&"it is inside the folder that it would serve"));
+    }
+    let entries = fs::create_dir_all(mount_point).and_then(|()| fs::read_dir(mount_point));
+    match entries.map_err(|error| unfit(&error))?.next() {
+        Some(_) => Err(unfit(&"the mount would hide the files that are there")),
+        None => Ok(()),
+    }
+}

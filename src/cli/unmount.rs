@@ -1,0 +1,117 @@
+//! `unmount`.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use leasefs_mount::MountError;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::folders::{enclosing_mount, resolve, word};
+use super::output::warn;
+use super::{Format, Outcome, occupants};
+use crate::api::{Client, Done, Failure, Reply, RepoPath, Request, Status};
+
+const ANSWER_PATIENCE: Duration = Duration::from_secs(3);
+const EXIT_PATIENCE: Timespec = Timespec {
+    tv_sec: 20,
+    tv_nsec: 0,
+};
+
+#[derive(clap::Args)]
+pub struct Unmount {
+    /// The mount point [default: the mount around the working directory]
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    dir: Option<PathBuf>,
+    /// Detach it even if it is in use; the daemon serves those inside until they leave
+    #[arg(long)]
+    lazy: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Unmount {
+    pub fn run(self) -> Outcome {
+        let folder = resolve(self.dir.as_deref().unwrap_or(Path::new(".")))?;
+        let mount_point = match enclosing_mount(&folder)? {
+            Some(point) if point == folder || self.dir.is_none() => point,
+            around => return Err(not_a_mount_point(&folder, around.as_deref())),
+        };
+        // Or this command would be what keeps it busy.
+        let _ = std::env::set_current_dir("/");
+        let daemon = if self.lazy {
+            None
+        } else {
+            daemon_of(&mount_point)
+        };
+        leasefs_mount::unmount(&mount_point, self.lazy).map_err(|error| match error {
+            MountError::Busy(_) => busy(&mount_point),
+            other => Failure::from_error(other),
+        })?;
+        if daemon.is_some_and(|daemon| !exits_in_time(&daemon)) {
+            warn(
+                "the daemon is still running, probably because a sandbox or container has its own \
+                 copy of the mount; it exits when that does",
+            );
+        }
+        let mount_point = RepoPath(mount_point);
+        let mut message = format!("Unmounted {mount_point}.");
+        if self.lazy {
+            message += " Run `cd \"$PWD\"` in shells that were inside.";
+        }
+        self.format.show(&Reply::Done(Done {
+            message,
+            targets: vec![mount_point.key()],
+        }))
+    }
+}
+
+/// A mount's status, or `None` if its daemon hangs.
+pub fn status_in_time(mount_point: &Path) -> Option<Result<Status, Failure>> {
+    let (sender, answer) = crossbeam_channel::bounded(1);
+    let mount_point = mount_point.to_owned();
+    std::thread::spawn(move || {
+        let client = Client::find_from(&mount_point);
+        let _ = sender.send(client.and_then(|client| client.ask(Request::Status)));
+    });
+    answer.recv_timeout(ANSWER_PATIENCE).ok()
+}
+
+fn daemon_of(mount_point: &Path) -> Option<OwnedFd> {
+    let status = status_in_time(mount_point)?.ok()?;
+    let pid = Pid::from_raw(status.mount.pid.try_into().ok()?)?;
+    pidfd_open(pid, PidfdFlags::empty()).ok()
+}
+
+fn exits_in_time(process: &OwnedFd) -> bool {
+    poll(
+        &mut [PollFd::new(process, PollFlags::IN)],
+        Some(&EXIT_PATIENCE),
+    ) == Ok(1)
+}
+
+fn not_a_mount_point(folder: &Path, around: Option<&Path>) -> Failure {
+    let cure = match around {
+        Some(point) => format!(
+            "for the mount around it, run `leasefs unmount {}`",
+            word(point)
+        ),
+        None => "`leasefs doctor` lists the mounts".to_owned(),
+    };
+    let folder = RepoPath::from(folder);
+    Failure::Error(format!("{folder} is not a leasefs mount; {cure}"))
+}
+
+fn busy(mount_point: &Path) -> Failure {
+    let users = match occupants::using(mount_point).as_slice() {
+        [] => ".".to_owned(),
+        users => format!(" by:\n{}", occupants::list(users)),
+    };
+    Failure::Error(format!(
+        "{} is in use{users}\nLeave it first, as in `cd / && leasefs unmount {}`, or add --lazy to \
+         detach it now.",
+        RepoPath::from(mount_point),
+        word(mount_point)
+    ))
+}

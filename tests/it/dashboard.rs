@@ -1,0 +1,259 @@
+//! The dashboard on a real mount, in a real browser.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::browser::{Browser, ENTER, http};
+use crate::harness::{Repo, Running, SHOP, eventually};
+
+const COMMAND: &str = "exec leasefs dashboard --listen 0";
+
+struct Dashboard {
+    link: String,
+    port: u16,
+    _server: Running,
+}
+
+impl Dashboard {
+    fn of_a_person(repo: &Repo) -> Self {
+        Self::served_by(repo.start_person(COMMAND))
+    }
+
+    fn served_by(mut server: Running) -> Self {
+        let link = server.read_line();
+        let port = link.strip_prefix("http://localhost:").expect(&link);
+        Self {
+            port: port.split_once('/').unwrap().0.parse().unwrap(),
+            link,
+            _server: server,
+        }
+    }
+
+    fn get(&self, path: &str) -> (u16, String) {
+        http(self.port, &format!("GET {path}"), &[], "")
+    }
+
+    fn approve(&self, negotiation: &Value, headers: &[(&str, &str)]) -> u16 {
+        let action = json!({"action": "approve", "negotiation": negotiation}).to_string();
+        http(self.port, "POST /protection/actions", headers, &action).0
+    }
+}
+
+/// Alice holds `Cart.total` and Bob has been refused it. Gives the id of his request.
+fn collide(repo: &Repo) -> Value {
+    let alice = repo.session("alice").intent("Exact totals");
+    alice.edit("shop.py", "sum(", "math.fsum(").succeeded();
+    let bob = repo.session("bob").intent("Count twice");
+    bob.edit("shop.py", "+= 1", "+= 2").refused();
+    bob.json("leasefs handoff list --json")[0]["id"].take()
+}
+
+#[test]
+fn a_person_sees_a_collision_approves_the_handoff_and_sees_the_save_land() {
+    let repo = Repo::shop("");
+    let dashboard = Dashboard::of_a_person(&repo);
+    let browser = Browser::open(&repo, &dashboard.link);
+    browser.sees("#files", "Nothing is held");
+    browser.sees("#collisions_prevented .count", "0");
+    browser.evaluate("window.neverReloaded = true");
+    assert_eq!(browser.evaluate("location.hash"), "");
+
+    collide(&repo);
+    browser.sees("#collisions_prevented .count", "1");
+    browser.sees("#sessions", "Exact totals");
+    browser.sees("#handoffs .ask", "bob asks alice for Cart.total");
+    browser.sees("#files .leases", "alice");
+    browser.click("#drafts summary");
+    browser.sees("#drafts .added", "self.checks += 2");
+
+    browser.press("[data-action=approve]", ENTER);
+    browser.sees("#files .leases", "bob");
+    repo.session("bob")
+        .edit("shop.py", "+= 1", "+= 2")
+        .succeeded();
+    browser.sees("#edits_coordinated .count", "2");
+    assert_eq!(
+        repo.text("shop.py"),
+        SHOP.replace("sum(", "math.fsum(").replace("+= 1", "+= 2")
+    );
+
+    browser.click("#collisions_prevented");
+    browser.sees("#activity h2", "Collisions prevented");
+    assert_eq!(browser.text("#activity .tag"), "collision");
+    // Updates left the page, its focus and the opened diff alone.
+    assert_eq!(browser.evaluate("window.neverReloaded"), true);
+    assert_eq!(
+        browser.evaluate("document.activeElement.id"),
+        "collisions_prevented"
+    );
+    assert!(browser.text("#drafts .added").contains("+= 2"));
+}
+
+#[test]
+fn a_person_declines_messages_asks_and_breaks() {
+    let repo = Repo::shop("");
+    collide(&repo);
+    let dashboard = Dashboard::of_a_person(&repo);
+    let browser = Browser::open(&repo, &dashboard.link);
+    let alice = repo.session("alice");
+
+    browser.click("[data-action=decline]");
+    browser.sees("#handoffs", "Nobody is waiting");
+    assert_eq!(
+        alice.json("leasefs handoff list --json")[0]["state"],
+        "declined"
+    );
+
+    browser.press("[data-session=alice]", ENTER);
+    browser.press("#ask-text", "Nearly done?");
+    browser.click("#ask-confirm");
+    eventually("the message", || {
+        alice.ok("leasefs inbox").contains("Nearly done?")
+    });
+
+    browser.press("[data-action=yield]", ENTER);
+    eventually("the request", || !alice.events("reach_out").is_empty());
+
+    browser.press("[data-action=break]", ENTER);
+    browser.sees("#ask-title", "Take Cart.total from alice?");
+    assert_eq!(repo.held("alice"), ["Cart.total"]);
+    browser.click("#ask-confirm");
+    browser.sees("#files", "Nothing is held");
+}
+
+#[test]
+fn markup_stays_text_in_a_narrow_window_and_the_page_outlives_its_daemon() {
+    let markup = format!("<img src=x onerror=alert(1)>\"'{}", "w".repeat(80));
+    let file = "<i>\".py";
+    let repo = Repo::mounted(&[(file, SHOP)]);
+    repo.session("alice")
+        .intent(&markup)
+        .edit(file, "hello", "hi")
+        .succeeded();
+    repo.session("bob")
+        .edit(file, "hi", "<b>bold</b>")
+        .refused();
+    let dashboard = Dashboard::served_by(repo.session("agent").start(COMMAND));
+    let browser = Browser::open(&repo, &dashboard.link);
+    browser.resize(360);
+
+    browser.sees("#read-only", "View only");
+    browser.sees("#sessions", &markup);
+    browser.sees("#files h3", file);
+    browser.click("#drafts summary");
+    browser.sees("#drafts .added", "<b>bold</b>");
+    assert_eq!(
+        browser.evaluate("document.querySelector('main :is(img, i, b)')"),
+        Value::Null
+    );
+    assert_eq!(
+        browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
+        true
+    );
+
+    repo.kill_daemon();
+    browser.sees("#trouble", "leasefs mount");
+    repo.mount();
+    browser.sees("#pulse", "Live");
+}
+
+#[test]
+fn acting_takes_the_persons_secret_from_the_dashboards_own_origin() {
+    let repo = Repo::shop("");
+    let negotiation = collide(&repo);
+    let dashboard = Dashboard::of_a_person(&repo);
+    let (_, secret) = dashboard.link.split_once("#secret=").unwrap();
+    assert!(!dashboard.get("/protection").1.contains(secret));
+    let secret = ("X-Leasefs-Secret", secret);
+    for headers in [
+        &[][..],
+        &[("X-Leasefs-Secret", "guess")],
+        &[secret, ("Origin", "http://example.com")],
+        &[secret, ("Host", "example.com")],
+    ] {
+        assert_eq!(dashboard.approve(&negotiation, headers), 403, "{headers:?}");
+    }
+    let agents = Dashboard::served_by(repo.session("bob").start(COMMAND));
+    assert!(!agents.link.contains("secret"));
+    assert_eq!(agents.approve(&negotiation, &[secret]), 403);
+    assert_eq!(repo.held("alice"), ["Cart.total"]);
+
+    assert_eq!(dashboard.approve(&negotiation, &[secret]), 200);
+    assert_eq!(repo.held("bob"), ["Cart.total"]);
+}
+
+#[test]
+fn the_api_equals_the_report_and_does_not_keep_the_mount_busy() {
+    let repo = Repo::shop("");
+    collide(&repo);
+    let watcher = repo.session("watcher");
+    let dashboard = Dashboard::served_by(watcher.start(COMMAND));
+    let served: Value =
+        serde_json::from_str(&dashboard.get("/api/protection?window=1h").1).unwrap();
+    assert_eq!(served, watcher.json("leasefs report --window 1h --json"));
+    assert_eq!(served["collisions_prevented"], 1);
+    assert_eq!(dashboard.get("/api/protection?window=soon").0, 400);
+    for window in ["0s", "3650d"] {
+        assert_eq!(
+            dashboard
+                .get(&format!("/protection/live?window={window}"))
+                .0,
+            200
+        );
+    }
+
+    let taken = format!("leasefs dashboard --listen {}", dashboard.port);
+    watcher.run(&taken).exited(1).said("--listen");
+    repo.unmount();
+    assert_eq!(dashboard.get("/api/protection").0, 503);
+}
+
+#[test]
+fn off_loopback_a_token_is_demanded_and_then_checked() {
+    let repo = Repo::shop("");
+    let watcher = repo.session("watcher");
+    let open = watcher.run("leasefs dashboard --listen 0.0.0.0:0");
+    open.exited(1).said("LEASEFS_DASHBOARD_TOKEN");
+
+    let watcher = watcher.env("LEASEFS_DASHBOARD_TOKEN", "0123456789abcdef");
+    let dashboard = Dashboard::served_by(watcher.start(COMMAND));
+    assert!(
+        dashboard
+            .link
+            .ends_with("/protection?token=0123456789abcdef")
+    );
+    assert_eq!(dashboard.get("/protection").0, 401);
+    assert_eq!(dashboard.get("/protection?token=0123456789abcdef").0, 200);
+    let bearer = [("Authorization", "Bearer 0123456789abcdef")];
+    assert_eq!(
+        http(dashboard.port, "GET /api/protection", &bearer, "").0,
+        200
+    );
+}
+
+#[test]
+fn usage_shows_tokens_without_a_price_and_counts_what_it_skips() {
+    let repo = Repo::shop("");
+    let project = repo
+        .root
+        .to_str()
+        .unwrap()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let folder = repo.scratch.join(".claude/projects").join(project);
+    let line = json!({
+        "type": "assistant", "cwd": repo.root, "sessionId": "chat-1", "timestamp": jiff::Timestamp::now(),
+        "message": {"id": "m1", "model": "unheard-of", "usage": {"input_tokens": 12345, "output_tokens": 6}},
+    });
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(
+        folder.join("chat-1.jsonl"),
+        format!("{line}\n{line}\n{{\"cut\n"),
+    )
+    .unwrap();
+    let dashboard = Dashboard::served_by(repo.session("watcher").start(COMMAND));
+    let (_, usage) = dashboard.get("/protection/usage");
+    for shown in ["chat-1", "12,345", "no price", "Skipped 1 "] {
+        assert!(usage.contains(shown), "no {shown:?} in {usage}");
+    }
+}
