@@ -13,6 +13,7 @@ mod look;
 mod mount;
 mod occupants;
 mod output;
+mod proxy;
 mod recover;
 mod reference;
 mod run;
@@ -113,6 +114,8 @@ enum Command {
     /// Send yourself a collision notice, to check that notices arrive
     SimulateCollision(talk::SimulateCollision),
 
+    /// Relay agents' API calls, and record their tokens for the dashboard
+    Proxy(proxy::Proxy),
     /// Print a completion script for a shell
     Completions(completions::Completions),
     /// Print the command reference, or write the man pages
@@ -156,6 +159,7 @@ impl Command {
             Self::Handoff(command) => command.run(),
             Self::SimulateCollision(command) => command.run(),
 
+            Self::Proxy(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Reference(command) => command.run(),
         }

@@ -13,6 +13,8 @@ use leasefs::usage::{Places, Usage, UsageReport};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::harness::Repo;
+
 const ROOT: &str = "/src/my_app";
 const CHAT: &str = "-src-my-app/chat-1.jsonl";
 
@@ -172,7 +174,7 @@ const END: &str =
 
 /// A proxy whose upstream the test plays by hand.
 struct Wire {
-    _runtime: tokio::runtime::Runtime,
+    _runtime: Option<tokio::runtime::Runtime>,
     port: u16,
     upstream: TcpListener,
 }
@@ -197,7 +199,7 @@ impl Wire {
         let port = listener.local_addr().unwrap().port();
         runtime.spawn(axum::serve(listener, proxy.unwrap().into_router()).into_future());
         Self {
-            _runtime: runtime,
+            _runtime: Some(runtime),
             port,
             upstream,
         }
@@ -342,4 +344,51 @@ fn the_proxy_passes_on_failures_and_explains_its_own() {
             .unwrap()
             .contains("unencrypted")
     );
+}
+
+#[test]
+fn the_command_records_for_its_checkout_and_leaves_the_mount_free() {
+    let repo = Repo::shop("");
+    let (upstream, person) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        repo.session("person"),
+    );
+    let url = format!("http://{}", upstream.local_addr().unwrap());
+    let command = format!("exec leasefs proxy --anthropic-url {url} --openai-url {url} --port");
+    let mut proxy = person.start(&format!("{command} 0"));
+    proxy.read_line();
+    let port = proxy
+        .read_line()
+        .split([':', '/'])
+        .nth(4)
+        .unwrap()
+        .parse()
+        .unwrap();
+    person
+        .run(&format!("{command} {port}"))
+        .exited(1)
+        .said("choose another with --port");
+
+    let wire = Wire {
+        _runtime: None,
+        port,
+        upstream,
+    };
+    let client = wire.post("/session/alice/anthropic/v1/messages", "host: localhost");
+    write!(wire.accept().0, "{STREAM_HEAD}{START}{END}").unwrap();
+    assert!(rest(client).ends_with(END));
+    let mut home = Home::new();
+    home.usage = Usage::open_in(
+        &repo.state,
+        &repo.root,
+        Places {
+            claude_code: None,
+            prices: None,
+        },
+    );
+    assert_eq!(
+        home.report_with_a_chat().chats[0].session.as_deref(),
+        Some("alice")
+    );
+    repo.unmount();
 }
