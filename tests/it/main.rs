@@ -5,6 +5,7 @@ mod browser;
 mod cli;
 mod dashboard;
 mod database;
+mod fleet;
 mod harness;
 mod mounting;
 mod store;
