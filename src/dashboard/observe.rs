@@ -13,7 +13,7 @@ use crate::api::{
 
 const TREND_STEPS: u32 = 30;
 const MOST_FILES: usize = 20;
-const MOST_DRAFTS: u32 = 8;
+const MOST_DRAFTS: u32 = 6;
 pub const MOST_EVENTS: u32 = 100;
 
 /// What the viewer chose to look at.

@@ -1,6 +1,6 @@
 //! The latest events of the window, or those behind one figure.
 
-use super::{NodeName, Observed, Palette, When, Who, grouped, window_name};
+use super::{NodeName, Observed, Palette, When, Who, grouped, window_name, without_file};
 use crate::api::{Figure, Kind, LogEntry, printable};
 use crate::dashboard::observe::MOST_EVENTS;
 
@@ -20,7 +20,7 @@ pub struct Event {
     pub tone: &'static str,
     pub who: Option<Who>,
     pub detail: String,
-    pub node: Option<NodeName>,
+    pub subject: Option<String>,
     pub when: When,
 }
 
@@ -35,13 +35,11 @@ impl Activity {
                 .agent
                 .as_ref()
                 .map(|agent| palette.who(&agent.session)),
-            detail: printable(&entry.detail),
-            node: entry.node_id.as_deref().map(NodeName::new).or_else(|| {
-                entry.path.as_ref().map(|path| NodeName {
-                    name: path.to_string(),
-                    file: String::new(),
-                })
-            }),
+            detail: entry.path.as_ref().map_or_else(
+                || printable(&entry.detail),
+                |path| without_file(&entry.detail, path),
+            ),
+            subject: subject(entry),
             when: When::new(entry.at, observed.now),
         };
         let of_all = figure.map(|figure| format!(" of {}", grouped(observed.report.count(figure))));
@@ -54,6 +52,19 @@ impl Activity {
                 .then(|| format!("The latest {MOST_EVENTS}{}.", of_all.unwrap_or_default())),
         }
     }
+}
+
+/// What the detail leaves unsaid: the file, and the node unless it is named already.
+fn subject(entry: &LogEntry) -> Option<String> {
+    let Some(node_id) = &entry.node_id else {
+        return entry.path.as_ref().map(ToString::to_string);
+    };
+    let NodeName { name, file } = NodeName::new(node_id);
+    Some(match &entry.path {
+        Some(path) if entry.detail.contains(node_id) => path.to_string(),
+        _ if file.is_empty() => name,
+        _ => format!("{name} in {file}"),
+    })
 }
 
 fn label(entry: &LogEntry) -> String {

@@ -2,8 +2,8 @@
 
 use askama::Template;
 
-use super::{Observed, Palette, When, Who};
-use crate::api::{RepoPath, printable, printable_lines};
+use super::{Observed, Palette, When, Who, without_file};
+use crate::api::{RepoPath, printable_lines};
 
 const MOST_LINES: usize = 300;
 const LONGEST_LINE: usize = 400;
@@ -23,7 +23,7 @@ pub fn rows(observed: &Observed, palette: &Palette) -> Vec<Row> {
         path: draft.path.clone(),
         who: palette.who(&draft.session),
         state: draft.state.clone(),
-        reason: printable(&draft.reason),
+        reason: without_file(&draft.reason, &draft.path),
         when: When::new(draft.at, observed.now),
     });
     rows.collect()

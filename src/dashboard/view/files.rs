@@ -82,9 +82,10 @@ fn file(path: &RepoPath, nodes: &[NodeView], observed: &Observed, palette: &Pale
         claimed: lease.claimed,
         since: When::new(lease.since, observed.now),
         expires: When::new(lease.expires, observed.now),
-        wanted: observed.negotiations.iter().any(|negotiation| {
-            negotiation.node_id == lease.node_id && super::handoffs::is_pending(negotiation)
-        }),
+        wanted: observed
+            .negotiations
+            .iter()
+            .any(|negotiation| negotiation.node_id == lease.node_id && negotiation.state.is_live()),
     };
     let free = nodes.iter().filter(|node| node.holder.is_none());
     File {

@@ -27,14 +27,9 @@ pub struct Handoff {
 
 pub struct Step {
     pub state: NegotiationState,
-    pub by: String,
+
     pub note: String,
     pub when: When,
-}
-
-pub fn is_pending(negotiation: &Negotiation) -> bool {
-    use NegotiationState::{Accepted, Countered, Open};
-    matches!(negotiation.state, Open | Countered | Accepted)
 }
 
 impl Handoffs {
@@ -43,14 +38,14 @@ impl Handoffs {
         let handoff = |negotiation: &Negotiation| {
             let steps = negotiation.turns.iter().map(|turn| Step {
                 state: turn.state,
-                by: printable(&turn.by),
+
                 note: printable(&turn.note),
                 when: When::new(turn.at, now),
             });
             let wait = negotiation.wait_until.filter(|until| *until > now);
             Handoff {
                 id: negotiation.id,
-                pending: is_pending(negotiation),
+                pending: negotiation.state.is_live(),
                 node: NodeName::new(&negotiation.node_id),
                 holder: palette.who(&negotiation.holder),
                 requester: palette.who(&negotiation.requester),
@@ -61,7 +56,7 @@ impl Handoffs {
         let (mut pending, mut settled): (Vec<_>, Vec<_>) = observed
             .negotiations
             .iter()
-            .partition(|negotiation| is_pending(negotiation));
+            .partition(|negotiation| negotiation.state.is_live());
         // Oldest first, so that a new request never slides in under a pointer that is about to click.
         pending.sort_by_key(|negotiation| negotiation.id);
         settled.sort_by_key(|negotiation| Reverse(negotiation.turns.last().map(|turn| turn.at)));

@@ -149,6 +149,14 @@ impl NodeName {
     }
 }
 
+/// The daemon's words with `py:src/auth.py::login` cut to `login`, for where the file is shown anyway.
+fn without_file(text: &str, path: &RepoPath) -> String {
+    let mut pieces: Vec<_> = text.split(&format!(":{}::", path.key())).collect();
+    let last = pieces.pop().unwrap_or_default();
+    let before_language = |piece: &str| piece.trim_end_matches(char::is_alphanumeric).to_owned();
+    printable(&(pieces.into_iter().map(before_language).collect::<String>() + last))
+}
+
 /// A moment, in short and in full.
 struct When {
     /// In its largest unit alone, so that the page does not tick.
@@ -192,6 +200,13 @@ mod tests {
         };
         assert_eq!(parts("rs:src/a.rs::S::one"), ["S::one", "src/a.rs"]);
         assert_eq!(parts("file:logo.png"), ["logo.png", ""]);
+    }
+
+    #[test]
+    fn only_the_named_file_is_cut_from_addresses() {
+        let text = "changed py:a.py::f, py:a.py::G.h and py:b.py::f";
+        let path = Path::new("a.py").into();
+        assert_eq!(without_file(text, &path), "changed f, G.h and py:b.py::f");
     }
 
     #[test]
