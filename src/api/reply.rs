@@ -104,7 +104,10 @@ pub struct Status {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MountView {
     pub pid: u32,
+    /// The mount point.
     pub root: RepoPath,
+    /// The folder that is served: `root` itself, unless it was mounted `--at` another.
+    pub source: RepoPath,
     pub branch: Option<String>,
     /// `sqlite` or `postgresql`.
     pub store: String,

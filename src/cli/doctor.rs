@@ -4,17 +4,19 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use leasefs_mount::MountError;
+use leasefs_mount::{MountError, MountState};
 use rustix::fs::Access;
 use rustix::io::Errno;
 use serde::Serialize;
 
 use super::detach::Log;
-use super::folders::{enclosing_mount, mount_points, repository_around, resolve, word};
+use super::folders::{
+    enclosing_mount, mount_points, probe, repository_around, resolve, status_of, word,
+};
 use super::output::say;
-use super::unmount::status_in_time;
+
 use super::{Format, Outcome, occupants};
-use crate::api::{Client, Done, Failure, RepoPath, Request, Status, printable_lines};
+use crate::api::{Client, Done, RepoPath, Request, printable_lines};
 use crate::{daemon, policy};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -69,7 +71,7 @@ pub fn run(format: Format) -> Outcome {
     }
     let others = mount_points()?.into_iter();
     let others = others.filter(|point| Some(point) != mount.as_ref());
-    findings.extend(others.map(|point| other_mount(&point)));
+    findings.extend(others.filter_map(|point| other_mount(&point)));
 
     if format.json {
         say(serde_json::json!(findings))?;
@@ -142,11 +144,16 @@ fn policy_in(root: &Path) -> Finding {
 }
 
 fn this_mount(mount_point: &Path) -> Vec<Finding> {
-    let status = match status_of(mount_point) {
-        Ok(status) => status,
-        Err(failure) => return vec![Health::Problem.of("mount", failure)],
+    let status = match probe(mount_point, status_of) {
+        Some(Ok(status)) => status,
+        Some(Err(failure)) => return vec![Health::Problem.of("mount", failure)],
+        None => return vec![Health::Problem.of("mount", hung(mount_point))],
     };
-    let mut findings = vec![Health::Ok.of("mount", served_by(mount_point, &status))];
+    let served = format!(
+        "{} is served by process {}",
+        status.mount.root, status.mount.pid
+    );
+    let mut findings = vec![Health::Ok.of("mount", served)];
     findings.extend(
         status
             .warnings
@@ -155,7 +162,7 @@ fn this_mount(mount_point: &Path) -> Vec<Finding> {
     );
     findings.push(policy_in(mount_point));
 
-    let root = &status.mount.root;
+    let root = &status.mount.source;
     let mut bypassing = occupants::bypassing(root, mount_point);
     bypassing.retain(|occupant| occupant.pid != status.mount.pid);
     findings.push(if bypassing.is_empty() {
@@ -177,26 +184,28 @@ fn this_mount(mount_point: &Path) -> Vec<Finding> {
 }
 
 /// Trouble elsewhere is worth knowing, but no problem for this folder.
-fn other_mount(mount_point: &Path) -> Finding {
-    match status_of(mount_point) {
-        Ok(status) => Health::Ok.of("elsewhere", served_by(mount_point, &status)),
-        Err(failure) => Health::Warning.of("elsewhere", failure),
-    }
+fn other_mount(mount_point: &Path) -> Option<Finding> {
+    let (shown, word) = (RepoPath::from(mount_point), word(mount_point));
+    let (health, detail) = match probe(mount_point, leasefs_mount::state) {
+        Some(MountState::NotMounted) => return None,
+        Some(MountState::Live) => (Health::Ok, format!("{shown} is mounted")),
+        Some(MountState::Dead) => (
+            Health::Warning,
+            format!("the daemon behind {shown} has stopped; run `leasefs mount {word}`"),
+        ),
+        None => (Health::Warning, hung(mount_point)),
+    };
+    Some(health.of("elsewhere", detail))
 }
 
-fn status_of(mount_point: &Path) -> Result<Status, Failure> {
-    status_in_time(mount_point).unwrap_or_else(|| {
-        let log = daemon::state_home().map(|home| RepoPath(Log::path(&home, mount_point)));
-        Err(Failure::Error(format!(
-            "the daemon behind {} does not answer; run `leasefs unmount --lazy {}` and mount it again{}",
-            RepoPath::from(mount_point),
-            word(mount_point),
-            log.map(|log| format!(". Its log is {log}")).unwrap_or_default()
-        )))
-    })
-}
-
-fn served_by(mount_point: &Path, status: &Status) -> String {
-    let mount_point = RepoPath::from(mount_point);
-    format!("{mount_point} is served by process {}", status.mount.pid)
+fn hung(mount_point: &Path) -> String {
+    let log = daemon::state_home().map(|home| RepoPath(Log::path(&home, mount_point)));
+    format!(
+        "the daemon behind {} does not answer; run `leasefs unmount --lazy {}`, end the daemon, \
+         and mount again{}",
+        RepoPath::from(mount_point),
+        word(mount_point),
+        log.map(|log| format!(". Its log is {log}"))
+            .unwrap_or_default()
+    )
 }

@@ -1,12 +1,15 @@
-//! Which folder a command means. Nothing here asks a mount, which may be dead or hung.
+//! Which folder a command means, and how to ask a mount that may be dead or hung.
 
 use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::api::{Failure, shell_word, working_directory};
+use crate::api::{Client, Failure, Request, Status, shell_word, working_directory};
+
+const ANSWER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The canonical path, as far as it exists.
 pub fn resolve(path: &Path) -> Result<PathBuf, Failure> {
@@ -48,6 +51,18 @@ pub fn repository_around(folder: &Path) -> Result<PathBuf, Failure> {
         .find(is_root)
         .unwrap_or(folder)
         .to_owned())
+}
+
+/// Asks something of a mount, and gives `None` if it hangs.
+pub fn probe<T: Send + 'static>(mount_point: &Path, question: fn(&Path) -> T) -> Option<T> {
+    let (sender, answer) = crossbeam_channel::bounded(1);
+    let mount_point = mount_point.to_owned();
+    std::thread::spawn(move || sender.send(question(&mount_point)).is_ok());
+    answer.recv_timeout(ANSWER_PATIENCE).ok()
+}
+
+pub fn status_of(mount_point: &Path) -> Result<Status, Failure> {
+    Client::find_from(mount_point)?.ask(Request::Status)
 }
 
 /// A path as part of a command that the user may paste.

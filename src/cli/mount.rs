@@ -109,8 +109,8 @@ impl Plan {
         let mount_point = RepoPath(self.mount_point.clone());
         if format.json {
             return say(json!({
-                "root": root,
-                "mount_point": mount_point,
+                "root": mount_point,
+                "source": root,
                 "pid": pid,
                 "recovered": self.recovered,
                 "warnings": warnings,

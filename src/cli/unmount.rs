@@ -2,18 +2,16 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use leasefs_mount::MountError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::folders::{enclosing_mount, resolve, word};
+use super::folders::{enclosing_mount, probe, resolve, status_of, word};
 use super::output::warn;
 use super::{Format, Outcome, occupants};
-use crate::api::{Client, Done, Failure, Reply, RepoPath, Request, Status};
+use crate::api::{Done, Failure, Reply, RepoPath};
 
-const ANSWER_PATIENCE: Duration = Duration::from_secs(3);
 const EXIT_PATIENCE: Timespec = Timespec {
     tv_sec: 20,
     tv_nsec: 0,
@@ -67,19 +65,8 @@ impl Unmount {
     }
 }
 
-/// A mount's status, or `None` if its daemon hangs.
-pub fn status_in_time(mount_point: &Path) -> Option<Result<Status, Failure>> {
-    let (sender, answer) = crossbeam_channel::bounded(1);
-    let mount_point = mount_point.to_owned();
-    std::thread::spawn(move || {
-        let client = Client::find_from(&mount_point);
-        let _ = sender.send(client.and_then(|client| client.ask(Request::Status)));
-    });
-    answer.recv_timeout(ANSWER_PATIENCE).ok()
-}
-
 fn daemon_of(mount_point: &Path) -> Option<OwnedFd> {
-    let status = status_in_time(mount_point)?.ok()?;
+    let status = probe(mount_point, status_of)?.ok()?;
     let pid = Pid::from_raw(status.mount.pid.try_into().ok()?)?;
     pidfd_open(pid, PidfdFlags::empty()).ok()
 }

@@ -40,6 +40,8 @@ use crate::store::{History, LogReader};
 
 struct Daemon {
     mount_point: PathBuf,
+    /// Only to be shown: mounted in place, this path leads back into the mount.
+    source: PathBuf,
     disk: Disk,
     editor: OnceLock<Editor>,
     repo: Option<Repo>,

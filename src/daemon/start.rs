@@ -271,6 +271,7 @@ impl Daemon {
         });
         Ok(Self {
             mount_point: mount_point.to_owned(),
+            source: root.to_owned(),
             ignores: Ignores::new(&backing, repo.as_ref()),
             disk,
             editor: OnceLock::new(),

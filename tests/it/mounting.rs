@@ -131,6 +131,9 @@ fn at_serves_the_repository_elsewhere() {
     alice.edit("shop.py", "hello", "hi").succeeded();
     alice.run("leasefs status").said("shop.py::greet");
     alice.ok("leasefs doctor");
+    let mut underneath = repo.session("bob").start("echo $$; read; :");
+    let pid = underneath.read_line();
+    alice.run("leasefs doctor").exited(1).said(&pid);
     assert_eq!(repo.text("shop.py"), SHOP.replace("hello", "hi"));
     repo.run_outside("leasefs unmount view").succeeded();
 }

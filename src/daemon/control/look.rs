@@ -67,6 +67,7 @@ impl Call<'_> {
                 mount: MountView {
                     pid: std::process::id(),
                     root: daemon.mount_point.as_path().into(),
+                    source: daemon.source.as_path().into(),
                     branch: step.branch_of(step.here),
                     store: if daemon.fleet.is_remote {
                         "postgresql"
