@@ -26,6 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use address::path_label;
 pub use calls::Call;
 pub(crate) use identity::Lineage;
+pub(crate) use languages::kinds;
 pub(crate) use piece::{Part, Role};
 pub use version::Version;
 

@@ -13,18 +13,6 @@ use crate::api::quoted;
 /// Keeps sums of times and durations far from overflow.
 const LONGEST: Duration = Duration::from_hours(24 * 3650);
 
-const NODE_KINDS: [&str; 9] = [
-    "function",
-    "method",
-    "class",
-    "field",
-    "test",
-    "key",
-    "section",
-    "statement",
-    "file",
-];
-
 pub(super) struct Key {
     pub name: &'static str,
     pub set: fn(&mut Policy, &Value) -> Result<(), String>,
@@ -174,14 +162,12 @@ fn node_kinds(value: &Value) -> Result<Option<Vec<String>>, String> {
             "an empty list would lease nothing; remove the key to lease every kind".to_owned(),
         );
     }
-    match kinds
-        .iter()
-        .find(|kind| !NODE_KINDS.contains(&kind.as_str()))
-    {
+    let known = Vec::from_iter(crate::nodes::kinds());
+    match kinds.iter().find(|kind| !known.contains(&kind.as_str())) {
         Some(unknown) => Err(format!(
             "{} is no kind of node; the kinds are {}",
             quoted(unknown),
-            NODE_KINDS.join(", ")
+            known.join(", ")
         )),
         None => Ok(Some(kinds)),
     }

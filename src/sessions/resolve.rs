@@ -41,7 +41,7 @@ impl Program {
     }
 
     fn is_a_persons_tool(&self) -> bool {
-        let works_for_an_agent = self.is_leasefs("mcp")
+        let works_for_an_agent = self.lineage().any(|elder| elder.is_leasefs("mcp"))
             || (self.is_leasefs("hook") && self.arguments.get(2).is_none_or(|hook| hook != "git"));
         let is_tool = agents::is_editor(self.name()) || matches!(self.name(), "git" | "leasefs");
         is_tool && !works_for_an_agent && self.stat.has_terminal && !self.variables.agent_terminal

@@ -41,6 +41,17 @@ pub fn detect(path: &Path, source: &[u8]) -> Option<&'static Language> {
     by_name(path).or_else(|| by_interpreter(source))
 }
 
+/// Every kind that a node can have, sorted.
+pub fn kinds() -> std::collections::BTreeSet<&'static str> {
+    let rules = ALL.iter().flat_map(|language| language.rules);
+    let named = rules
+        .filter(|rule| rule.role == super::Role::Node)
+        .map(|rule| rule.kind);
+    named
+        .chain(["field", "file", "method", "statement"])
+        .collect()
+}
+
 fn by_interpreter(source: &[u8]) -> Option<&'static Language> {
     let command = text::lines(source.strip_prefix(b"#!")?).next()?;
     let words = std::str::from_utf8(command).ok()?.split_whitespace();
