@@ -71,20 +71,12 @@ impl Chats {
 
     /// A hook of the process `who` speaks for `chat_id`.
     pub fn bind(&mut self, who: &Identity, host: Process, chat_id: &str) -> Identity {
-        let session = match self.names.iter().rfind(|(id, _)| id == chat_id) {
-            Some((_, session)) => session.clone(),
-            // The first chat keeps what the process did before any hook fired.
-            None if !chat_id.contains('/')
-                && self
-                    .names
-                    .iter()
-                    .all(|(_, session)| *session != who.session) =>
-            {
-                who.session.clone()
+        let session = match chat_id.split_once('/') {
+            Some((parent, subagent)) => {
+                session_name(&format!("{}/sub", self.name(who, parent)), subagent)
             }
-            None => session_name(&who.kind, chat_id),
+            None => self.name(who, chat_id),
         };
-        self.remember(chat_id, &session);
         if self.hosts.len() >= HOST_LIMIT && !self.hosts.contains_key(&host) {
             let oldest = self
                 .hosts
@@ -101,6 +93,23 @@ impl Chats {
         chats.retain(|known| known.id != chat_id);
         push_bounded(chats, chat.clone(), CHATS_PER_HOST);
         chat.speaks_as(who)
+    }
+
+    fn name(&mut self, who: &Identity, chat_id: &str) -> String {
+        let session = match self.names.iter().rfind(|(id, _)| id == chat_id) {
+            Some((_, session)) => session.clone(),
+            // The first chat keeps what the process did before any hook fired.
+            None if self
+                .names
+                .iter()
+                .all(|(_, session)| *session != who.session) =>
+            {
+                who.session.clone()
+            }
+            None => session_name(&who.kind, chat_id),
+        };
+        self.remember(chat_id, &session);
+        session
     }
 
     /// The chat is over, and none of its process's later work is its own.
@@ -240,7 +249,12 @@ mod tests {
     fn the_first_chat_keeps_the_processs_session_and_takes_it_along_when_resumed() {
         let (mut chats, (process, host), (later, later_host)) =
             (Chats::default(), agent(1), agent(2));
-        assert_ne!(chats.bind(&process, host, "a/sub").session, "codex-1");
+        assert!(
+            chats
+                .bind(&process, host, "a/sub")
+                .session
+                .starts_with("codex-1/sub-")
+        );
         assert_eq!(chats.bind(&process, host, "a").session, "codex-1");
         assert_ne!(chats.bind(&process, host, "b").session, "codex-1");
         assert_eq!(chats.bind(&later, later_host, "a").session, "codex-1");

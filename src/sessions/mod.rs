@@ -100,6 +100,14 @@ impl Identity {
             .is_some_and(|git| !EDITS.contains(&git.subcommand.as_str()))
     }
 
+    /// Whether `session` is this one or a subagent of it, whose work it has asked for.
+    pub fn commits_for(&self, session: &str) -> bool {
+        let rest = session.strip_prefix(&self.session);
+        rest.is_some_and(|rest| {
+            rest.is_empty() || (self.origin == Origin::Agent && rest.starts_with('/'))
+        })
+    }
+
     /// A caller that is gone already, or outside the daemon's PID namespace.
     fn unknown() -> Arc<Self> {
         Arc::new(Self::new(

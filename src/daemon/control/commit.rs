@@ -27,7 +27,7 @@ impl Call<'_> {
         self.repo()?;
         let mut plan = Vec::new();
         for touch in self
-            .touches()
+            .touches_to_commit()
             .into_iter()
             .filter(|touch| self.daemon.is_governed(&touch.path))
         {
@@ -49,12 +49,24 @@ impl Call<'_> {
         Ok(Reply::CommitPlan(plan))
     }
 
+    /// For each file, the first touch by the caller or one of its subagents.
+    fn touches_to_commit(&self) -> Vec<Touch> {
+        let mut touches = self.daemon.fleet.peek(|step| {
+            step.ledger
+                .touches
+                .select(|touch| touch.checkout == step.here && self.who.commits_for(&touch.session))
+        });
+        touches.sort_by_key(|touch| (touch.path.clone(), touch.first_save));
+        touches.dedup_by(|later, first| later.path == first.path);
+        touches
+    }
+
     /// HEAD's text of a file with only the caller's changes.
     fn own_text(&self, touch: &Touch, committed: Option<&Text>) -> Result<Option<Text>, Failure> {
         let (daemon, path) = (self.daemon, &touch.path);
         let on_disk = daemon.text_on_disk(path).map_err(Stop::from)?;
         let entries = self.landings_since(touch)?;
-        let is_mine = |entry: &&crate::store::Entry| entry.session == self.who.session;
+        let is_mine = |entry: &&crate::store::Entry| self.who.commits_for(&entry.session);
         let committed_id = committed.map(|text| TextId::of(text));
         let is_all_mine = entries
             .iter()
@@ -67,7 +79,7 @@ impl Call<'_> {
         let has_peer_edits = daemon.fleet.peek(|step| {
             step.edits_here(path)
                 .iter()
-                .any(|edit| edit.uncommitted && edit.session != self.who.session)
+                .any(|edit| edit.uncommitted && !self.who.commits_for(&edit.session))
         });
         if !daemon.is_leased(path) || (!has_peer_edits && (is_all_mine || was_moved_here)) {
             return Ok(on_disk);
@@ -79,9 +91,8 @@ impl Call<'_> {
                 committed.cloned()
             });
         }
-        let ids: Vec<NodeId> = self
-            .edits_in(path)
-            .iter()
+        let ids: Vec<NodeId> = (daemon.fleet.peek(|step| step.edits_here(path)).iter())
+            .filter(|edit| edit.uncommitted && self.who.commits_for(&edit.session))
             .map(|edit| edit.node.id.as_str().into())
             .collect();
         let saves = entries
