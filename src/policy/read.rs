@@ -9,6 +9,9 @@ use super::keys::{AGENT_KEYS, KEYS, nearest};
 use super::{Policy, PolicyError, Setting, Source};
 use crate::api::printable;
 
+/// What web pages and word processors put in place of spaces and quotes.
+const LOOK_ALIKES: &str = "\u{a0}\u{200b}\u{202f}\u{3000}“”‘’";
+
 /// A value, or a table with nothing in it, under its full key.
 struct Entry<'a> {
     key: Vec<&'a str>,
@@ -35,10 +38,19 @@ pub(super) fn apply(
         problem: printable(problem.trim()),
     };
     let document = Document::parse(text).map_err(|cause| {
-        error(
+        let mut failed = error(
             cause.span(),
             &format!("not valid TOML: {}", cause.message()),
-        )
+        );
+        let line = failed.line.and_then(|number| text.lines().nth(number - 1));
+        if let Some(pasted) = line.and_then(|line| line.chars().find(|c| LOOK_ALIKES.contains(*c)))
+        {
+            failed.problem += &format!(
+                "; the line holds U+{:04X}, so retype its spaces and quotes",
+                u32::from(pasted)
+            );
+        }
+        failed
     })?;
     for entry in entries(document.as_table(), &[]) {
         set(policy, &entry, source).map_err(|problem| error(entry.span, &problem))?;
@@ -179,6 +191,7 @@ mod tests {
         );
         assert!(problem("[collision]\nwindow = 30").contains("a number and a unit"));
         assert!(problem("files.native = ['../x']").contains("inside the repository"));
+        assert!(problem("enabled =\u{a0}true").contains("U+00A0"));
         assert!(problem("\n[collision\n").contains("line 2: not valid TOML"));
     }
 
