@@ -148,6 +148,8 @@ pub enum Request {
         path: RepoPath,
         text: Option<Bytes>,
     },
+    /// Gives `Why`: the caller's last refusal, unless a hook has been given it already.
+    NewRefusal,
     /// A hook says that the chat has ended.
     EndChat,
     /// Ends stale sessions and interest now.

@@ -7,18 +7,26 @@ use std::io::Write;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
 use super::{
-    AuthoredChange, DraftText, DraftView, Figure, LogEntry, Negotiation, NodeView, Reply, Report,
-    Snapshot, Status, Trends, Wait, ago, printable, quoted,
+    AuthoredChange, DraftText, DraftView, Failure, Figure, LogEntry, Negotiation, NodeView, Reply,
+    Report, Snapshot, Status, Trends, Wait, ago, printable, quoted,
 };
 
 impl Reply {
     /// The content alone, without the tag that names the kind of reply.
     pub fn json(&self) -> Value {
         serde_json::to_value(self).map_or(Value::Null, |mut tagged| tagged["content"].take())
+    }
+
+    /// Whether it says that a peer is in the way.
+    pub fn is_refusal(&self) -> bool {
+        matches!(
+            self,
+            Self::Wait(Wait { held: false, .. }) | Self::Snapshot(Snapshot { blocked: true, .. })
+        )
     }
 
     fn text(&self, now: Timestamp) -> String {
@@ -55,6 +63,17 @@ impl Reply {
             ),
             Self::Started(party) => format!("Started {party}."),
         }
+    }
+}
+
+impl Failure {
+    pub fn json(&self) -> Value {
+        let (kind, refusal) = match self {
+            Self::Error(_) => ("error", None),
+            Self::Denied(_) => ("denied", None),
+            Self::Refused(refusal) => ("refused", Some(refusal)),
+        };
+        json!({"error": {"kind": kind, "message": self.to_string(), "refusal": refusal}})
     }
 }
 

@@ -1,6 +1,8 @@
 //! The command line. A command turns its arguments into requests and prints the replies; the rules
 //! live in the daemon.
 
+mod agent;
+mod commit;
 mod completions;
 mod dashboard;
 mod demo;
@@ -8,11 +10,13 @@ mod detach;
 mod doctor;
 mod folders;
 mod hold;
+mod init;
 mod log;
 mod look;
 mod mount;
 mod occupants;
 mod output;
+mod policy;
 mod proxy;
 mod recover;
 mod reference;
@@ -97,6 +101,8 @@ enum Command {
     Diff(recover::Diff),
     /// Take back your own edits, and leave your peers' in place
     Undo(recover::Undo),
+    /// Commit only your own changes, even from files that peers have edited too
+    Commit(commit::Commit),
     /// Bring in nodes that were changed in another checkout
     Sync(recover::Sync),
 
@@ -116,6 +122,14 @@ enum Command {
 
     /// Relay agents' API calls, and record their tokens for the dashboard
     Proxy(proxy::Proxy),
+    /// Set up MCP, hooks and instructions for your agents, and the git hook
+    Init(init::Init),
+    /// Show the policy in force and where each value came from, or choose a preset
+    Policy(policy::Policy),
+    /// Serve the commands as MCP tools, over stdio
+    Mcp(agent::Mcp),
+    /// Answer an agent's hook, or git's
+    Hook(agent::Hook),
     /// Print a completion script for a shell
     Completions(completions::Completions),
     /// Print the command reference, or write the man pages
@@ -150,6 +164,7 @@ impl Command {
             Self::Retry(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Undo(command) => command.run(),
+            Self::Commit(command) => command.run(),
             Self::Sync(command) => command.run(),
 
             Self::Inbox(command) => command.run(),
@@ -160,6 +175,10 @@ impl Command {
             Self::SimulateCollision(command) => command.run(),
 
             Self::Proxy(command) => command.run(),
+            Self::Init(command) => command.run(),
+            Self::Policy(command) => command.run(),
+            Self::Mcp(command) => command.run(),
+            Self::Hook(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Reference(command) => command.run(),
         }

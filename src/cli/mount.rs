@@ -11,7 +11,7 @@ use super::folders::{enclosing_mount, mount_points, repository_around, resolve, 
 use super::output::{say, warn};
 use super::{Format, Outcome, detach, occupants};
 use crate::api::{Failure, RepoPath};
-use crate::{daemon, policy};
+use crate::{daemon, policy, setup};
 
 #[derive(clap::Args)]
 pub struct Mount {
@@ -34,6 +34,7 @@ struct Plan {
     mount_point: PathBuf,
     /// A dead mount was cleared away first.
     recovered: bool,
+    lacks_git_hook: bool,
 }
 
 impl Mount {
@@ -96,6 +97,7 @@ impl Plan {
             prepare_mount_point(&root, &mount_point)?;
         }
         Ok(Self {
+            lacks_git_hook: setup::lacks_git_hook(&root),
             root,
             mount_point,
             recovered,
@@ -125,6 +127,11 @@ impl Plan {
         if self.recovered {
             say(
                 "It replaces a mount whose daemon had stopped. Run `cd \"$PWD\"` in shells that were inside.",
+            )?;
+        }
+        if self.lacks_git_hook {
+            say(
+                "Commits here are not checked for peers' work; `leasefs init` adds the git hook, and sets up your agents.",
             )?;
         }
         warnings.iter().for_each(warn);

@@ -4,8 +4,6 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
-
 use super::{Outcome, REFUSED, connect};
 use crate::api::{Failure, Reply, Request, printable_lines};
 
@@ -28,10 +26,10 @@ impl Format {
         } else {
             say(reply)?;
         }
-        Ok(match reply {
-            Reply::Wait(wait) if !wait.held => REFUSED.into(),
-            Reply::Snapshot(snapshot) if snapshot.blocked => REFUSED.into(),
-            _ => ExitCode::SUCCESS,
+        Ok(if reply.is_refusal() {
+            REFUSED.into()
+        } else {
+            ExitCode::SUCCESS
         })
     }
 }
@@ -51,6 +49,16 @@ pub fn write_out(bytes: &[u8]) -> Result<(), Failure> {
     }
 }
 
+/// The line typed in answer, trimmed and in lower case.
+pub fn ask(question: &str) -> Result<String, Failure> {
+    let _ = io::stderr().write_all(question.as_bytes());
+    let mut answer = String::new();
+    io::stdin()
+        .read_line(&mut answer)
+        .map_err(|error| Failure::Error(format!("cannot read your answer: {error}")))?;
+    Ok(answer.trim().to_lowercase())
+}
+
 pub fn warn(text: impl Display) {
     complain(format_args!("leasefs: warning: {text}"));
 }
@@ -59,7 +67,7 @@ pub fn warn(text: impl Display) {
 pub fn fail(failure: &Failure, json: bool) -> ExitCode {
     if json {
         // If stdout is the trouble, stderr below still tells.
-        let _ = say(failure_json(failure));
+        let _ = say(failure.json());
     }
     match failure {
         Failure::Error(text) => {
@@ -72,16 +80,7 @@ pub fn fail(failure: &Failure, json: bool) -> ExitCode {
     REFUSED.into()
 }
 
-fn complain(text: impl Display) {
+pub fn complain(text: impl Display) {
     let lines = printable_lines(&text.to_string()) + "\n";
     let _ = io::stderr().write_all(lines.as_bytes());
-}
-
-fn failure_json(failure: &Failure) -> Value {
-    let (kind, refusal) = match failure {
-        Failure::Error(_) => ("error", None),
-        Failure::Denied(_) => ("denied", None),
-        Failure::Refused(refusal) => ("refused", Some(refusal)),
-    };
-    json!({"error": {"kind": kind, "message": failure.to_string(), "refusal": refusal}})
 }

@@ -59,24 +59,12 @@ impl Run {
                 .env(KIND, &party.agent_kind)
                 .envs(party.intent.iter().map(|intent| (INTENT, intent)));
         }
-        let ended = supervise(&mut command);
+        let ended = Held::hold().and_then(|held| held.supervise(&mut command));
         // The daemon also ends a run whose process has gone, so a failure here loses nothing.
         let _ = client.call(Request::EndRun {
             session: party.session,
         });
         Ok(ended.map_or_else(|error| not_started(program, &error), exit_like))
-    }
-}
-
-/// Runs the command to its end, and passes on the signals that were meant for it.
-fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
-    let held = Held::hold()?;
-    let mut child = held.spawn(command)?;
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        held.pass_next_to(&child)?;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::ptr;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sigset_t};
@@ -32,6 +32,17 @@ impl Held {
                 return Err(io::Error::last_os_error());
             }
             Ok(held)
+        }
+    }
+
+    /// Runs the command to its end, and passes on the signals that were meant for it.
+    pub fn supervise(&self, command: &mut Command) -> io::Result<ExitStatus> {
+        let mut child = self.spawn(command)?;
+        loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            self.pass_next_to(&child)?;
         }
     }
 

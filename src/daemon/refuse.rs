@@ -58,7 +58,12 @@ impl From<StoreError> for Failure {
 
 /// Each session's last refusal.
 #[derive(Default)]
-pub struct Refusals(Mutex<HashMap<String, Refusal>>);
+pub struct Refusals(Mutex<HashMap<String, Remembered>>);
+
+struct Remembered {
+    refusal: Refusal,
+    given_to_a_hook: bool,
+}
 
 /// What a refused saver wrote.
 pub struct Refused<'a> {
@@ -171,16 +176,35 @@ impl Daemon {
         if last.len() >= MOST_REMEMBERED {
             let oldest = last
                 .iter()
-                .min_by_key(|(_, refusal)| refusal.at)
+                .min_by_key(|(_, remembered)| remembered.refusal.at)
                 .map(|(session, _)| session.clone());
             last.remove(&oldest.unwrap_or_default());
         }
-        last.insert(who.session.clone(), refusal.clone());
+        last.insert(
+            who.session.clone(),
+            Remembered {
+                refusal: refusal.clone(),
+                given_to_a_hook: false,
+            },
+        );
+    }
+
+    /// The session's last refusal, once.
+    pub(super) fn refusal_for_hook(&self, session: &str) -> Option<Refusal> {
+        let mut last = self.refusals.0.lock();
+        let new = last.get_mut(session).filter(|last| !last.given_to_a_hook)?;
+        new.given_to_a_hook = true;
+        Some(new.refusal.clone())
     }
 
     /// After a restart, the refusal that is stored with the session's last draft.
     pub(super) fn last_refusal(&self, session: &str) -> Option<Refusal> {
-        let remembered = self.refusals.0.lock().get(session).cloned();
+        let remembered = self
+            .refusals
+            .0
+            .lock()
+            .get(session)
+            .map(|last| last.refusal.clone());
         remembered.or_else(|| {
             let filter = Filter {
                 fates: DRAFTS,

@@ -3,10 +3,16 @@
 
 mod browser;
 mod cli;
+mod commit;
 mod dashboard;
 mod database;
 mod fleet;
 mod harness;
+mod hooks;
+mod init;
+mod mcp;
 mod mounting;
+mod policy;
+mod sessions;
 mod store;
 mod usage;

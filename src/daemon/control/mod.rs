@@ -95,7 +95,6 @@ impl Daemon {
         ) {
             self.keeper.settle_for(Asker::Session(who.session.clone()));
         }
-        let is_forecast = matches!(request, Request::Predict { .. });
         let call = Call {
             daemon: self,
             caller,
@@ -104,10 +103,10 @@ impl Daemon {
             directory,
         };
         let answer = call.dispatch(request);
-        if let Err(Failure::Refused(refusal)) = &answer
-            && !is_forecast
-        {
+        if let Err(Failure::Refused(refusal)) = &answer {
             self.remember_refusal(&call.who, refusal);
+            // The answer itself explains it, so no hook need do so again.
+            self.refusal_for_hook(&call.who.session);
         }
         answer
     }
@@ -169,6 +168,9 @@ impl Call<'_> {
             Request::EndRun { session } => self.end_run(&session),
             Request::Tool { id, running, paths } => self.tool(id, running, &paths),
             Request::Predict { path, text } => self.predict(&path, text),
+            Request::NewRefusal => Ok(Reply::Why(Why {
+                refusal: self.daemon.refusal_for_hook(&self.who.session),
+            })),
             Request::EndChat => self.end_chat(),
             Request::Sweep => self.sweep(),
         }

@@ -1,0 +1,184 @@
+//! What an agent's tool is about to do to files. When in doubt it predicts nothing: the mount judges
+//! the real save in any case.
+
+use serde_json::Value;
+
+use super::patch;
+use super::payload::text;
+
+const WORD_LIMIT: usize = 32;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Edit {
+    /// As the tool gave it.
+    pub path: String,
+    pub change: Change,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Change {
+    Write(String),
+    Replace(Vec<Replacement>),
+    Patch(Vec<patch::Hunk>),
+    Delete,
+    /// It names the file, and may do anything or nothing to it.
+    Unknown,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Replacement {
+    old: String,
+    new: String,
+    everywhere: bool,
+}
+
+pub(super) fn of_tool(name: &str, input: &Value) -> Vec<Edit> {
+    let name = name.to_ascii_lowercase();
+    let script = input
+        .as_str()
+        .or_else(|| text(input, &["command", "input", "patch"]));
+    if let Some(patch) = script
+        .filter(|script| matches!(name.as_str(), "apply_patch" | "edit") && patch::is_patch(script))
+    {
+        return patch::parse(patch);
+    }
+    let Some(path) = text(
+        input,
+        &["file_path", "path", "absolute_path", "notebook_path"],
+    ) else {
+        return script.map(files_named_in).unwrap_or_default();
+    };
+    let change = match name.as_str() {
+        "write" | "write_file" | "create" | "edit" | "multiedit" | "replace" | "strreplace"
+        | "str_replace_editor" => {
+            let whole = text(input, &["content", "contents", "file_text"])
+                .map(|text| Change::Write(text.to_owned()));
+            let steps = input["edits"]
+                .as_array()
+                .map_or(std::slice::from_ref(input), Vec::as_slice);
+            whole.or_else(|| {
+                steps
+                    .iter()
+                    .map(replacement)
+                    .collect::<Option<_>>()
+                    .map(Change::Replace)
+            })
+        }
+        "delete" => Some(Change::Delete),
+        _ => None,
+    };
+    vec![Edit {
+        path: path.to_owned(),
+        change: change.unwrap_or(Change::Unknown),
+    }]
+}
+
+fn replacement(step: &Value) -> Option<Replacement> {
+    Some(Replacement {
+        old: text(step, &["old_string", "old_str"])
+            .filter(|old| !old.is_empty())?
+            .to_owned(),
+        new: text(step, &["new_string", "new_str"])?.to_owned(),
+        everywhere: step["replace_all"] == true || step["allow_multiple"] == true,
+    })
+}
+
+/// The words of a shell command that look like files. They only help to tell subagents apart.
+fn files_named_in(command: &str) -> Vec<Edit> {
+    let words = command.split(|c: char| c.is_whitespace() || "'\"<>|;&()=".contains(c));
+    let files = words.filter(|word| {
+        word.len() < 256 && word.contains('.') && !word.starts_with('-') && !word.ends_with('.')
+    });
+    files
+        .take(WORD_LIMIT)
+        .map(|word| Edit {
+            path: word.to_owned(),
+            change: Change::Unknown,
+        })
+        .collect()
+}
+
+impl Change {
+    /// The file's text afterwards: `Some(None)` when it is gone, and `None` when there is no telling.
+    pub fn outcome(&self, read: impl FnOnce() -> Option<String>) -> Option<Option<String>> {
+        let edit_lines = |edit: &dyn Fn(String) -> Option<String>| {
+            let before = read()?;
+            // Tools show the model plain line ends, and put the file's own back.
+            let is_crlf = before.contains("\r\n")
+                && before.matches("\r\n").count() == before.matches('\n').count();
+            if is_crlf {
+                Some(edit(before.replace("\r\n", "\n"))?.replace('\n', "\r\n"))
+            } else {
+                edit(before)
+            }
+        };
+        match self {
+            Self::Write(text) => Some(Some(text.clone())),
+            Self::Replace(steps) => {
+                edit_lines(&|text| steps.iter().try_fold(text, |text, step| step.apply(&text)))
+                    .map(Some)
+            }
+            Self::Patch(hunks) => edit_lines(&|text| patch::apply(&text, hunks)).map(Some),
+            Self::Delete => Some(None),
+            Self::Unknown => None,
+        }
+    }
+}
+
+impl Replacement {
+    fn apply(&self, text: &str) -> Option<String> {
+        let found = text.matches(&self.old).count();
+        (found == 1 || (found > 1 && self.everywhere)).then(|| text.replace(&self.old, &self.new))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn outcome(tool: &str, input: &Value, before: &str) -> Option<Option<String>> {
+        of_tool(tool, input)[0]
+            .change
+            .outcome(|| Some(before.to_owned()))
+    }
+
+    #[test]
+    fn a_replacement_is_predicted_only_when_it_is_unambiguous() {
+        let mut input = json!({"file_path": "a.py", "old_string": "a\n", "new_string": "b\n"});
+        assert_eq!(
+            outcome("Edit", &input, "x\r\na\r\n"),
+            Some(Some("x\r\nb\r\n".into()))
+        );
+        assert_eq!(outcome("Edit", &input, "a\na\n"), None);
+        assert_eq!(outcome("Edit", &input, "x\n"), None);
+        input["replace_all"] = json!(true);
+        assert_eq!(
+            outcome("Edit", &input, "a\na\n"),
+            Some(Some("b\nb\n".into()))
+        );
+    }
+
+    #[test]
+    fn another_tool_with_the_same_arguments_predicts_nothing() {
+        let input = json!({"path": "a.py", "content": "x"});
+        assert_eq!(outcome("mcp__github__create_file", &input, ""), None);
+        assert_eq!(outcome("write_file", &input, ""), Some(Some("x".into())));
+    }
+
+    #[test]
+    fn a_shell_command_names_its_files() {
+        let edits = of_tool(
+            "Bash",
+            &json!({"command": "cd .. && sed -i.bak s/a/b/ 'src/a.py'>out.txt"}),
+        );
+        assert_eq!(
+            edits
+                .iter()
+                .map(|edit| edit.path.as_str())
+                .collect::<Vec<_>>(),
+            ["src/a.py", "out.txt"]
+        );
+    }
+}

@@ -1,0 +1,162 @@
+//! `leasefs hook AGENT`: predicts a refusal before a tool runs, explains one afterwards, delivers
+//! notices, and tells the daemon which chat is using which files.
+
+mod answer;
+mod edits;
+mod patch;
+mod payload;
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use clap::ValueEnum;
+
+use crate::api::{
+    Bytes, Client, Failure, Inbox, RepoPath, Request, Why, printable, working_directory,
+};
+pub use answer::Answer;
+use edits::{Change, Edit};
+use payload::{Moment, Payload};
+
+const LARGEST_PREDICTED_FILE: u64 = 4 << 20;
+
+/// The agents whose hooks leasefs speaks, named as their sessions' kinds are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Vendor {
+    ClaudeCode,
+    Codex,
+    GeminiCli,
+    Cursor,
+    CopilotCli,
+}
+
+impl Vendor {
+    fn takes_context_with_prompts(self) -> bool {
+        !matches!(self, Self::Cursor | Self::CopilotCli)
+    }
+}
+
+impl fmt::Display for Vendor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value()
+            .map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
+}
+
+/// Answers one payload. Outside a mount there is nothing to say.
+pub fn answer(vendor: Vendor, input: &[u8]) -> Result<Answer, Failure> {
+    let payload = Payload::read(vendor, input).map_err(|problem| {
+        Failure::Error(format!(
+            "{problem}; this command is for {vendor} to run, as set up by `leasefs init`"
+        ))
+    })?;
+    let directory = payload
+        .directory
+        .clone()
+        .map_or_else(working_directory, Ok)?;
+    let edits: Vec<_> = (edits::of_tool(&payload.tool_name, &payload.tool_input).into_iter())
+        .map(|Edit { path, change }| (directory.join(path), change))
+        .collect();
+    let edited_folder = edits
+        .iter()
+        .find(|(_, change)| *change != Change::Unknown)
+        .and_then(|(path, _)| path.parent());
+    let Some(client) = edited_folder
+        .into_iter()
+        .chain([&*directory])
+        .find_map(|folder| Client::find_from(folder).ok())
+    else {
+        return Ok(Answer::default());
+    };
+    let client = payload.chat.iter().cloned().fold(client, Client::with_chat);
+    let tool = |running, paths| {
+        client.call(Request::Tool {
+            id: payload.tool_id.clone(),
+            running,
+            paths,
+        })
+    };
+    match payload.moment {
+        Moment::BeforeTool => {
+            let inside = edits
+                .iter()
+                .filter_map(|(path, change)| Some((resolved_inside(client.root(), path)?, change)));
+            let inside: Vec<_> = inside.collect();
+            // First, so that reading the file below counts for this chat.
+            tool(
+                true,
+                inside
+                    .iter()
+                    .map(|(path, _)| RepoPath(path.clone()))
+                    .collect(),
+            )?;
+            if let Some(refusal) = inside
+                .iter()
+                .find_map(|(path, change)| predict(&client, path, change))
+            {
+                tool(false, Vec::new())?;
+                return Ok(answer::deny(
+                    &payload,
+                    &paragraphs([Some(refusal), notices(&client)?]),
+                ));
+            }
+        }
+        Moment::AfterTool | Moment::ToolFailed => drop(tool(false, Vec::new())?),
+        Moment::ChatEnds if payload.chat.is_some() => drop(client.call(Request::EndChat)?),
+        _ => {}
+    }
+    if !answer::can_inform(&payload) {
+        return Ok(Answer::default());
+    }
+    let Why { refusal } = client.ask(Request::NewRefusal)?;
+    let refusal = refusal
+        .filter(|_| !payload.shows_refusal)
+        .map(|refusal| refusal.to_string());
+    Ok(answer::inform(
+        &payload,
+        &paragraphs([refusal, notices(&client)?]),
+    ))
+}
+
+/// Where a write to `path` would go, if that is in the mount.
+fn resolved_inside(root: &Path, path: &Path) -> Option<PathBuf> {
+    let existing = |part: &Path| {
+        Some(
+            part.canonicalize()
+                .ok()?
+                .components()
+                .chain(path.strip_prefix(part).ok()?.components())
+                .collect::<PathBuf>(),
+        )
+    };
+    path.ancestors()
+        .find_map(existing)
+        .filter(|path| path.starts_with(root))
+}
+
+/// Why the mount would refuse the change. Any other trouble lets the tool try.
+fn predict(client: &Client, path: &Path, change: &Change) -> Option<String> {
+    let is_small = || {
+        fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_PREDICTED_FILE)
+    };
+    let text = change.outcome(|| is_small().then(|| fs::read_to_string(path).ok())?)?;
+    match client.call(Request::Predict {
+        path: path.into(),
+        text: text.map(|text| Bytes(text.into_bytes())),
+    }) {
+        Err(Failure::Refused(refusal)) => Some(refusal.to_string()),
+        Err(Failure::Denied(reason)) => Some(format!("leasefs: refused: {}", printable(&reason))),
+        Ok(_) | Err(Failure::Error(_)) => None,
+    }
+}
+
+/// Empties the inbox.
+pub fn notices(client: &Client) -> Result<Option<String>, Failure> {
+    let Inbox { sentinel_events } = client.ask(Request::Inbox { peek: false })?;
+    let lines: Vec<_> = sentinel_events.iter().map(ToString::to_string).collect();
+    Ok((!lines.is_empty()).then(|| format!("leasefs notices:\n{}", lines.join("\n"))))
+}
+
+fn paragraphs(parts: [Option<String>; 2]) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}
