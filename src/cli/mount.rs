@@ -35,6 +35,8 @@ struct Plan {
     /// A dead mount was cleared away first.
     recovered: bool,
     lacks_git_hook: bool,
+    /// The root is a subfolder of a checkout.
+    is_below_git: bool,
 }
 
 impl Mount {
@@ -97,6 +99,7 @@ impl Plan {
             prepare_mount_point(&root, &mount_point)?;
         }
         Ok(Self {
+            is_below_git: !root.join(".git").exists() && repository_around(&root)? != root,
             lacks_git_hook: setup::lacks_git_hook(&root),
             root,
             mount_point,
@@ -127,6 +130,11 @@ impl Plan {
         if self.recovered {
             say(
                 "It replaces a mount whose daemon had stopped. Run `cd \"$PWD\"` in shells that were inside.",
+            )?;
+        }
+        if self.is_below_git {
+            say(
+                "Git does not look above a mount for its repository; to use it inside, `export GIT_DISCOVERY_ACROSS_FILESYSTEM=1`.",
             )?;
         }
         if self.lacks_git_hook {

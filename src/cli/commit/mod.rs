@@ -79,10 +79,12 @@ impl Commit {
             if index.exists() {
                 copy_index(&index, &own_index).map_err(Failure::from_error)?;
             }
-            own.output(
-                &["read-tree", "--reset", base.as_deref().unwrap_or("--empty")],
-                b"",
-            )?;
+            let start = base
+                .as_deref()
+                .map_or(vec!["read-tree", "--empty"], |base| {
+                    vec!["read-tree", "--reset", base]
+                });
+            own.output(&start, b"")?;
             own.stage(&files)?;
             if own.commit(&self.messages, base.as_deref(), &signals)? {
                 lock.catch_up(git, &files)?;
