@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, IsTerminal};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output, Stdio};
 
@@ -116,7 +117,7 @@ impl<'a> Stage<'a> {
         let script = "git init -q repo && git -C repo add . && \
                       git -C repo -c user.name=demo -c user.email=demo@example.com commit -qm start && \
                       leasefs mount repo";
-        let output = stage.output(&mut stage.shell(stage.scratch.path(), script))?;
+        let output = stage.backstage(script)?;
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);
             return Err(set_up_failed(said.trim().trim_start_matches("leasefs: ")));
@@ -151,6 +152,11 @@ impl<'a> Stage<'a> {
             .map_err(set_up_failed)
     }
 
+    /// Runs out of Ctrl-C's reach, since a mount that was half made could not be cleared away.
+    fn backstage(&self, script: &str) -> Result<Output, Failure> {
+        self.output(self.shell(self.scratch.path(), script).process_group(0))
+    }
+
     /// Shows a command and its output, and tells whether it succeeded.
     fn act(&self, agent: Agent, script: &str) -> Result<bool, Failure> {
         say(format_args!(
@@ -162,6 +168,9 @@ impl<'a> Stage<'a> {
             .env("LEASEFS_SESSION", agent.name)
             .env("LEASEFS_INTENT", agent.intent);
         let output = self.output(&mut command)?;
+        if output.status.code().is_none() {
+            return Err(Failure::Error("the demo was interrupted".to_owned()));
+        }
         for (stream, style) in [(&output.stdout, "2"), (&output.stderr, "33")] {
             for line in printable_lines(&String::from_utf8_lossy(stream)).lines() {
                 say(styled(style, format!("    {line}").trim_end()))?;
@@ -185,7 +194,7 @@ impl<'a> Stage<'a> {
 
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
-        let _ = self.output(&mut self.shell(self.scratch.path(), "leasefs unmount repo"));
+        let _ = self.backstage("leasefs unmount repo");
         if leasefs_mount::state(&self.repository) != MountState::NotMounted {
             let _ = leasefs_mount::unmount(&self.repository, true);
         }

@@ -7,7 +7,7 @@ use leasefs_mount::MountError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::folders::{enclosing_mount, probe, resolve, status_of, word};
+use super::folders::{enclosing_mount, mount_points, probe, resolve, status_of, word};
 use super::output::warn;
 use super::{Format, Outcome, occupants};
 use crate::api::{Done, Failure, Reply, RepoPath};
@@ -91,6 +91,14 @@ fn not_a_mount_point(folder: &Path, around: Option<&Path>) -> Failure {
 }
 
 fn busy(mount_point: &Path) -> Failure {
+    let inside = |point: &PathBuf| point.starts_with(mount_point) && point != mount_point;
+    if let Some(inner) = mount_points().into_iter().flatten().filter(inside).max() {
+        return Failure::Error(format!(
+            "{} has another mount inside it; run `leasefs unmount {}` first",
+            RepoPath::from(mount_point),
+            word(&inner)
+        ));
+    }
     let users = match occupants::using(mount_point).as_slice() {
         [] => ".".to_owned(),
         users => format!(" by:\n{}", occupants::list(users)),

@@ -41,7 +41,8 @@ pub enum StartError {
     #[error("cannot open {0}: {1}")]
     Root(RepoPath, io::Error),
     #[error(
-        "{0} is already served by another leasefs daemon; unmount that first (`leasefs doctor` lists mounts)"
+        "{0} is already served by another leasefs daemon; unmount that first (`leasefs doctor` lists mounts). \
+         After `unmount --lazy`, the old daemon stays until every shell inside has run `cd \"$PWD\"`"
     )]
     Served(RepoPath),
     #[error(transparent)]

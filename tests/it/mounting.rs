@@ -139,6 +139,23 @@ fn at_serves_the_repository_elsewhere() {
 }
 
 #[test]
+fn a_worktree_inside_a_mount_can_be_mounted_and_goes_first() {
+    let repo = Repo::shop("");
+    repo.session("alice").ok("git worktree add -q build/tree");
+    repo.mount_folder(&repo.root.join("build/tree"));
+    let alice = repo.session("alice").in_folder("build/tree");
+    alice.edit("shop.py", "hello", "hi").succeeded();
+    repo.session("bob")
+        .edit("shop.py", "hello", "hey")
+        .refused();
+    repo.run_outside("leasefs unmount repo")
+        .exited(1)
+        .said("repo/build/tree` first");
+    repo.run_outside("leasefs unmount repo/build/tree && leasefs unmount repo")
+        .succeeded();
+}
+
+#[test]
 fn a_dead_mount_is_explained_and_recovered_even_from_inside() {
     let repo = unmounted();
     repo.mount();
