@@ -58,7 +58,7 @@ impl Volume {
                 });
             }
             Handle::InPlace { opener, .. } => self.report_written(opener, id),
-            Handle::Reader | Handle::Text(_) | Handle::Control(_) => {}
+            _ => {}
         }
         self.close_node(id, handle);
         Ok(Step::Done(()))

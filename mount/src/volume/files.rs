@@ -15,6 +15,9 @@ use crate::disk::read_at;
 use crate::gate::{Caller, Treatment};
 use crate::tree::{NodeId, Role};
 
+/// The kernel's `__FMODE_EXEC`.
+const FOR_EXEC: OFlags = OFlags::from_bits_retain(0x20);
+
 pub struct Write<'a> {
     /// `None` appends.
     pub offset: Option<u64>,
@@ -49,7 +52,11 @@ impl Volume {
             return Step::later(move |volume| volume.join_draft(draft, caller, flags));
         }
         if !can_write(flags) {
-            return self.open_reader(caller, id).map(Step::Done);
+            return self.open_reader(caller, id, flags).map(Step::Done);
+        }
+        // For a truncation without write access, the kernel checks this only after the open.
+        if !flags.intersects(OFlags::WRONLY | OFlags::RDWR) && self.handles.is_running(id) {
+            return Err(Errno::TXTBSY.into());
         }
         let governed = self.governed_name(id);
         self.redirect_if(governed.is_some() || self.is_outdated(id)?, caller, id)?;
@@ -68,7 +75,7 @@ impl Volume {
         size: usize,
     ) -> io::Result<Step<Vec<u8>>> {
         let bytes = match self.handles.get(handle)? {
-            Handle::Reader => read_at(&*self.reader(id)?, offset, size)?,
+            Handle::Reader | Handle::Program(_) => read_at(&*self.reader(id)?, offset, size)?,
             Handle::InPlace { file, .. } => read_at(&file, offset, size)?,
             Handle::Draft { draft, .. } => self.read_draft(&draft, caller, offset, size)?,
             Handle::Text(text) => virtual_folder::slice(&text, offset, size),
@@ -101,7 +108,7 @@ impl Volume {
                 })
             }
             Handle::Control(conversation) => conversation.lock().hear(write.data).map(Step::Done),
-            Handle::Reader | Handle::Text(_) => Err(Errno::BADF.into()),
+            _ => Err(Errno::BADF.into()),
         }
     }
 
@@ -155,7 +162,7 @@ impl Volume {
     }
 
     /// Touches no file: most readers are served from the kernel's page cache.
-    fn open_reader(&self, caller: Caller, id: NodeId) -> io::Result<Opened> {
+    fn open_reader(&self, caller: Caller, id: NodeId, flags: OFlags) -> io::Result<Opened> {
         let path = {
             let mut tree = self.tree.lock();
             let is_named = tree.node(id)?.is_reached_by_name();
@@ -170,8 +177,14 @@ impl Volume {
             self.tree.lock().closed(id);
             return Err(error);
         }
-        let flags = self.cached_open() | FopenFlags::FOPEN_NOFLUSH;
-        Ok(self.handles.add(Handle::Reader, flags))
+        let handle = if flags.contains(FOR_EXEC) {
+            Handle::Program(id)
+        } else {
+            Handle::Reader
+        };
+        Ok(self
+            .handles
+            .add(handle, self.cached_open() | FopenFlags::FOPEN_NOFLUSH))
     }
 
     fn settle_reader(&self, caller: Caller, id: NodeId) -> io::Result<()> {

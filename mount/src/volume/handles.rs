@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use super::draft::Draft;
 use super::virtual_folder::Conversation;
 use crate::gate::Caller;
+use crate::tree::NodeId;
 
 pub type HandleId = u64;
 
@@ -20,6 +21,8 @@ pub type HandleId = u64;
 pub enum Handle {
     /// Reads its node, and holds nothing of its own.
     Reader,
+    /// A reader through which the kernel runs this node as a program.
+    Program(NodeId),
     /// Writes straight to the disk.
     InPlace {
         file: Arc<File>,
@@ -53,6 +56,11 @@ impl Handles {
 
     pub fn get(&self, id: HandleId) -> io::Result<Handle> {
         self.open.lock().get(&id).cloned().ok_or(Errno::BADF.into())
+    }
+
+    pub fn is_running(&self, node: NodeId) -> bool {
+        let runs = |handle: &Handle| matches!(handle, Handle::Program(id) if *id == node);
+        self.open.lock().values().any(runs)
     }
 
     pub fn remove(&self, id: HandleId) -> io::Result<Handle> {
