@@ -286,7 +286,7 @@ impl Filesystem for Adapter {
             if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
                 v.drop_privileges(ino.0)?;
             }
-            v.write(caller(req), fh.0, &Write { offset, data })
+            v.write(caller(req), ino.0, fh.0, &Write { offset, data })
         });
     }
 

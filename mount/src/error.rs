@@ -31,3 +31,19 @@ pub enum MountError {
     #[error("cannot unmount {0}: {1}")]
     Unmount(PathBuf, io::Error),
 }
+
+/// Something that a running mount does less well than it could.
+#[derive(Debug, thiserror::Error)]
+pub enum Warning {
+    #[error(
+        "this system cannot watch the folder (fanotify), so writes that go round the mount are not \
+         logged and reads are slower; use Linux 5.13 or newer and a local filesystem"
+    )]
+    Unwatched,
+    #[error("{0} is not served natively, because files in it are governed; have git ignore it")]
+    NativeGoverned(PathBuf),
+    #[error("{0} is not served natively, which takes root; it works as any ignored folder does")]
+    NativeForbidden(PathBuf),
+    #[error("{0} is not served natively: {1}")]
+    NativeFailed(PathBuf, io::Error),
+}

@@ -12,6 +12,7 @@ mod gate;
 mod locks;
 mod mount_table;
 mod mounting;
+mod native;
 mod process;
 mod replace;
 mod replies;
@@ -22,7 +23,7 @@ mod volume;
 mod workers;
 
 pub use disk::Disk;
-pub use error::MountError;
+pub use error::{MountError, Warning};
 pub use gate::{Caller, Content, Ending, Gate, Land, Landed, Moved, Save, Treatment};
 pub use mount_table::{MountState, mount_points, state, unmount};
 pub use mounting::{Mounted, Options, mount};

@@ -42,9 +42,8 @@ pub fn state(mount_point: &Path) -> MountState {
 
 /// Every leasefs mount that this process can see, dead ones too.
 pub fn mount_points() -> io::Result<Vec<PathBuf>> {
-    let table = fs::read("/proc/self/mountinfo")?;
-    let lines = table.split(|byte| *byte == b'\n');
-    Ok(lines.filter_map(leasefs_mount_point).collect())
+    let ours = mounts()?.into_iter().filter(|mount| mount.is_leasefs);
+    Ok(ours.map(|mount| mount.point).collect())
 }
 
 /// Unmounts, directly or through `fusermount3`. A `lazy` unmount succeeds even when it is busy.
@@ -52,6 +51,11 @@ pub fn unmount(mount_point: &Path, lazy: bool) -> Result<(), MountError> {
     let mount_point = resolve(mount_point);
     if mount_points().is_ok_and(|points| !points.contains(&mount_point)) {
         return Err(MountError::NotMounted(mount_point));
+    }
+    if !lazy {
+        for folder in native_folders(&mount_point) {
+            unmount_once(&folder, false)?;
+        }
     }
     let start = Instant::now();
     loop {
@@ -105,13 +109,48 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
         .unwrap_or(absolute)
 }
 
-fn leasefs_mount_point(line: &[u8]) -> Option<PathBuf> {
-    let mut fields = line.split(|byte| *byte == b' ');
-    let mount_point = fields.nth(4)?;
-    let mut described = fields.skip_while(|field| *field != b"-").skip(1);
-    let (kind, source) = (described.next()?, described.next()?);
-    (kind.starts_with(b"fuse") && source == FILESYSTEM_NAME.as_bytes())
-        .then(|| unescape(mount_point))
+/// A line of `mountinfo`.
+#[derive(Debug)]
+struct Mount {
+    /// The folder of its filesystem that it shows.
+    shows: PathBuf,
+    point: PathBuf,
+    is_leasefs: bool,
+}
+
+impl Mount {
+    fn parse(line: &[u8]) -> Option<Mount> {
+        let mut fields = line.split(|byte| *byte == b' ');
+        let (shows, point) = (unescape(fields.nth(3)?), unescape(fields.next()?));
+        let mut described = fields.skip_while(|field| *field != b"-").skip(1);
+        let (kind, source) = (described.next()?, described.next()?);
+        let is_leasefs = kind.starts_with(b"fuse") && source == FILESYSTEM_NAME.as_bytes();
+        Some(Mount {
+            shows,
+            point,
+            is_leasefs,
+        })
+    }
+
+    /// Whether it shows a folder of the disk at that folder's own place below `root`.
+    fn is_native_folder_of(&self, root: &Path) -> bool {
+        let folder = self.point.strip_prefix(root);
+        self.point != root && folder.is_ok_and(|folder| self.shows.ends_with(folder))
+    }
+}
+
+fn mounts() -> io::Result<Vec<Mount>> {
+    let table = fs::read("/proc/self/mountinfo")?;
+    let lines = table.split(|byte| *byte == b'\n');
+    Ok(lines.filter_map(Mount::parse).collect())
+}
+
+/// The mounts that came after the one at `mount_point` and serve its folders, last first.
+fn native_folders(mount_point: &Path) -> Vec<PathBuf> {
+    let newest_first = mounts().unwrap_or_default().into_iter().rev();
+    let later = newest_first.take_while(|mount| mount.point != mount_point);
+    let native = later.filter(|mount| mount.is_native_folder_of(mount_point));
+    native.map(|mount| mount.point).collect()
 }
 
 /// Undoes the kernel's `\040` escapes.
@@ -133,10 +172,9 @@ mod tests {
     #[test]
     fn only_leasefs_mounts_are_listed_and_escapes_are_undone() {
         let ours = br"40 30 0:50 / /a\040b\012c rw shared:1 - fuse.leasefs leasefs rw";
-        assert_eq!(leasefs_mount_point(ours), Some("/a b\nc".into()));
-        assert_eq!(
-            leasefs_mount_point(b"41 30 0:51 / /d rw - fuse.sshfs host: rw"),
-            None
-        );
+        let ours = Mount::parse(ours).unwrap();
+        assert!(ours.is_leasefs && ours.point == Path::new("/a b\nc"));
+        let other = Mount::parse(b"41 30 0:51 / /d rw - fuse.sshfs host: rw");
+        assert!(!other.unwrap().is_leasefs);
     }
 }

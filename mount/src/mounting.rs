@@ -12,9 +12,10 @@ use rustix::process::{Resource, Rlimit};
 
 use crate::adapter::Adapter;
 use crate::disk::{Disk, descriptor_path};
-use crate::error::MountError;
+use crate::error::{MountError, Warning};
 use crate::gate::Gate;
 use crate::mount_table::{FILESYSTEM_NAME, MountState, resolve, state};
+use crate::native;
 use crate::volume::{Editor, Volume};
 
 /// How long an unmount waits for saves that are landing.
@@ -23,7 +24,7 @@ const LAST_LANDINGS: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub mount_point: PathBuf,
-    /// Ignored folders to serve natively.
+    /// Ignored folders to serve straight from the disk, where the mount has the privilege.
     pub native: Vec<PathBuf>,
 }
 
@@ -31,11 +32,16 @@ pub struct Options {
 pub struct Mounted {
     volume: Arc<Volume>,
     session: JoinHandle<io::Result<()>>,
+    warnings: Vec<Warning>,
 }
 
 impl Mounted {
     pub fn editor(&self) -> Editor {
         Editor::new(&self.volume)
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     /// Serves until the filesystem is unmounted.
@@ -60,7 +66,14 @@ pub fn mount(disk: Disk, gate: Arc<dyn Gate>, options: Options) -> Result<Mounte
         .map_err(failed)?;
     let builder = thread::Builder::new().name("leasefs-session".into());
     let session = builder.spawn(|| session.run()).map_err(failed)?;
-    Ok(Mounted { volume, session })
+    let bind = |folder: &PathBuf| native::bind(&volume, &mount_point, folder).err();
+    let mut warnings: Vec<_> = options.native.iter().filter_map(bind).collect();
+    warnings.extend((!volume.is_watched()).then_some(Warning::Unwatched));
+    Ok(Mounted {
+        volume,
+        session,
+        warnings,
+    })
 }
 
 fn config() -> Config {

@@ -198,7 +198,9 @@ pub fn serve(
     )?;
     let _ = daemon.editor.set(mounted.editor());
     unmount_on_signal(mount_point.to_owned())?;
-    ready(&daemon.warnings());
+    let mut warnings = daemon.warnings();
+    warnings.extend(mounted.warnings().iter().map(ToString::to_string));
+    ready(&warnings);
     let served = mounted.wait();
 
     daemon.keeper.settle_for(Asker::Shutdown);

@@ -82,6 +82,8 @@ pub struct Node {
     pub reader: Option<Arc<File>>,
     /// Whether changes made round the mount to this folder are reported.
     pub is_watched: bool,
+    /// Whether any open has let the kernel cache the file's pages.
+    pub may_be_cached: bool,
     lookups: u64,
     opens: u32,
     /// Stays while it has a name, even when the kernel forgets it.
@@ -100,6 +102,7 @@ impl Node {
             descriptor: None,
             reader: None,
             is_watched: false,
+            may_be_cached: false,
             lookups: 0,
             opens: 0,
             kept: kind_of(stat).is_dir(),

@@ -52,6 +52,10 @@ impl Watcher {
 type Visit<'a> = &'a mut dyn FnMut(&File, &Name) -> ControlFlow<()>;
 
 impl Volume {
+    pub fn is_watched(&self) -> bool {
+        self.watcher.is_complete()
+    }
+
     pub(super) fn cache_lifetime(&self) -> Duration {
         if self.watcher.is_complete() {
             WATCHED_LIFETIME
@@ -87,13 +91,7 @@ impl Volume {
             fanotify.watch(folder)
         });
         match watched {
-            Ok(()) => {
-                _ = self
-                    .tree
-                    .lock()
-                    .node_mut(id)
-                    .map(|node| node.is_watched = true)
-            }
+            Ok(()) => self.set_watched(id, true),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
             Err(_) => self.watcher.is_complete.store(false, Ordering::Relaxed),
         }
@@ -137,18 +135,42 @@ impl Volume {
                 // An error means that the folder is gone too, which has an event of its own.
                 let _ = id.map(|id| self.refresh(id, file));
             }
-            Event::Deleted(handle) => _ = self.watcher.folders.lock().remove(handle),
+            Event::Deleted(handle) => {
+                // A new folder may get the same inode number, and with it the same node.
+                let id = self.watcher.folders.lock().remove(handle);
+                if let Some(id) = id {
+                    self.set_watched(id, false);
+                }
+            }
             Event::Overflowed => {
                 let known = self.tree.lock().named_nodes();
-                for (name, id) in known {
+                for (name, _) in known {
                     let _ = self.reconcile(&name);
-                    self.invalidate_content(id);
                 }
-                // Names that the kernel knows to be absent are in no list of ours.
-                self.notify(|kernel| kernel.inc_epoch());
+                let folders: Vec<_> = self.watcher.folders.lock().values().copied().collect();
+                for id in folders {
+                    let _ = self.reveal_new_names(id);
+                }
                 let _ = self.walk_governed(ROOT, &mut sweep);
                 self.gate.bypassed(Path::new(""));
             }
+        }
+    }
+
+    /// The kernel may have cached that these names are absent.
+    fn reveal_new_names(&self, folder: NodeId) -> io::Result<()> {
+        for (file, _) in children(&*self.locate(folder)?)? {
+            let name = Name::new(folder, &file);
+            if self.tree.lock().at(&name).is_none() {
+                self.invalidate_name(&name);
+            }
+        }
+        Ok(())
+    }
+
+    fn set_watched(&self, id: NodeId, is_watched: bool) {
+        if let Ok(node) = self.tree.lock().node_mut(id) {
+            node.is_watched = is_watched;
         }
     }
 
@@ -192,8 +214,10 @@ impl Volume {
             tree.enter(name, stat);
         }
         drop((tree, names));
-        // Also when it is the same inode number, which the disk may have reused.
-        self.invalidate_name(name);
+        // Dropping a folder's name needlessly would break `getcwd` in it, and mounts on it.
+        if !is_same {
+            self.invalidate_name(name);
+        }
         if let Some(id) = is {
             self.invalidate_content(id);
         }

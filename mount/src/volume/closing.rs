@@ -5,9 +5,9 @@ use std::io;
 use super::draft::Draft;
 use super::handles::{Handle, HandleId};
 use super::{Step, Volume};
-use crate::gate::Caller;
+use crate::gate::{Caller, Treatment};
 use crate::locks::Style;
-use crate::tree::{NodeId, Role};
+use crate::tree::{Name, NodeId, Role};
 
 impl Volume {
     pub fn flush(
@@ -57,7 +57,7 @@ impl Volume {
                     outcome
                 });
             }
-            Handle::InPlace { opener, .. } => self.report_written(opener, id),
+            Handle::InPlace { opener, opened_as, .. } => self.report_written(opener, id, opened_as),
             _ => {}
         }
         self.close_node(id, handle);
@@ -80,7 +80,7 @@ impl Volume {
         drop(closed);
     }
 
-    fn report_written(&self, opener: Caller, id: NodeId) {
+    fn report_written(&self, opener: Caller, id: NodeId, opened_as: Option<Name>) {
         let tree = self.tree.lock();
         let path = tree.path(id);
         // After a lost race the writer is on a private node, and the shared one has not seen its writes.
@@ -89,11 +89,18 @@ impl Volume {
             .name_of(id)
             .filter(|_| is_private)
             .and_then(|name| tree.at(&name));
+        let has_moved = tree.name_of(id) != opened_as;
         drop(tree);
         if let Some(shared) = shared {
             self.invalidate_content(shared);
         }
-        if let Ok(path) = path {
+        let Ok(path) = path else {
+            return;
+        };
+        // A free file that was renamed to a governed path while open may have been written unjudged.
+        if has_moved && self.gate.treatment(&path, false) == Treatment::Drafted {
+            self.gate.bypassed(&path);
+        } else {
             self.gate.touched(opener, &path);
         }
     }

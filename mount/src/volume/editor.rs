@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use super::landing::Replacement;
 use super::{Volume, virtual_folder};
 use crate::disk::{descriptor_path, if_present, open_in};
+use crate::gate::Treatment;
 use crate::replace::scratch_with;
 use crate::tree::{Name, ROOT};
 
@@ -39,10 +40,7 @@ impl Editor {
         decide: &mut dyn FnMut(Apply<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
         let volume = self.volume.upgrade().ok_or(Errno::NOTCONN)?;
-        if !path
-            .components()
-            .all(|part| matches!(part, Component::Normal(_)))
-        {
+        if !is_plain(path) {
             return Err(Errno::INVAL.into());
         }
         let mut changed = Vec::new();
@@ -58,6 +56,17 @@ impl Editor {
 }
 
 impl Volume {
+    pub fn is_free_folder(&self, path: &Path) -> bool {
+        is_plain(path) && self.gate.treatment(path, true) == Treatment::Free
+    }
+
+    pub fn make_folders(&self, path: &Path) -> io::Result<()> {
+        let mut created = Vec::new();
+        let outcome = self.name_at(&path.join("any"), Some(&mut created));
+        created.iter().for_each(|name| self.invalidate_name(name));
+        outcome.map(drop)
+    }
+
     fn put(&self, path: &Path, content: &[u8], changed: &mut Vec<Name>) -> io::Result<()> {
         let name = self.name_at(path, Some(changed))?;
         let folder = self.folder(name.folder)?;
@@ -113,4 +122,9 @@ impl Volume {
         }
         Ok(())
     }
+}
+
+fn is_plain(path: &Path) -> bool {
+    path.components()
+        .all(|part| matches!(part, Component::Normal(_)))
 }

@@ -87,12 +87,25 @@ impl Volume {
     pub fn write(
         &self,
         caller: Caller,
+        id: NodeId,
         handle: HandleId,
         write: &Write,
     ) -> io::Result<Step<usize>> {
         let (offset, size) = (write.offset, write.data.len());
         match self.handles.get(handle)? {
-            Handle::InPlace { file, .. } => write_in_place(&file, write).map(Step::Done),
+            Handle::InPlace {
+                file, is_direct, ..
+            } => {
+                let written = write_in_place(&file, write)?;
+                // A reader that came since the open may have cached what this write replaced.
+                let is_stale = is_direct && self.tree.lock().node(id)?.may_be_cached;
+                self.run(is_stale, move |volume| {
+                    if is_stale {
+                        volume.invalidate_content(id);
+                    }
+                    Ok(written)
+                })
+            }
             Handle::Draft { draft, .. } => {
                 let data = write.data.to_vec();
                 Step::later(move |volume| {
@@ -154,11 +167,25 @@ impl Volume {
         flags: OFlags,
     ) -> Opened {
         let file = Arc::new(file);
-        self.tree.lock().opened(id, Some(&file));
+        let mut tree = self.tree.lock();
+        tree.opened(id, Some(&file));
+        let opened_as = tree.name_of(id);
+        // Skipping the cache saves a copy, and a request for each write that ends inside a page.
+        let is_direct = tree.node_mut(id).is_ok_and(|node| {
+            node.may_be_cached |= !flags.contains(OFlags::WRONLY);
+            !node.may_be_cached
+        });
+        drop(tree);
         let mut reply = self.cached_open();
+        reply.set(FopenFlags::FOPEN_DIRECT_IO, is_direct);
         // A FLUSH only serves to end `fcntl` locks at a close, and their users open for both.
         reply.set(FopenFlags::FOPEN_NOFLUSH, !flags.contains(OFlags::RDWR));
-        self.handles.add(Handle::InPlace { file, opener }, reply)
+        self.handles.add(
+            Handle::InPlace {
+                file, opener, opened_as, is_direct,
+            },
+            reply,
+        )
     }
 
     /// Touches no file: most readers are served from the kernel's page cache.
@@ -166,6 +193,7 @@ impl Volume {
         let path = {
             let mut tree = self.tree.lock();
             let is_named = tree.node(id)?.is_reached_by_name();
+            tree.node_mut(id)?.may_be_cached = true;
             tree.opened(id, None);
             tree.path(id).ok().filter(|_| is_named)
         };

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use super::draft::Draft;
 use super::virtual_folder::Conversation;
 use crate::gate::Caller;
-use crate::tree::NodeId;
+use crate::tree::{Name, NodeId};
 
 pub type HandleId = u64;
 
@@ -27,6 +27,9 @@ pub enum Handle {
     InPlace {
         file: Arc<File>,
         opener: Caller,
+        opened_as: Option<Name>,
+        /// Writes skip the kernel's page cache.
+        is_direct: bool,
     },
     Draft {
         draft: Arc<Draft>,

@@ -71,7 +71,7 @@ impl<T> Step<T> {
 
 pub struct Volume {
     pub workers: Arc<Workers>,
-    disk: Disk,
+    pub disk: Disk,
     gate: Arc<dyn Gate>,
     /// Keeps the disk's names and the tree's in step. Written to take a name from an inode.
     names: RwLock<()>,

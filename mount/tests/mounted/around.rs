@@ -29,6 +29,22 @@ fn files_in_a_new_or_moved_folder_are_reported() {
 }
 
 #[test]
+fn a_program_keeps_its_folder_when_that_is_moved_and_put_back() {
+    let mount = Scratch::prepared("mkdir d");
+    let inside = mount.start("cd d; pause; /bin/pwd -P");
+    mount.python("os.chdir(os.environ['DISK']); os.rename('d', 'e'); os.rename('e', 'd')");
+    eventually(|| !mount.calls("bypassed d").is_empty());
+    assert!(inside.resume().unwrap().ends_with("/d\n"));
+}
+
+#[test]
+fn so_is_a_write_to_a_free_file_that_has_become_governed() {
+    let mount = Scratch::new();
+    mount.ok("exec 3> free/t; mv free/t a; echo late >&3");
+    eventually(|| mount.calls("bypassed") == ["bypassed a"]);
+}
+
+#[test]
 fn the_mounts_own_changes_are_not_reported() {
     let mount = Scratch::new();
     mount.ok("echo new > a; sed -i s/new/newer/ a; mkdir d; echo x > free/f; touch $DISK/last");

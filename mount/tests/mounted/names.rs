@@ -30,6 +30,13 @@ fn free_files_pass_straight_through() {
 }
 
 #[test]
+fn a_reader_keeps_up_with_a_free_file_that_is_being_written() {
+    let mount = Scratch::new();
+    let script = "exec 3> free/f; for n in 1 2; do echo $n >&3; cat free/f; done";
+    assert_eq!(mount.ok(script), "1\n1\n2\n");
+}
+
+#[test]
 fn exchange_and_noreplace_work() {
     let mount = Scratch::prepared("echo other > b");
     let seen = mount.python(
