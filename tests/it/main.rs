@@ -15,4 +15,5 @@ mod mounting;
 mod policy;
 mod sessions;
 mod store;
+mod tools;
 mod usage;

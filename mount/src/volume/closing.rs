@@ -57,7 +57,9 @@ impl Volume {
                     outcome
                 });
             }
-            Handle::InPlace { opener, opened_as, .. } => self.report_written(opener, id, opened_as),
+            Handle::InPlace {
+                opener, opened_as, ..
+            } => self.report_written(opener, id, opened_as),
             _ => {}
         }
         self.close_node(id, handle);

@@ -182,7 +182,10 @@ impl Volume {
         reply.set(FopenFlags::FOPEN_NOFLUSH, !flags.contains(OFlags::RDWR));
         self.handles.add(
             Handle::InPlace {
-                file, opener, opened_as, is_direct,
+                file,
+                opener,
+                opened_as,
+                is_direct,
             },
             reply,
         )
