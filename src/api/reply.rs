@@ -214,7 +214,8 @@ pub struct DraftView {
     pub path: RepoPath,
     /// Who was refused, or who replaced the version.
     pub session: String,
-    /// `refused`, `partial` (the writer stopped early), `landed` or `replaced`.
+    /// `refused`, `partial` (the writer stopped early), `merged` (it landed without its echoes),
+    /// `landed` or `replaced`.
     pub state: String,
     pub reason: String,
 }

@@ -78,6 +78,7 @@ impl Daemon {
         if seen.ticks.is_multiple_of(10) {
             self.ignores.forget_outer_rules_if_changed();
             self.reads.trim();
+            self.files.trim();
             let _ = self.fleet.transact_if_changing(|step| step.tidy());
         }
         if seen.ticks % 600 == 50 {

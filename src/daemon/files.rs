@@ -14,7 +14,7 @@ use super::{Daemon, text};
 
 const MOST_BYTES: usize = 64 << 20;
 
-type Slot = Arc<Mutex<Option<File>>>;
+pub type Slot = Arc<Mutex<Option<File>>>;
 
 struct Cached {
     slot: Slot,
@@ -26,6 +26,8 @@ struct Cached {
 struct Cache {
     files: FxHashMap<PathBuf, Cached>,
     weight: usize,
+    /// The weight after the last eviction, which files in use may have kept high.
+    floor: usize,
 }
 
 #[derive(Default)]
@@ -34,7 +36,8 @@ pub struct Files {
 }
 
 impl Files {
-    fn slot(&self, path: &Path) -> Slot {
+    /// The file stays in memory for as long as this is held.
+    pub fn slot(&self, path: &Path) -> Slot {
         let files = &mut self.cache.lock().files;
         let fresh = || Cached {
             slot: Slot::default(),
@@ -44,6 +47,14 @@ impl Files {
         let cached = files.entry(path.to_owned()).or_insert_with(fresh);
         cached.used = Instant::now();
         Arc::clone(&cached.slot)
+    }
+
+    /// Drops what was too busy to drop when the limit was passed.
+    pub fn trim(&self) {
+        let mut cache = self.cache.lock();
+        if cache.weight > MOST_BYTES {
+            cache.evict();
+        }
     }
 
     pub fn contains(&self, path: &Path) -> bool {
@@ -75,8 +86,10 @@ impl Files {
             cache.weight = cache.weight - cached.weight + weight;
             cached.weight = weight;
         }
-        if cache.weight > MOST_BYTES {
+        cache.floor = cache.floor.min(cache.weight);
+        if cache.weight > MOST_BYTES.max(cache.floor + MOST_BYTES / 8) {
             cache.evict();
+            cache.floor = cache.weight;
         }
     }
 }

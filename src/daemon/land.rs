@@ -15,7 +15,7 @@ use super::refuse::{Refused, Stop};
 use super::text::{self, Text};
 use super::timeline::{Keep, Remark};
 use super::{Daemon, report};
-use crate::api::{Cause, Refusal, printable};
+use crate::api::{Cause, Refusal, RepoPath, printable};
 use crate::leases::{Saved, Stage, some_of};
 use crate::nodes::Version;
 use crate::policy::FILE_NAME;
@@ -145,6 +145,7 @@ impl Daemon {
         write: Land,
     ) -> Result<(), Stop> {
         let draft = text.clone().unwrap_or_else(text::empty);
+        let _in_memory = self.files.slot(path);
         for _ in 0..MOST_ROUNDS {
             let view = self.view_for(attempt, path)?;
             let landing = self.grant(attempt, path, &view, &draft).map_err(|stop| {
@@ -170,6 +171,7 @@ impl Daemon {
             })?;
             if landed.is_some() {
                 self.explain_merge(&attempt.who, path, &view, &landing);
+                self.note_same_changes(&attempt.who, &view, &landing);
                 return Ok(());
             }
         }
@@ -368,8 +370,11 @@ impl Daemon {
         keep: Keep,
         apply: impl FnOnce() -> io::Result<()>,
     ) -> Result<u64, Stop> {
+        let (path, stays) = (keep.path, keep.after.is_some());
         let entry = self.keep(keep)?;
+        self.reads.expect(path, stays.then_some(entry));
         if let Err(error) = apply() {
+            self.reads.expect(path, None);
             report(
                 "dropping the entry of a failed save",
                 self.history.remove(entry),
@@ -419,26 +424,47 @@ impl Daemon {
         self.calls.add(&file.path);
     }
 
-    /// Names echoes on stderr, and notes changes that the saver and a peer both made.
-    fn explain_merge(&self, who: &Arc<Identity>, path: &Path, view: &View, landing: &Landing) {
-        let echoes: Vec<&str> = landing
-            .kept
-            .iter()
-            .filter(|kept| kept.echo)
-            .map(|kept| &*kept.address)
-            .collect();
-        if !echoes.is_empty() {
-            let (path, nodes) = (
-                printable(&path.to_string_lossy()),
-                printable(&some_of(&echoes)),
-            );
-            tell(
-                who,
-                &format!(
-                    "leasefs: saved {path}, but kept a peer's newer text of {nodes}, which your copy had as it was before; to revert that, save it on its own\n"
-                ),
-            );
+    /// The saver may have meant an echo, or an old copy, as a revert. So it is told, and its text is kept.
+    fn explain_merge(&self, who: &Identity, path: &Path, view: &View, landing: &Landing) {
+        let Some(draft) = &landing.draft else { return };
+        let did_nothing = landing.version.text() == view.current.text();
+        let in_doubt = landing.kept.iter().filter(|kept| kept.echo || did_nothing);
+        let nodes: Vec<&str> = in_doubt.map(|kept| &*kept.address).collect();
+        if nodes.is_empty() {
+            return;
         }
+        let reason = format!(
+            "kept a peer's newer text of {}, which your copy had as it was before",
+            some_of(&nodes)
+        );
+        let (before, after) = (Some(&**landing.version.text()), Some(&**draft.text()));
+        let remark = Remark {
+            merged: true,
+            ..Remark::saying(&reason)
+        };
+        let kept = self.keep(Keep {
+            path,
+            session: &who.session,
+            fate: Fate::Refused,
+            before,
+            after,
+            remark,
+        });
+        let way_out = report("keeping a merged draft", kept)
+            .map(|id| format!("; if you meant that: `leasefs retry --exact {id}`"));
+        tell(
+            who,
+            &format!(
+                "leasefs: saved {}, but {}{}\n",
+                RepoPath::from(path),
+                printable(&reason),
+                way_out.unwrap_or_default()
+            ),
+        );
+    }
+
+    /// Notes changes that the saver and a peer both made, so that either may commit them.
+    fn note_same_changes(&self, who: &Arc<Identity>, view: &View, landing: &Landing) {
         if view.exact || Arc::ptr_eq(view.base(), &view.current) {
             return;
         }

@@ -392,7 +392,7 @@ impl Daemon {
         let (who, old, new) = (Arc::clone(who), from.to_owned(), to.to_owned());
         self.fleet.defer(move |step| {
             let address_of = |id: &str| moved.node(&id.into()).map(|node| node.address.to_string());
-            step.follow_move(&who.session, &old, &new, entry, &address_of);
+            step.follow_move(&who.session, &old, &new, left, &address_of);
         });
         self.head.compare_soon(from);
         self.head.compare_soon(to);

@@ -36,6 +36,8 @@ struct Reader {
 #[derive(Default)]
 struct Table {
     latest: FxHashMap<u64, u64>,
+    /// Versions that are being put in place. An open at that moment may get either.
+    incoming: FxHashMap<u64, u64>,
     readers: FxHashMap<String, Reader>,
     /// Agents whose reading shows that they are there, until the ledger is told.
     arrivals: Vec<Arc<Identity>>,
@@ -63,7 +65,18 @@ impl Reads {
 
     /// From now on, an open of the path gets this version.
     pub fn publish(&self, path: &Path, version: u64) {
-        self.table.lock().latest.insert(hash(path), version);
+        let (file, mut table) = (hash(path), self.table.lock());
+        table.incoming.remove(&file);
+        table.latest.insert(file, version);
+    }
+
+    /// A version is about to land, or with `None`, is not after all.
+    pub fn expect(&self, path: &Path, version: Option<u64>) {
+        let incoming = &mut self.table.lock().incoming;
+        match version {
+            Some(version) => incoming.insert(hash(path), version),
+            None => incoming.remove(&hash(path)),
+        };
     }
 
     pub fn opened(&self, who: &Arc<Identity>, path: &Path) {
@@ -90,19 +103,21 @@ impl Reads {
             reader.introduced = Some(now);
             table.arrivals.push(Arc::clone(who));
         }
-        let Some(&version) = table.latest.get(&file) else {
+        let latest = table.latest.get(&file);
+        if latest.is_none() {
             reader
                 .untouched
                 .insert(file, (now - self.started).as_secs() as u32);
-            return;
-        };
-        let seen = reader.changed.entry(file).or_default();
-        seen.pop_if(|last| last.version == version);
-        if seen.len() >= MOST_PER_FILE {
-            // The oldest stays: it is the copy that an agent is likeliest to be sitting on.
-            seen.remove(1);
         }
-        seen.push(Sighting { version, at: now });
+        for &version in latest.into_iter().chain(table.incoming.get(&file)) {
+            let seen = reader.changed.entry(file).or_default();
+            seen.retain(|earlier| earlier.version != version);
+            if seen.len() >= MOST_PER_FILE {
+                // The oldest stays: it is the copy that an agent is likeliest to be sitting on.
+                seen.remove(1);
+            }
+            seen.push(Sighting { version, at: now });
+        }
     }
 
     /// Oldest first.

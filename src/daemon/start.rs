@@ -16,10 +16,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::fleet::Fleet;
 use super::gate::Gate;
 use super::reads::Reads;
+use super::timeline::LANDINGS;
 use super::unsettled::Asker;
 use super::{Daemon, report};
 use crate::api::RepoPath;
 use crate::git::{Ignores, Repo};
+use crate::leases::Work;
 use crate::policy::{self, Policy, PolicyError};
 use crate::store::{self, Connection, Filter, History, StoreError};
 
@@ -317,6 +319,25 @@ impl Daemon {
                 self.calls.add(&touch.path);
             }
         });
+        let unused = self.fleet.peek(|step| {
+            step.ledger.leases.select(|lease| {
+                lease.checkout == step.here && lease.work == Work::NotStarted && !lease.claimed
+            })
+        });
+        for lease in unused {
+            let (path, session) = (Some(&*lease.node.path), Some(&*lease.session));
+            let filter = Filter {
+                fates: LANDINGS,
+                path,
+                session,
+                since: Some(lease.since),
+                limit: 1,
+            };
+            if let Some(save) = self.history.find(&filter)?.pop() {
+                self.fleet
+                    .defer(move |step| step.resume_work(&lease, save.id));
+            }
+        }
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::collisions::Meeting;
+use super::collisions::{MOST_COLLISIONS, Meeting};
 use super::edits::{Edit, short};
 use super::holding::{Lease, NodeRef, Work};
 use super::ledger::Step;
@@ -11,9 +11,6 @@ use crate::api::{Cause, Kind, LogEntry, Refusal, RepoPath, shell_word};
 use crate::policy::{Human, Mode, Unmanaged};
 use crate::sessions::{Identity, Origin};
 use crate::verdict::{Change, Conflict};
-
-/// One refusal raises notices about this many nodes at most.
-const MOST_COLLISIONS: usize = 5;
 
 /// Whose holds stand in a save's way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -224,7 +221,7 @@ impl Step<'_> {
                 &lease.node,
                 Meeting::Refused { wanted: *wanted },
             );
-            self.ask(&who.session, who.job, lease);
+            self.ask(&who.session, lease);
         }
         Err(self.held_refusal(first, path).into())
     }
@@ -351,7 +348,7 @@ impl Step<'_> {
             .filter(|lease| self.blocks(lease, who) && !self.moves_by_itself(lease, &who.session))
         {
             Some(lease) => {
-                self.ask(&who.session, who.job, &lease);
+                self.ask(&who.session, &lease);
                 Refusal {
                     held_since: Some(lease.since),
                     next: self.held_refusal(&lease, path).next,

@@ -34,7 +34,8 @@ impl Step<'_> {
             self.request(who, lease);
         }
         for node in nodes {
-            self.hold(&who.session, node, self.here, who.job);
+            // A claim typed at a terminal must outlive the command that made it.
+            self.hold(&who.session, node, self.here, None);
             self.ledger.leases.update(&node.id, |lease| {
                 lease.claimed |= lease.session == who.session
             });
@@ -75,8 +76,6 @@ impl Step<'_> {
             glob: glob.clone(),
             session: who.session.clone(),
             since,
-            checkout: self.here.to_owned(),
-            job: who.job,
         });
         self.log(self.entry(Kind::Claim, &who.session, format!("zone:{}", glob.text())));
         Ok(())
@@ -89,7 +88,7 @@ impl Step<'_> {
             &lease.node,
             Meeting::Refused { wanted: None },
         );
-        self.ask(&who.session, who.job, lease);
+        self.ask(&who.session, lease);
         self.held_refusal(lease, &lease.node.path)
     }
 

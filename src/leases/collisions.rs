@@ -12,6 +12,8 @@ use crate::policy::Mode;
 
 /// From this many collisions in a day, notices suggest claiming or splitting the node.
 const HOT: usize = 3;
+/// One save or snapshot raises notices about this many nodes at most.
+pub(super) const MOST_COLLISIONS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Collision {

@@ -67,6 +67,10 @@ impl Row for Edit {
     fn group(&self) -> String {
         self.node.path.key()
     }
+
+    fn alias(&self) -> Option<String> {
+        self.node.alias()
+    }
 }
 
 /// A session has uncommitted saves in a file, if only of imports or comments.
@@ -201,6 +205,18 @@ impl Step<'_> {
         }
     }
 
+    /// In every checkout. One may come up twice.
+    fn edits_of<'s>(&'s self, node: &NodeRef) -> impl Iterator<Item = &'s Edit> {
+        let edits = &self.ledger.edits;
+        let by_address = edits
+            .starting_with(&node.address)
+            .chain(edits.group(&node.alias_group()));
+        edits
+            .starting_with(&node.id)
+            .chain(by_address)
+            .filter(|edit| edit.node.is(node))
+    }
+
     /// A peer's change to the node in another checkout that this one, at `fingerprint`, lacks.
     /// Each change builds on the one before, so only the newest matters.
     pub fn missing_edit(
@@ -212,31 +228,24 @@ impl Step<'_> {
         if !self.has_other_checkouts() {
             return None;
         }
-        let same = self
-            .ledger
-            .edits
-            .group(&node.path.key())
-            .filter(|edit| edit.node.is(node));
-        same.max_by_key(|edit| edit.at).filter(|edit| {
-            edit.checkout != self.here
-                && edit.session != session
-                && edit.fingerprint != fingerprint
-                && self.in_window(edit.at)
-                && !edit
-                    .merged_into
-                    .iter()
-                    .any(|checkout| checkout == self.here)
-        })
+        self.edits_of(node)
+            .max_by_key(|edit| edit.at)
+            .filter(|edit| {
+                edit.checkout != self.here
+                    && edit.session != session
+                    && edit.fingerprint != fingerprint
+                    && self.in_window(edit.at)
+                    && !edit
+                        .merged_into
+                        .iter()
+                        .any(|checkout| checkout == self.here)
+            })
     }
 
     /// Git merged a change to the node into this checkout, so committed edits of it are here.
     pub(super) fn absorb_edits(&mut self, node: &NodeRef) {
-        let same = self
-            .ledger
-            .edits
-            .group(&node.path.key())
-            .filter(|edit| edit.node.is(node));
-        let merged: Vec<Edit> = same
+        let merged: Vec<Edit> = self
+            .edits_of(node)
             .filter(|edit| edit.checkout != self.here && !edit.uncommitted)
             .cloned()
             .collect();

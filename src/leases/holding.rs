@@ -34,6 +34,15 @@ impl NodeRef {
         self.id == other.id || self.address == other.address
     }
 
+    /// Finds rows about a node whose id is not its address. No path has this form.
+    pub(super) fn alias_group(&self) -> String {
+        format!("/{}", self.address)
+    }
+
+    pub(super) fn alias(&self) -> Option<String> {
+        (self.id != self.address).then(|| self.alias_group())
+    }
+
     /// The address as an argument of a command, valid in any folder.
     pub(super) fn argument(&self) -> String {
         crate::api::shell_word(&self.address)
@@ -76,6 +85,10 @@ impl Row for Lease {
     fn group(&self) -> String {
         self.node.path.key()
     }
+
+    fn alias(&self) -> Option<String> {
+        self.node.alias()
+    }
 }
 
 impl Step<'_> {
@@ -99,10 +112,14 @@ impl Step<'_> {
             .filter(|lease| self.is_live(lease));
         by_id.or_else(|| {
             // Within one checkout ids are exact, and an address may have passed to another node.
-            let mut elsewhere = self
-                .has_other_checkouts()
-                .then(|| self.leases_in(&node.path))?;
-            elsewhere.find(|lease| lease.checkout != self.here && lease.node.is(node))
+            let leases = &self.ledger.leases;
+            let mut at_address = leases
+                .get(&node.address)
+                .into_iter()
+                .chain(leases.group(&node.alias_group()));
+            at_address.find(|lease| {
+                lease.checkout != self.here && lease.node.is(node) && self.is_live(lease)
+            })
         })
     }
 
@@ -153,7 +170,7 @@ impl Step<'_> {
             expires: later(self.now, self.policy.window),
             claimed: old.as_ref().is_some_and(|old| old.claimed),
             work: old.as_ref().map_or(Work::NotStarted, |old| old.work),
-            job,
+            job: job.filter(|_| !old.as_ref().is_some_and(|old| old.claimed)),
         });
         old.is_none()
     }
@@ -210,6 +227,14 @@ impl Step<'_> {
                 .leases
                 .update(id, |lease| lease.job = Some(who.process));
         }
+    }
+
+    /// A save landed under this lease, and the daemon died before it could say so.
+    pub fn resume_work(&mut self, lease: &Lease, save: u64) {
+        self.ledger
+            .leases
+            .update(&lease.node.id, |lease| lease.work = Work::Uncommitted);
+        self.record_touch(&lease.session, &lease.node.path, save);
     }
 
     /// Applies a changed window to this checkout's leases.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::collisions::Meeting;
+use super::collisions::{MOST_COLLISIONS, Meeting};
 use super::holding::{Lease, NodeRef};
 use super::ledger::{Step, later, some_of};
 use super::notices::Note;
@@ -12,9 +12,6 @@ use super::zones::Glob;
 use crate::api::{Kind, LogEntry, RepoPath, Resolution, shell_word};
 use crate::policy::Mode;
 use crate::sessions::Identity;
-
-/// A snapshot raises notices about this many held nodes at most; its reply lists them all.
-const MOST_NOTICES: usize = 10;
 
 /// A session plans to work on any node of a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,7 +92,7 @@ impl Step<'_> {
             .filter(|lease| lease.session != who.session)
             .cloned()
             .collect();
-        for lease in held.iter().take(MOST_NOTICES) {
+        for lease in held.iter().take(MOST_COLLISIONS) {
             self.collide(&who.session, &lease.session, &lease.node, Meeting::Looked);
         }
         for peer in self.interested_peers(&who.session, path) {
@@ -117,7 +114,7 @@ impl Step<'_> {
             .any(|holder| self.mode_of_holder(holder) == Mode::Block)
     }
 
-    fn interested_peers(&self, session: &str, path: &RepoPath) -> Vec<String> {
+    pub(super) fn interested_peers(&self, session: &str, path: &RepoPath) -> Vec<String> {
         let interests = self.ledger.interests.group(&path.key());
         interests
             .filter(|it| it.session != session && self.in_window(it.since))
@@ -159,12 +156,6 @@ impl Step<'_> {
             first_seen: Some(self.now),
             ..self.entry(Kind::Collision, comer, detail)
         });
-    }
-
-    pub(super) fn tell_interested(&mut self, saver: &str, node: &NodeRef) {
-        for peer in self.interested_peers(saver, &node.path) {
-            self.collide(saver, &peer, node, Meeting::ChangedWatched);
-        }
     }
 
     pub fn end_interest(&mut self, session: &str) {

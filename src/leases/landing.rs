@@ -1,8 +1,9 @@
 //! What follows from a change that reached the disk: leases, authorship, notices and the log.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::collisions::Meeting;
+use super::collisions::{MOST_COLLISIONS, Meeting};
 use super::edits::short;
 use super::holding::{Lease, NodeRef, Work};
 use super::ledger::{Step, some_of};
@@ -42,6 +43,18 @@ impl Saved {
     }
 }
 
+/// A rewrite of a whole file tells each peer of a few nodes, and floods nobody.
+#[derive(Default)]
+struct Told(HashMap<String, usize>);
+
+impl Told {
+    fn has_room(&mut self, peer: &str) -> bool {
+        let count = self.0.entry(peer.to_owned()).or_default();
+        *count += 1;
+        *count <= MOST_COLLISIONS
+    }
+}
+
 impl Step<'_> {
     pub fn record_save(&mut self, saved: &Saved) {
         let (who, now) = (&*saved.who, self.now);
@@ -53,14 +66,18 @@ impl Step<'_> {
         if let Some(zone) = self.peer_zone_over(&who.session, &saved.path).cloned() {
             self.violate_zone(&who.session, &zone, &saved.path, false);
         }
+        let mut told = Told::default();
+        let interested = self.interested_peers(&who.session, &saved.path);
         for (node, change) in saved.nodes() {
             match self.peer_lease_on(&who.session, &node).cloned() {
-                Some(lease) => self.overrun(saved, &lease),
-                None => self.tell_author(saved, &node),
+                Some(lease) => self.overrun(saved, &lease, &mut told),
+                None => self.tell_author(saved, &node, &mut told),
             }
             self.adopt(who, &node, change, saved.entry);
             self.settle_collisions(&node.id, &who.session, short(change.after));
-            self.tell_interested(&who.session, &node);
+            for peer in interested.iter().filter(|peer| told.has_room(peer)) {
+                self.collide(&who.session, peer, &node, Meeting::ChangedWatched);
+            }
         }
         let changed: Vec<NodeRef> = saved.nodes().map(|(node, _)| node).collect();
         self.tell_watchers(&who.session, &changed, "changed");
@@ -136,27 +153,30 @@ impl Step<'_> {
     }
 
     /// A save went over a peer's lease: a person's, or any in `warn` or `silent` mode.
-    fn overrun(&mut self, saved: &Saved, lease: &Lease) {
-        let who = &saved.who;
+    fn overrun(&mut self, saved: &Saved, lease: &Lease, told: &mut Told) {
+        let (who, has_room) = (&saved.who, told.has_room(&lease.session));
         if who.origin == Origin::Person {
-            self.tell_of_person(
-                &who.session,
-                &lease.session,
-                &lease.node,
-                "changed",
-                saved.restore_hint(),
-            );
-            self.free(lease, Resolution::Release);
-        } else {
+            if has_room {
+                self.tell_of_person(
+                    &who.session,
+                    &lease.session,
+                    &lease.node,
+                    "changed",
+                    saved.restore_hint(),
+                );
+            }
+            return self.free(lease, Resolution::Release);
+        }
+        if has_room {
             self.collide(
                 &who.session,
                 &lease.session,
                 &lease.node,
                 Meeting::Overwrote,
             );
-            if lease.checkout == self.here {
-                self.ledger.leases.remove(&lease.node.id);
-            }
+        }
+        if lease.checkout == self.here {
+            self.ledger.leases.remove(&lease.node.id);
         }
     }
 
@@ -187,12 +207,15 @@ impl Step<'_> {
     }
 
     /// The author of an uncommitted change hears when it is overwritten, lease or no lease.
-    fn tell_author(&mut self, saved: &Saved, node: &NodeRef) {
+    fn tell_author(&mut self, saved: &Saved, node: &NodeRef, told: &mut Told) {
         let saver = &saved.who.session;
         let edit = self
             .edit_here(&node.id)
             .filter(|edit| edit.uncommitted && edit.session != *saver);
-        let Some(author) = edit.map(|edit| edit.session.clone()) else {
+        let Some(author) = edit
+            .map(|edit| edit.session.clone())
+            .filter(|author| told.has_room(author))
+        else {
             return;
         };
         if saved.who.origin == Origin::Person {
@@ -231,6 +254,7 @@ impl Step<'_> {
         let zone_owner = self
             .peer_zone_over(&who.session, &saved.path)
             .map(|zone| zone.session.clone());
+        let mut told = Told::default();
         for (node, change) in saved.nodes() {
             if is_merge {
                 self.absorb_edits(&node);
@@ -248,6 +272,7 @@ impl Step<'_> {
             match holder.filter(|holder| {
                 (*holder != who.session || command == "pull") && !is_holders_own_text
             }) {
+                Some(holder) if !told.has_room(&holder) => {}
                 Some(holder) if command == "pull" || who.origin == Origin::Person => {
                     self.tell_of_person(
                         &who.session,
@@ -269,7 +294,7 @@ impl Step<'_> {
                     );
                     self.notify(&holder, note.from(&who.session).about(&node.id));
                 }
-                None => self.tell_author(saved, &node),
+                None => self.tell_author(saved, &node, &mut told),
             }
         }
     }

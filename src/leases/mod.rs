@@ -18,6 +18,8 @@ mod presence;
 mod references;
 mod rows;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod waiting;
 mod zones;
 

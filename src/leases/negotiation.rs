@@ -12,7 +12,7 @@ use super::rows::{Row, number_key};
 use crate::api::NegotiationState::{self, Accepted, Countered, Declined, Expired, Open, Resolved};
 use crate::api::{Decision, Failure, Figure, Kind, LogEntry, Negotiation, Resolution, Turn};
 use crate::policy::{Autonomy, OnRequest};
-use crate::sessions::{Identity, Origin, Process};
+use crate::sessions::{Identity, Origin};
 
 const MOST_TURNS: usize = 20;
 /// The wait offered while a tool runs, when `protect_holder` is shorter.
@@ -24,9 +24,8 @@ const AUTOMATIC: &str = "leasefs";
 pub struct Talk {
     pub view: Negotiation,
     node: NodeRef,
-    /// The requester's checkout and job, which a lease that moves takes on.
+    /// The requester's checkout, which a lease that moves takes on.
     checkout: String,
-    job: Option<Process>,
     last_asked: Timestamp,
     reached_out: Option<Timestamp>,
 }
@@ -108,18 +107,18 @@ impl Step<'_> {
     }
 
     /// Asks for a lease on behalf of a refused session, as far as the autonomy level allows.
-    pub(super) fn ask(&mut self, requester: &str, job: Option<Process>, lease: &Lease) {
+    pub(super) fn ask(&mut self, requester: &str, lease: &Lease) {
         if self.policy.autonomy_level != Autonomy::Manual {
-            self.negotiate(requester, job, lease);
+            self.negotiate(requester, lease);
         }
     }
 
     /// Asks for a lease at any level, and gives the negotiation as it then stands.
     pub fn request(&mut self, who: &Identity, lease: &Lease) -> Negotiation {
-        self.negotiate(&who.session, who.job, lease)
+        self.negotiate(&who.session, lease)
     }
 
-    fn negotiate(&mut self, requester: &str, job: Option<Process>, lease: &Lease) -> Negotiation {
+    fn negotiate(&mut self, requester: &str, lease: &Lease) -> Negotiation {
         let stands = |talk: &&Talk| {
             let just_declined = talk.view.state == Declined
                 && self.is_within(self.policy.reach_out_cooldown, talk.last_turn());
@@ -133,7 +132,7 @@ impl Step<'_> {
             .group(&lease.node.id)
             .find(stands)
             .cloned();
-        let mut talk = standing.unwrap_or_else(|| self.open_talk(requester, job, lease));
+        let mut talk = standing.unwrap_or_else(|| self.open_talk(requester, lease));
         if !self.is_within(SHORTEST_WAIT, talk.last_asked) {
             talk.last_asked = self.now;
         }
@@ -147,7 +146,7 @@ impl Step<'_> {
         talk.view
     }
 
-    fn open_talk(&mut self, requester: &str, job: Option<Process>, lease: &Lease) -> Talk {
+    fn open_talk(&mut self, requester: &str, lease: &Lease) -> Talk {
         let view = Negotiation {
             id: self.ledger.next_number("negotiation"),
             state: Open,
@@ -162,7 +161,6 @@ impl Step<'_> {
             view,
             node: lease.node.clone(),
             checkout: self.here.to_owned(),
-            job,
             last_asked: self.now,
             reached_out: None,
         };
@@ -296,7 +294,7 @@ impl Step<'_> {
         self.turn(talk, Resolved, by, format!("handed over: {how}"));
         self.ledger.leases.remove(&lease.node.id);
         self.resolve_collisions(&lease.node.id, Resolution::Handoff);
-        self.hold(&to, &lease.node, &talk.checkout, talk.job);
+        self.hold(&to, &lease.node, &talk.checkout, None);
         if lease.work == Work::Uncommitted && lease.checkout == talk.checkout {
             // The old holder's change is still in the file, and still needs guarding from git.
             self.ledger

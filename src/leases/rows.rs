@@ -18,6 +18,11 @@ pub trait Row: Clone + PartialEq + Serialize + DeserializeOwned {
     fn group(&self) -> String {
         String::new()
     }
+
+    /// A second group, for the few rows that have another name.
+    fn alias(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Joins the parts of a key.
@@ -54,6 +59,14 @@ impl<T: Row> Rows<T> {
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
         self.rows.values()
+    }
+
+    /// The rows whose key has this as its first part.
+    pub fn starting_with<'a>(&'a self, part: &str) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        let start = key(&[part, ""]);
+        let rows = self.rows.range(start.clone()..);
+        rows.take_while(move |(key, _)| key.starts_with(&start))
+            .map(|(_, row)| row)
     }
 
     /// In key order.
@@ -104,24 +117,33 @@ impl<T: Row> Rows<T> {
 
     fn set(&mut self, key: &str, row: Option<T>) -> Option<T> {
         let old = self.rows.remove(key);
-        let (from, to) = (old.as_ref().map(T::group), row.as_ref().map(T::group));
-        if from != to {
-            if let Some(from) = from
-                && let Some(keys) = self.groups.get_mut(&from)
-            {
-                keys.remove(key);
-                if keys.is_empty() {
-                    self.groups.remove(&from);
-                }
-            }
-            if let Some(to) = to {
-                self.groups.entry(to).or_default().insert(key.to_owned());
-            }
-        }
+        self.regroup(key, old.as_ref().map(T::group), row.as_ref().map(T::group));
+        self.regroup(
+            key,
+            old.as_ref().and_then(T::alias),
+            row.as_ref().and_then(T::alias),
+        );
         if let Some(row) = row {
             self.rows.insert(key.to_owned(), row);
         }
         old
+    }
+
+    fn regroup(&mut self, key: &str, from: Option<String>, to: Option<String>) {
+        if from == to {
+            return;
+        }
+        if let Some(from) = from
+            && let Some(keys) = self.groups.get_mut(&from)
+        {
+            keys.remove(key);
+            if keys.is_empty() {
+                self.groups.remove(&from);
+            }
+        }
+        if let Some(to) = to {
+            self.groups.entry(to).or_default().insert(key.to_owned());
+        }
     }
 }
 

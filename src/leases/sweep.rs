@@ -7,7 +7,7 @@ use crate::api::Resolution;
 use crate::sessions::Process;
 
 impl Step<'_> {
-    /// The processes that this checkout's sessions, leases and zones end with.
+    /// The processes that this checkout's sessions and leases end with.
     pub fn lifelines(&self) -> HashSet<Process> {
         let anchors = self
             .ledger
@@ -21,13 +21,8 @@ impl Step<'_> {
             .iter()
             .filter(|it| it.job.is_some() && it.checkout == self.here)
             .filter_map(|it| it.job);
-        let zone_jobs = self
-            .ledger
-            .zones
-            .iter()
-            .filter(|it| it.checkout == self.here)
-            .filter_map(|it| it.job);
-        anchors.chain(jobs).chain(zone_jobs).collect()
+
+        anchors.chain(jobs).collect()
     }
 
     pub fn bury(&mut self, exited: &HashSet<Process>) {
@@ -47,7 +42,6 @@ impl Step<'_> {
             .leases
             .select(|lease| ended(&lease.checkout, lease.job));
         self.end_leases(&leases, Resolution::Release, "its job exited");
-        self.end_zones(|zone| ended(&zone.checkout, zone.job), Resolution::Release);
     }
 
     /// Ends what a waiting or refused session may be held up by.

@@ -11,7 +11,7 @@ use super::ledger::Step;
 use super::notices::Note;
 use super::rows::{Row, number_key};
 use crate::api::{Failure, Kind, Party};
-use crate::sessions::{Identity, Process};
+use crate::sessions::Identity;
 
 /// A client asks again and again; one that has stopped asking has gone.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -22,7 +22,6 @@ pub struct Waiter {
     ticket: u64,
     pub session: String,
     checkout: String,
-    job: Option<Process>,
     nodes: Vec<NodeRef>,
     /// Leases that the wait has brought so far. They go back if it is given up.
     taken: Vec<String>,
@@ -53,7 +52,6 @@ impl Step<'_> {
             ticket: self.ledger.next_number("waiter"),
             session: who.session.clone(),
             checkout: self.here.to_owned(),
-            job: who.job,
             nodes: Vec::new(),
             taken: Vec::new(),
             asked: self.now,
@@ -65,7 +63,7 @@ impl Step<'_> {
         self.ledger.waiters.put(waiter.clone());
         for node in nodes {
             match self.peer_lease_on(&who.session, node).cloned() {
-                Some(lease) => self.ask(&who.session, who.job, &lease),
+                Some(lease) => self.ask(&who.session, &lease),
                 None => self.serve_waiter(node),
             }
         }
@@ -152,7 +150,7 @@ impl Step<'_> {
             .iter()
             .find(|wanted| wanted.is(node))
             .unwrap_or(node);
-        if self.hold(&waiter.session, node, &waiter.checkout, waiter.job) {
+        if self.hold(&waiter.session, node, &waiter.checkout, None) {
             self.ledger
                 .waiters
                 .update(&waiter.key(), |waiter| waiter.taken.push(node.id.clone()));

@@ -13,7 +13,6 @@ use super::notices::Note;
 use super::rows::Row;
 use crate::api::{Figure, Kind, LogEntry, RepoPath, Resolution, shell_word};
 use crate::policy::Mode;
-use crate::sessions::Process;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -76,8 +75,6 @@ pub struct Zone {
     pub glob: Glob,
     pub session: String,
     pub since: Timestamp,
-    pub(super) checkout: String,
-    pub(super) job: Option<Process>,
 }
 
 impl Row for Zone {

@@ -50,6 +50,7 @@ fn is_landing(entry: &Entry) -> bool {
 fn view(entry: &Entry) -> DraftView {
     let state = match entry.fate {
         Fate::Saved | Fate::Undone => "replaced",
+        Fate::Refused if Remark::of(entry).merged => "merged",
         Fate::Refused => "refused",
         Fate::Partial => "partial",
         Fate::Retried => "landed",

@@ -1,0 +1,343 @@
+//! Sessions acting at random on a simulated clock, and the promises that must hold throughout.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::api::{Decision, Failure, NegotiationState};
+use crate::policy::Policy;
+use crate::sessions::{Identity, Origin};
+use crate::store::Update;
+use crate::verdict::Change;
+
+const SESSIONS: usize = 4;
+const NODES: usize = 3;
+const PROTECT: u64 = 10;
+const WINDOW: u64 = 60;
+
+struct World {
+    ledger: Ledger,
+    /// Another daemon, which knows only what the steps stored.
+    replica: Ledger,
+    policy: Policy,
+    second: u64,
+    saves: u64,
+}
+
+fn name(session: usize) -> String {
+    format!("s{session}")
+}
+
+fn who(session: usize) -> Arc<Identity> {
+    Arc::new(Identity::new(name(session), "test", Origin::Named))
+}
+
+fn node(index: usize) -> NodeRef {
+    let address = format!("py:a.py::f{index}");
+    NodeRef::new(&address, &address, Path::new("a.py"))
+}
+
+impl World {
+    fn new(level: &str) -> Self {
+        let policy = format!(
+            "[collision]\nwindow = '{WINDOW}s'\n[session]\nautonomy_level = '{level}'\nprotect_holder = '{PROTECT}s'"
+        );
+        Self {
+            ledger: Ledger::default(),
+            replica: Ledger::default(),
+            policy: Policy::parse(&policy).unwrap(),
+            second: 0,
+            saves: 0,
+        }
+    }
+
+    fn step<R>(&mut self, run: impl FnOnce(&mut Step) -> R) -> R {
+        let now = Timestamp::UNIX_EPOCH + Duration::from_secs(self.second);
+        let outcome = run(&mut Step {
+            ledger: &mut self.ledger,
+            now,
+            policy: &self.policy,
+            here: "here",
+            is_writing: &|_| false,
+        });
+        let records = self.ledger.changed().unwrap();
+        self.replica
+            .load(&Update {
+                revision: 0,
+                now,
+                complete: false,
+                records,
+            })
+            .unwrap();
+        self.ledger.keep();
+        outcome
+    }
+
+    fn save(&mut self, session: usize, index: usize) -> bool {
+        self.saves += 1;
+        let (node, entry) = (node(index), self.saves);
+        let change = Change {
+            id: node.id.as_str().into(),
+            address: node.address.as_str().into(),
+            old_address: None,
+            kind: "function",
+            before: Some(0),
+            after: Some(entry.into()),
+            broken_name: None,
+        };
+        let saved = Saved {
+            who: who(session),
+            path: node.path,
+            changes: vec![change],
+            kept: Vec::new(),
+            entry,
+        };
+        self.step(|step| {
+            let granted = step
+                .admit(&saved.who, &saved.path, &saved.changes, Stage::Ordinary)
+                .is_ok();
+            if granted {
+                step.record_save(&saved);
+            }
+            granted
+        })
+    }
+
+    /// Whether the session now holds the node.
+    fn wait(&mut self, session: usize, index: usize) -> Result<bool, Failure> {
+        self.step(|step| step.wait(&who(session), &[node(index)]))
+            .map(|blocker| blocker.is_none())
+    }
+
+    fn release(&mut self, session: usize) {
+        self.step(|step| step.release(&name(session), false, &|_| true, &|_| true));
+    }
+
+    fn pass(&mut self, seconds: u64) {
+        self.second += seconds;
+        self.step(|step| step.expire());
+    }
+
+    fn holder(&mut self, index: usize) -> Option<usize> {
+        let holder = self.step(|step| {
+            step.lease_on(&node(index))
+                .map(|lease| lease.session.clone())
+        })?;
+        (0..SESSIONS).find(|session| name(*session) == holder)
+    }
+
+    fn states(&self) -> Vec<NegotiationState> {
+        self.ledger
+            .talks
+            .iter()
+            .flat_map(|talk| &talk.view.turns)
+            .map(|turn| turn.state)
+            .collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Act {
+    Save(usize),
+    Claim(usize),
+    Wait(usize),
+    Yield(usize),
+    Release,
+    Tool(bool),
+    Pass(u64),
+}
+
+fn acts() -> impl Strategy<Value = Vec<(usize, Act)>> {
+    let act = prop_oneof![
+        6 => (0..NODES).prop_map(Act::Save),
+        1 => (0..NODES).prop_map(Act::Claim),
+        2 => (0..NODES).prop_map(Act::Wait),
+        1 => (0..NODES).prop_map(Act::Yield),
+        1 => Just(Act::Release),
+        1 => any::<bool>().prop_map(Act::Tool),
+        4 => (1..2 * PROTECT).prop_map(Act::Pass),
+    ];
+    prop::collection::vec((0..SESSIONS, act), 1..60)
+}
+
+/// What a session has been told that it holds, and how recently it did anything.
+#[derive(Clone, Default)]
+struct Belief {
+    /// By node: when it last saved or claimed it, and whether it claimed it.
+    holds: BTreeMap<usize, (u64, bool)>,
+    last_save: Option<u64>,
+    has_tool: bool,
+}
+
+impl Belief {
+    fn is_protected(&self, index: usize, level: &str, now: u64) -> bool {
+        self.holds.get(&index).is_some_and(|(since, claimed)| {
+            let is_active = self.has_tool
+                || now < since + PROTECT
+                || self.last_save.is_some_and(|at| now < at + PROTECT);
+            now < since + WINDOW && (level != "auto" || *claimed || is_active)
+        })
+    }
+}
+
+fn config() -> ProptestConfig {
+    ProptestConfig {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+fn levels() -> impl Strategy<Value = &'static str> {
+    prop::sample::select(vec!["manual", "assist", "auto"])
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn no_node_has_two_holders_and_no_active_holder_is_robbed(level in levels(), acts in acts()) {
+        let mut world = World::new(level);
+        let mut beliefs = vec![Belief::default(); SESSIONS];
+        for (session, act) in acts {
+            let (now, belief) = (world.second, &mut beliefs[session]);
+            match act {
+                Act::Save(index) if world.save(session, index) => {
+                    let claimed = belief.holds.get(&index).is_some_and(|(since, claimed)| *claimed && now < since + WINDOW);
+                    belief.holds.insert(index, (now, claimed));
+                    belief.last_save = Some(now);
+                }
+                Act::Claim(index) if world.step(|step| step.claim(&who(session), &[node(index)])).is_ok() => {
+                    belief.holds.insert(index, (now, true));
+                }
+                Act::Save(_) | Act::Claim(_) => {}
+                Act::Wait(index) => drop(world.wait(session, index)),
+                Act::Yield(index) => world.step(|step| {
+                    if let Some(lease) = step.peer_lease_on(&name(session), &node(index)).cloned() {
+                        step.request(&who(session), &lease);
+                    }
+                }),
+                Act::Release => {
+                    world.release(session);
+                    belief.holds.clear();
+                }
+                Act::Tool(running) => {
+                    world.step(|step| step.set_tool(&who(session), "tool", running));
+                    belief.has_tool = running;
+                }
+                Act::Pass(seconds) => world.pass(seconds),
+            }
+            for index in 0..NODES {
+                let holder = world.holder(index);
+                for (other, belief) in beliefs.iter_mut().enumerate() {
+                    if belief.is_protected(index, level, world.second) {
+                        prop_assert_eq!(holder, Some(other), "f{} after {:?} by s{}", index, act, session);
+                    } else if holder != Some(other) {
+                        belief.holds.remove(&index);
+                    }
+                    belief.has_tool &= world.ledger.sessions.get(&name(other)).is_some();
+                }
+            }
+            prop_assert!(world.ledger.leases.iter().eq(world.replica.leases.iter()));
+            prop_assert!(world.ledger.talks.iter().eq(world.replica.talks.iter()));
+        }
+    }
+
+    /// Holders keep a node for a few seconds, while those who are not queueing keep grabbing at it.
+    #[test]
+    fn waiters_are_served_in_order_and_none_starves(level in levels(), script in prop::collection::vec((0..SESSIONS, any::<bool>(), 1..4u64), 1..60)) {
+        let mut world = World::new(level);
+        let mut queue: Vec<(usize, u64)> = Vec::new();
+        let mut release_at = None;
+        let quiet = std::iter::repeat_n(None, 4 * SESSIONS);
+        for turn in script.into_iter().map(Some).chain(quiet) {
+            let is_queued = |queue: &[(usize, u64)], session| queue.iter().any(|(waiter, _)| *waiter == session);
+            match turn.filter(|(session, ..)| !is_queued(&queue, *session) && world.holder(0) != Some(*session)) {
+                Some((session, true, _)) if !world.wait(session, 0).unwrap() => queue.push((session, world.second)),
+                Some((session, false, _)) => prop_assert!(!world.save(session, 0) || queue.is_empty(), "s{} jumped the queue", session),
+                _ => {}
+            }
+            if let Some(holder) = world.holder(0)
+                && *release_at.get_or_insert(world.second + turn.map_or(1, |(.., keep)| keep)) <= world.second
+            {
+                world.release(holder);
+                release_at = None;
+            }
+            let served: BTreeSet<usize> = queue.iter().map(|(waiter, _)| *waiter).filter(|waiter| world.wait(*waiter, 0).unwrap()).collect();
+            if !served.is_empty() {
+                prop_assert_eq!(served, BTreeSet::from([queue.remove(0).0]));
+            }
+            prop_assert!(queue.iter().all(|(_, since)| world.second - since <= 4 * SESSIONS as u64));
+            world.pass(1);
+        }
+        prop_assert!(queue.is_empty());
+    }
+}
+
+#[test]
+fn the_last_to_join_a_cycle_of_waits_is_told_to_yield() {
+    let mut world = World::new("manual");
+    assert!((0..3).all(|session| world.save(session, session)));
+    assert!(!world.wait(0, 1).unwrap() && !world.wait(1, 2).unwrap());
+    assert!(
+        world
+            .wait(2, 0)
+            .unwrap_err()
+            .to_string()
+            .contains("deadlock")
+    );
+    assert!(!world.wait(0, 1).unwrap() && !world.wait(1, 2).unwrap());
+    world.release(2);
+    assert!(world.wait(1, 2).unwrap());
+}
+
+#[test]
+fn when_an_agreed_wait_ends_the_levels_rule_applies_again() {
+    use NegotiationState::{Accepted, Countered, Open, Resolved};
+    for (level, holder, last) in [("auto", 1, Resolved), ("assist", 0, Open)] {
+        let mut world = World::new(level);
+        assert!(world.save(0, 0) && !world.save(1, 0));
+        world
+            .step(|step| step.decide(&who(1), 1, Decision::Accept))
+            .unwrap();
+        world.pass(PROTECT - 1);
+        assert_eq!(world.holder(0), Some(0));
+        world.pass(1);
+        assert_eq!(
+            (world.holder(0), world.states()),
+            (Some(holder), vec![Open, Countered, Accepted, last])
+        );
+    }
+}
+
+#[test]
+fn a_request_that_nobody_repeats_expires() {
+    let mut world = World::new("assist");
+    assert!(world.save(0, 0) && !world.save(1, 0));
+    for _ in 0..WINDOW {
+        assert!(world.save(0, 0) && world.save(1, 1));
+        world.pass(1);
+    }
+    assert_eq!(world.states().last(), Some(&NegotiationState::Expired));
+}
+
+#[test]
+fn a_step_that_is_taken_back_leaves_nothing() {
+    let mut world = World::new("auto");
+    assert!(world.save(0, 0));
+    world.step(|step| {
+        step.claim(&who(1), &[node(1)]).unwrap();
+        step.release(&name(0), false, &|_| true, &|_| true);
+        step.ledger.take_back();
+        assert!(!step.ledger.is_changed());
+        assert_eq!(step.leases_in(&node(0).path).count(), 1);
+    });
+    assert_eq!((world.holder(0), world.holder(1)), (Some(0), None));
+}
