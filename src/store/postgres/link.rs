@@ -7,7 +7,7 @@ use std::time::Duration;
 use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::ledger::Member;
@@ -18,6 +18,8 @@ use crate::store::StoreError;
 const CONNECT_LIMIT: Duration = Duration::from_secs(4);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Otherwise every commit would make every daemon read, and a busy fleet would do little else.
+const SIGNAL_SPACING: Duration = Duration::from_millis(100);
 
 /// The live connection, or why there is none.
 type State = Arc<Mutex<Result<Arc<Member>, StoreError>>>;
@@ -109,11 +111,12 @@ async fn stay_connected(
     changed: Sender<()>,
     attempted: Sender<()>,
 ) {
+    let notified = spaced_out(changed.clone());
     let mut pause = FIRST_PAUSE;
     loop {
         let (alive, closed) = oneshot::channel::<()>();
         let attempt = timeout(CONNECT_LIMIT, async {
-            let session = Session::connect(&server, Some(changed.clone()), alive).await?;
+            let session = Session::connect(&server, Some(notified.clone()), alive).await?;
             Member::join(session, &fleet).await.map(Arc::new)
         });
         let outcome = attempt.await.unwrap_or_else(|_| Err(no_answer()));
@@ -130,4 +133,16 @@ async fn stay_connected(
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
     }
+}
+
+/// Passes a signal on at once, and any that follow closely as one.
+fn spaced_out(changed: Sender<()>) -> mpsc::Sender<()> {
+    let (sender, mut signals) = mpsc::channel(1);
+    tokio::spawn(async move {
+        while signals.recv().await.is_some() {
+            let _ = changed.try_send(());
+            sleep(SIGNAL_SPACING).await;
+        }
+    });
+    sender
 }

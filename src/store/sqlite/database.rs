@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
+use super::turn::{Queue, Turn};
 use crate::store::StoreError;
 
 /// SQLite's own busy handler sleeps for up to 100 ms, though the lock is held for microseconds.
@@ -40,6 +41,7 @@ pub struct Database {
     folder: PathBuf,
     path: PathBuf,
     schema: &'static Schema,
+    queue: Queue,
     inode: u64,
     writes: u32,
     checkpointer: Option<Sender<()>>,
@@ -94,6 +96,7 @@ impl Database {
         let database = Self {
             connection,
             inode: fs::metadata(&path).map_err(unusable)?.ino(),
+            queue: Queue::new(folder),
             folder: folder.to_owned(),
             path,
             schema,
@@ -136,6 +139,15 @@ impl Database {
         Ok(value)
     }
 
+    /// For a file that several daemons write to.
+    pub fn wait_for_turn(&mut self) -> Result<Turn, StoreError> {
+        let turn = self
+            .queue
+            .wait()
+            .map_err(|error| folder_error(&self.folder, &error))?;
+        turn.ok_or_else(|| locked(&self.path))
+    }
+
     /// Starts a transaction, dropping any that a panic left open.
     pub fn begin(&self, statement: &str) -> Result<(), StoreError> {
         self.roll_back();
@@ -144,10 +156,6 @@ impl Database {
 
     pub fn commit(&self) -> Result<(), StoreError> {
         self.run(|sql| sql.prepare_cached("COMMIT")?.execute([]).map(drop))
-    }
-
-    pub fn in_transaction(&self) -> bool {
-        !self.connection.is_autocommit()
     }
 
     /// Counts a committed write. Checkpoints wait for the disk, so they run on another thread.
@@ -161,7 +169,7 @@ impl Database {
     }
 
     fn roll_back(&self) {
-        if self.in_transaction() {
+        if !self.connection.is_autocommit() {
             let _ = self.connection.execute_batch("ROLLBACK");
         }
     }
@@ -261,6 +269,13 @@ fn damaged(path: &Path) -> StoreError {
     ))
 }
 
+fn locked(path: &Path) -> StoreError {
+    StoreError::Unreachable(format!(
+        "another process keeps {} locked; resume or end any stopped leasefs daemon",
+        path.display()
+    ))
+}
+
 fn explain(path: &Path, error: &rusqlite::Error) -> StoreError {
     // SQLite reports some writes to a full disk, such as to its shared index, as I/O errors.
     let no_room = || {
@@ -271,10 +286,7 @@ fn explain(path: &Path, error: &rusqlite::Error) -> StoreError {
         _ if is_damage(error) => damaged(path),
         Some(ErrorCode::DiskFull) => StoreError::Full,
         Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) if no_room() => StoreError::Full,
-        Some(ErrorCode::DatabaseBusy) => StoreError::Unreachable(format!(
-            "another process keeps {} locked; resume or end any stopped leasefs daemon",
-            path.display()
-        )),
+        Some(ErrorCode::DatabaseBusy) => locked(path),
         _ => StoreError::Other(format!(
             "cannot use {}: {error}; check its permissions, and that it is on a local disk",
             path.display()

@@ -1,15 +1,18 @@
-//! Records in SQLite. The fleet's write lock is SQLite's own.
+//! Records in SQLite.
 
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
 use super::Database;
+use super::turn::Turn;
 use crate::api::LogEntry;
 use crate::store::rows::{self, LogRow};
 use crate::store::{Record, Store, StoreError, Update};
 
 pub struct Ledger {
     database: Database,
+    /// Held from `begin` to `commit`.
+    turn: Option<Turn>,
     /// The file was replaced, so the caller's revision belongs to another history.
     replaced: bool,
 }
@@ -18,6 +21,7 @@ impl Ledger {
     pub fn new(database: Database) -> Self {
         Self {
             database,
+            turn: None,
             replaced: false,
         }
     }
@@ -34,19 +38,24 @@ impl Ledger {
 
 impl Store for Ledger {
     fn changes(&mut self, since: u64) -> Result<Update, StoreError> {
+        self.turn = None;
         let update = self.read_in("BEGIN", since)?;
         self.database.commit()?;
         Ok(update)
     }
 
     fn begin(&mut self, since: u64) -> Result<Update, StoreError> {
-        self.read_in("BEGIN IMMEDIATE", since)
+        let turn = self
+            .turn
+            .take()
+            .map_or_else(|| self.database.wait_for_turn(), Ok)?;
+        let update = self.read_in("BEGIN IMMEDIATE", since)?;
+        self.turn = Some(turn);
+        Ok(update)
     }
 
     fn commit(&mut self, records: &[Record], log: &[LogEntry]) -> Result<u64, StoreError> {
-        if !self.database.in_transaction() {
-            return Err(rows::commit_without_begin());
-        }
+        let _turn = self.turn.take().ok_or_else(rows::commit_without_begin)?;
         let (mut revision, _) = self.database.run(revision_and_floor)?;
         let writes = !records.is_empty() || !log.is_empty();
         if writes {

@@ -3,6 +3,7 @@
 mod database;
 mod ledger;
 mod log;
+mod turn;
 
 use std::path::Path;
 
