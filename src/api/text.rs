@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
 use super::{
-    AuthoredChange, DraftText, DraftView, Failure, Figure, LogEntry, Negotiation, NodeView, Reply,
-    Report, Snapshot, Status, Trends, Wait, ago, printable, quoted,
+    AuthoredChange, DraftText, DraftView, Failure, Figure, LogEntry, Negotiation, NodeView, Party,
+    Reply, Report, Snapshot, Status, Trends, Wait, ago, printable, quoted,
 };
 
 impl Reply {
@@ -88,7 +88,8 @@ impl fmt::Display for LogEntry {
         let at = self.at.to_zoned_datetime(TimeZone::system());
         let kind = self.kind.to_string();
         write!(f, "{}  {kind:<18}", at.strftime("%Y-%m-%d %H:%M:%S"))?;
-        if let Some(agent) = &self.agent {
+        let unnamed = |agent: &&Party| !self.detail.starts_with(&format!("{} ", agent.session));
+        if let Some(agent) = self.agent.as_ref().filter(unnamed) {
             write!(f, " {}:", printable(&agent.session))?;
         }
         write!(f, " {}", printable(&self.detail))?;

@@ -17,7 +17,7 @@ use super::output::say;
 
 use super::{Format, Outcome, occupants};
 use crate::api::{Client, Done, RepoPath, Request, printable_lines};
-use crate::{daemon, policy};
+use crate::{daemon, policy, setup};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -161,6 +161,10 @@ fn this_mount(mount_point: &Path) -> Vec<Finding> {
             .map(|warning| Health::Warning.of("mount", warning)),
     );
     findings.push(policy_in(mount_point));
+    if setup::lacks_git_hook(mount_point) {
+        let detail = "no hook checks commits for peers' work; run `leasefs init`";
+        findings.push(Health::Warning.of("git", detail));
+    }
 
     let root = &status.mount.source;
     let mut bypassing = occupants::bypassing(root, mount_point);

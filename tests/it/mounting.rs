@@ -20,6 +20,16 @@ fn mount_finds_the_repository_and_keeps_none_of_the_callers_pipes() {
 }
 
 #[test]
+fn mount_mentions_init_until_the_git_hook_is_there() {
+    let repo = unmounted();
+    repo.run_outside("leasefs mount repo").said("leasefs init");
+    repo.person("leasefs init --yes").succeeded();
+    repo.unmount();
+    let mounted = repo.run_outside("leasefs mount repo").succeeded();
+    assert!(!mounted.stdout.contains("leasefs init"));
+}
+
+#[test]
 fn unmount_returns_after_the_daemon_has_exited() {
     let repo = Repo::shop("");
     let daemon = repo.status()["mount"]["pid"].to_string();

@@ -91,7 +91,7 @@ function keepCurrent(id, pause, report) {
     const spent = Math.min(performance.now() - started, 1000);
     timer = setTimeout(refresh, Math.max(document.hidden ? 5 * pause : pause, 5 * spent));
   }
-  refresh();
+  timer = setTimeout(refresh, byId(id).childElementCount ? pause : 0);
   return refresh;
 }
 
