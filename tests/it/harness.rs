@@ -3,8 +3,6 @@
 //! The test process never touches the mount itself. Everything goes through a child with a cleared
 //! environment and a time-out, so a hung mount fails one test and is then taken down.
 
-#![allow(dead_code, reason = "a toolbox, of which each test file needs a part")]
-
 mod process;
 mod session;
 
@@ -22,7 +20,6 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde_json::Value;
 
 pub use process::{Ran, Running};
-#[allow(unused_imports, reason = "part of the toolbox")]
 pub use session::{Saver, Session};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_leasefs");
