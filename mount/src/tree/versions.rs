@@ -52,6 +52,15 @@ impl Tree {
         Ok(())
     }
 
+    /// The kernel keeps the node until the name is next looked up, so it must hold no descriptor.
+    /// The exception is a node that was shared before, and still has readers.
+    pub fn end_draft(&mut self, id: NodeId) {
+        match self.nodes.get(&id).and_then(|node| node.reader.clone()) {
+            Some(version) => self.supersede(id, Some(version)),
+            None => self.unlist(id),
+        }
+    }
+
     /// Pins the node to `content`, whatever happens under its name from now on.
     pub fn supersede(&mut self, id: NodeId, content: Option<Arc<File>>) {
         self.unlist(id);

@@ -4,9 +4,10 @@
 //! watch the folder or the draft's own inode. A filesystem cannot send such events itself. So a
 //! thread sets the file's modification time through the mount, and that request changes nothing.
 
-use std::ffi::OsStr;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::Duration;
@@ -24,32 +25,46 @@ use crate::tree::{Name, NodeId, Role};
 /// Lets the save be answered first, and gathers a burst of saves into one round.
 const DELAY: Duration = Duration::from_millis(10);
 const BACKLOG: usize = 16 * 1024;
+/// A superseded node has no name, so the announcer finds it under this one in the virtual folder.
+const ALIAS: &str = "superseded";
+const NOBODY: NodeId = 0;
+
+#[derive(PartialEq, Eq, Hash)]
+enum Target {
+    Path(PathBuf),
+    Superseded(NodeId),
+}
 
 pub struct Announcer {
-    paths: Sender<PathBuf>,
+    targets: Sender<Target>,
     thread: Caller,
-    /// The node that the thread has just looked up by its id.
-    alias: AtomicU64,
+    /// The node that the alias leads to just now.
+    aliased: Arc<AtomicU64>,
 }
 
 impl Announcer {
     pub fn start(mount_point: &Path, device: u64) -> io::Result<Announcer> {
-        let mount_point = mount_point.to_owned();
-        let (paths, queue) = bounded(BACKLOG);
+        let aliased = Arc::new(AtomicU64::new(NOBODY));
+        let toucher = Toucher {
+            mount_point: mount_point.to_owned(),
+            device,
+            aliased: Arc::clone(&aliased),
+        };
+        let (targets, queue) = bounded(BACKLOG);
         let (introduce, introduction) = bounded(1);
         let builder = thread::Builder::new().name("leasefs-announce".into());
         builder.spawn(move || {
             let thread = rustix::thread::gettid().as_raw_pid().unsigned_abs();
             let is_safe = leave_descriptors_behind();
             if introduce.send(Caller { thread }).is_ok() && is_safe {
-                serve(&queue, &mount_point, device);
+                toucher.serve(&queue);
             }
         })?;
         let thread = introduction.recv().map_err(io::Error::other)?;
         Ok(Announcer {
-            paths,
+            targets,
             thread,
-            alias: AtomicU64::new(0),
+            aliased,
         })
     }
 }
@@ -57,47 +72,40 @@ impl Announcer {
 impl Volume {
     /// Wakes the watchers of `name`'s folder, of node `id`, and of the versions before it.
     pub(super) fn announce(&self, name: &Name, id: NodeId) {
-        let (Ok(announcer), Ok(path)) = (self.announcer(), self.path_of(name)) else {
+        let (Some(kernel), Ok(path)) = (self.kernel.get(), self.path_of(name)) else {
             return;
         };
-        let elders = self.tree.lock().elders_of(id);
-        let aliases = elders.iter().map(|id| format!("{FOLDER_NAME}/{id}").into());
-        for path in aliases.chain([path]) {
+        let elders = self.tree.lock().elders_of(id).into_iter();
+        for target in elders.map(Target::Superseded).chain([Target::Path(path)]) {
             // With this much waiting, watchers have been told plenty.
-            let _ = announcer.paths.try_send(path);
+            let _ = kernel.announcer.targets.try_send(target);
         }
     }
 
     pub(super) fn is_announcer(&self, caller: Caller) -> bool {
-        self.announcer()
-            .is_ok_and(|announcer| announcer.thread == caller)
+        self.kernel
+            .get()
+            .is_some_and(|kernel| kernel.announcer.thread == caller)
     }
 
-    /// A superseded node has no name, so the announcer finds it by its id in the virtual folder.
-    pub(super) fn lookup_for_announcer(&self, file: &OsStr) -> io::Result<Entry> {
-        let id = file
-            .to_str()
-            .and_then(|id| id.parse().ok())
-            .ok_or(Errno::NOENT)?;
-        if !self.is_superseded(id) {
-            return Err(Errno::NOENT.into());
-        }
-        let entry = self.private_entry(id)?;
-        self.announcer()?.alias.store(id, Ordering::Relaxed);
-        Ok(entry)
+    pub(super) fn lookup_alias(&self) -> io::Result<Entry> {
+        let id = Some(self.aliased()).filter(|id| self.is_superseded(*id));
+        self.private_entry(id.ok_or(Errno::NOENT)?)
     }
 
     pub(super) fn answer_announcer(&self, id: NodeId) -> io::Result<Attributes> {
         // If a race has left the old version cached under the file's name, ESTALE replaces it.
-        let is_alias = self.announcer()?.alias.swap(0, Ordering::Relaxed) == id;
-        if self.is_superseded(id) && !is_alias {
+        if self.is_superseded(id) && self.aliased() != id {
             return Err(Errno::STALE.into());
         }
         self.attributes(id)
     }
 
-    fn announcer(&self) -> io::Result<&Announcer> {
-        Ok(&self.kernel.get().ok_or(Errno::NOTCONN)?.announcer)
+    fn aliased(&self) -> NodeId {
+        let kernel = self.kernel.get();
+        kernel.map_or(NOBODY, |kernel| {
+            kernel.announcer.aliased.load(Ordering::SeqCst)
+        })
     }
 
     fn is_superseded(&self, id: NodeId) -> bool {
@@ -107,30 +115,52 @@ impl Volume {
     }
 }
 
-fn serve(queue: &Receiver<PathBuf>, mount_point: &Path, device: u64) {
-    while let Ok(first) = queue.recv() {
-        thread::sleep(DELAY);
-        let paths: FxHashSet<_> = queue.try_iter().chain([first]).collect();
-        // It is no loss if the files or the mount are gone by now.
-        let _ = touch_all(&paths, mount_point, device);
+struct Toucher {
+    mount_point: PathBuf,
+    device: u64,
+    aliased: Arc<AtomicU64>,
+}
+
+impl Toucher {
+    fn serve(&self, queue: &Receiver<Target>) {
+        while let Ok(first) = queue.recv() {
+            thread::sleep(DELAY);
+            // It is no loss if the mount is gone by now.
+            let _ = self.touch_all(&queue.try_iter().chain([first]).collect());
+        }
+    }
+
+    fn touch_all(&self, targets: &FxHashSet<Target>) -> io::Result<()> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let root = rustix::fs::open(&self.mount_point, flags, Mode::empty())?;
+        if device_at(&root, Path::new(""))? != self.device {
+            return Ok(());
+        }
+        let alias = Path::new(FOLDER_NAME).join(ALIAS);
+        for target in targets {
+            match target {
+                Target::Path(path) => touch(&root, path),
+                Target::Superseded(id) => {
+                    self.aliased.store(*id, Ordering::SeqCst);
+                    touch(&root, &alias);
+                    // Finding the alias gone makes the kernel let go of the node.
+                    self.aliased.store(NOBODY, Ordering::SeqCst);
+                    touch(&root, &alias);
+                }
+            }
+        }
+        Ok(())
     }
 }
 
-fn touch_all(paths: &FxHashSet<PathBuf>, mount_point: &Path, device: u64) -> io::Result<()> {
-    let root = rustix::fs::open(mount_point, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    if device_at(&root, Path::new(""))? != device {
-        return Ok(());
-    }
+fn touch(root: &OwnedFd, path: &Path) {
     let at = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
     // A change of this time alone is reported as a change of content.
     let times = Timestamps {
         last_access: at(UTIME_OMIT),
         last_modification: at(UTIME_NOW),
     };
-    for path in paths {
-        let _ = rustix::fs::utimensat(&root, path, &times, AtFlags::SYMLINK_NOFOLLOW);
-    }
-    Ok(())
+    let _ = rustix::fs::utimensat(root, path, &times, AtFlags::SYMLINK_NOFOLLOW);
 }
 
 /// A thread that waits for its own filesystem cannot be killed until `/dev/fuse` is closed, and

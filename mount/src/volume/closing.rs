@@ -67,11 +67,10 @@ impl Volume {
     }
 
     fn leave_draft(&self, draft: &Draft) {
-        let content = draft.staging.lock().bytes().file;
         let mut state = draft.state.lock();
         state.handles -= 1;
         if state.handles == 0 {
-            self.tree.lock().supersede(draft.node, Some(content));
+            self.tree.lock().end_draft(draft.node);
             self.drafts.lock().remove(&draft.node);
         }
     }

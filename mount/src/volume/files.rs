@@ -268,7 +268,7 @@ impl Volume {
         Ok(())
     }
 
-    fn reader(&self, id: NodeId) -> io::Result<Arc<File>> {
+    pub(super) fn reader(&self, id: NodeId) -> io::Result<Arc<File>> {
         let (identity, reader) = {
             let tree = self.tree.lock();
             let node = tree.node(id)?;

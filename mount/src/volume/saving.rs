@@ -19,7 +19,7 @@ use crate::gate::{Caller, Content, Ending, Landed, Save};
 use crate::process::{self, Seen};
 use crate::replace::{scratch_in, scratch_with};
 use crate::staging::{Bytes, Scratch, Staging};
-use crate::tree::{Name, NodeId, ROOT, Role};
+use crate::tree::{Name, NodeId, ROOT};
 
 impl Volume {
     pub(super) fn draft(&self, id: NodeId) -> Option<Arc<Draft>> {
@@ -52,7 +52,11 @@ impl Volume {
             None => self.missing_version(name)?,
         };
         let save = self.gate.begin(caller, &path, false)?;
-        let was_shared = self.tree.lock().node(id)?.role == Role::Current;
+        let was_shared = !self.tree.lock().is_private(id);
+        if was_shared {
+            // Its readers keep the version that they opened.
+            self.reader(id)?;
+        }
         self.tree.lock().make_private(id, Some(name))?;
         if was_shared {
             self.invalidate_name(name);

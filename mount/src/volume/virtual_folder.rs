@@ -85,7 +85,7 @@ impl Volume {
         }
         match FILES.iter().find(|file| *name.file == *file.1) {
             Some((id, _)) => self.virtual_entry(*id),
-            None if self.is_announcer(caller) => self.lookup_for_announcer(&name.file),
+            None if self.is_announcer(caller) => self.lookup_alias(),
             None => Err(Errno::NOENT.into()),
         }
     }

@@ -163,6 +163,11 @@ fn opens_without_a_lookup_are_drafted_too() {
     let mount = Scratch::new();
     assert_eq!(mount.ok("{ echo new > /dev/stdout; } > a; cat a"), "new\n");
     mount.refused("exec 3< a; echo REFUSE > /proc/self/fd/3");
+    assert!(
+        !mount
+            .ok("exec 3< a; echo REFUSE > /proc/self/fd/3 || cat <&3")
+            .contains("REF")
+    );
     assert_eq!(
         mount.ok("cat a; exec 3< a; echo newer > /proc/self/fd/3; cat a"),
         "new\nnewer\n"
@@ -181,6 +186,23 @@ after = os.stat('a')
 assert (after.st_mode, after.st_ino, after.st_mtime) == (before.st_mode, before.st_ino, 7), after
 assert os.getxattr('a', 'user.k') == b'v'",
     );
+}
+
+#[test]
+fn closed_files_keep_no_descriptors() {
+    let mount = Scratch::prepared("seq 50 | xargs touch");
+    mount.ok(
+        "for n in $(seq 50); do touch $n new$n; echo REFUSE > $n || true; done
+        for n in $(seq 10); do exec 3< a; echo $n > a; sleep 0.03; done; rm 1 2 3",
+    );
+    eventually(|| {
+        let open = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+        let targets = open.flat_map(|descriptor| descriptor.path().read_link());
+        targets
+            .filter(|target| target.parent() == Some(&mount.disk))
+            .count()
+            == 0
+    });
 }
 
 #[test]
