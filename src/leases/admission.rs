@@ -9,7 +9,7 @@ use super::ledger::Step;
 use super::zones::Zone;
 use crate::api::{Cause, Kind, LogEntry, Refusal, RepoPath, shell_word};
 use crate::policy::{Human, Mode, Unmanaged};
-use crate::sessions::{Identity, Origin};
+use crate::sessions::{Identity, Origin, acts_for};
 use crate::verdict::{Change, Conflict};
 
 /// Whose holds stand in a save's way.
@@ -160,7 +160,9 @@ impl Step<'_> {
 
     pub fn blocking_leases(&self, who: &Identity, path: &Path, is_dir: bool) -> Vec<Lease> {
         let blocks = |lease: &Lease| {
-            lease.session != who.session && self.is_live(lease) && self.blocks(lease, who)
+            !acts_for(&who.session, &lease.session)
+                && self.is_live(lease)
+                && self.blocks(lease, who)
         };
         if is_dir {
             self.ledger

@@ -10,7 +10,7 @@ use super::ledger::{Step, later, some_of};
 use super::rows::Row;
 use crate::api::{Kind, LogEntry, RepoPath, Resolution};
 use crate::policy::Mode;
-use crate::sessions::{Identity, Process};
+use crate::sessions::{Identity, Process, acts_for};
 
 /// A node and where it is now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,7 +124,8 @@ impl Step<'_> {
     }
 
     pub(super) fn peer_lease_on(&self, session: &str, node: &NodeRef) -> Option<&Lease> {
-        self.lease_on(node).filter(|lease| lease.session != session)
+        self.lease_on(node)
+            .filter(|lease| !acts_for(session, &lease.session))
     }
 
     /// What a hold of this session does to others.

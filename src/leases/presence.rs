@@ -11,7 +11,7 @@ use super::notices::Note;
 use super::rows::{Row, key};
 use crate::api::{Figure, Kind, LogEntry, Party, Resolution};
 use crate::policy::Autonomy;
-use crate::sessions::{Identity, Origin, Process};
+use crate::sessions::{Identity, Origin, Process, acts_for};
 
 /// A hook may never report a tool's end, so a tool counts as running for this long at most.
 const LONGEST_TOOL: Duration = Duration::from_secs(10 * 60);
@@ -156,7 +156,8 @@ impl Step<'_> {
             return;
         }
         let peers = self.ledger.sessions.select(|peer| {
-            peer.party.session != newcomer
+            !acts_for(newcomer, &peer.party.session)
+                && !acts_for(&peer.party.session, newcomer)
                 && peer.working
                 && peer.is_agent()
                 && self.in_window(peer.last_active)

@@ -13,6 +13,7 @@ use super::notices::Note;
 use super::rows::Row;
 use crate::api::{Figure, Kind, LogEntry, RepoPath, Resolution, shell_word};
 use crate::policy::Mode;
+use crate::sessions::acts_for;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -97,7 +98,7 @@ impl Step<'_> {
         self.ledger
             .zones
             .iter()
-            .find(|zone| zone.session != session && zone.glob.matches(path))
+            .find(|zone| !acts_for(session, &zone.session) && zone.glob.matches(path))
     }
 
     /// Tells both sides, once for each intruder and zone.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::{Identity, Process, session_name};
+use super::{Identity, Process, SUBAGENT_MARK, session_name};
 
 const HOST_LIMIT: usize = 256;
 const NAME_LIMIT: usize = 4096;
@@ -73,7 +73,7 @@ impl Chats {
     pub fn bind(&mut self, who: &Identity, host: Process, chat_id: &str) -> Identity {
         let session = match chat_id.split_once('/') {
             Some((parent, subagent)) => {
-                session_name(&format!("{}/sub", self.name(who, parent)), subagent)
+                session_name(&(self.name(who, parent) + SUBAGENT_MARK), subagent)
             }
             None => self.name(who, chat_id),
         };

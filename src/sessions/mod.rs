@@ -29,6 +29,9 @@ const UNMANAGED_KIND: &str = "unmanaged";
 /// The kind of a named session that gave none and runs no known agent.
 const NAMED_KIND: &str = "agent";
 
+/// Follows the parent's name in a subagent's.
+const SUBAGENT_MARK: &str = "/sub";
+
 const LABEL_LIMIT: usize = 100;
 const READER_LIMIT: usize = 1024;
 const READER_TRUSTED_FOR: Duration = Duration::from_secs(1);
@@ -102,10 +105,7 @@ impl Identity {
 
     /// Whether `session` is this one or a subagent of it, whose work it has asked for.
     pub fn commits_for(&self, session: &str) -> bool {
-        let rest = session.strip_prefix(&self.session);
-        rest.is_some_and(|rest| {
-            rest.is_empty() || (self.origin == Origin::Agent && rest.starts_with('/'))
-        })
+        acts_for(session, &self.session)
     }
 
     /// A caller that is gone already, or outside the daemon's PID namespace.
@@ -315,6 +315,17 @@ impl Sessions {
             .get_or_init(|| chat.chat_id.clone().unwrap_or_default());
         Arc::new(chat)
     }
+}
+
+/// Whether `session` is `other` or a subagent of it. A chat waits while its subagent works, so what
+/// the chat holds must not stand in the subagent's way.
+pub fn acts_for(session: &str, other: &str) -> bool {
+    session.strip_prefix(other).is_some_and(|rest| {
+        rest.is_empty()
+            || rest
+                .strip_prefix(SUBAGENT_MARK)
+                .is_some_and(|id| id.starts_with('-'))
+    })
 }
 
 /// Such as `codex-3fa91c`: the same for the same `seed` until the machine restarts.

@@ -346,6 +346,19 @@ fn a_subagent_holds_its_nodes_until_it_stops_and_its_parent_commits_them() {
 }
 
 #[test]
+fn a_subagent_takes_over_from_its_parent_but_not_from_a_sibling() {
+    let repo = Repo::shop("");
+    let script = r#"
+        hook one PreToolUse; edit hello hi; leasefs claim '*.py' > /dev/null
+        hook one PreToolUse first; edit '"hi' '"hey' || exit
+        hook one PreToolUse second; ! edit '"hey' '"ho'
+    "#;
+    repo.stand_in("claude", &format!("{CLAUDE}{script}"))
+        .succeeded();
+    assert_eq!(repo.text("shop.py"), SHOP.replace("hello", "hey"));
+}
+
+#[test]
 fn a_resumed_chat_has_its_old_session_even_under_a_new_daemon() {
     let repo = Repo::shop("");
     let run = |script: &str| {
