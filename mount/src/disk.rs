@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat, StatxFlags};
 use rustix::io::Errno;
 
 /// The real folder, reached by a descriptor that was opened before mounting.
@@ -75,6 +75,16 @@ pub(crate) fn open_in(folder: &File, name: &OsStr, flags: OFlags, mode: u32) -> 
 
 pub(crate) fn stat_in(folder: &File, name: &OsStr) -> io::Result<Stat> {
     Ok(rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+/// The device number of the filesystem at a path, found without sending it a request.
+pub(crate) fn device_at(folder: impl AsFd, path: impl rustix::path::Arg) -> io::Result<u64> {
+    let flags = AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH;
+    let found = rustix::fs::statx(folder, path, flags, StatxFlags::empty())?;
+    Ok(rustix::fs::makedev(
+        found.stx_dev_major,
+        found.stx_dev_minor,
+    ))
 }
 
 pub(crate) fn kind_of(stat: &Stat) -> FileType {

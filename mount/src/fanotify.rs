@@ -16,7 +16,6 @@ const WATCHED: u64 = ENTRY_CHANGES
     | libc::FAN_DELETE_SELF
     | libc::FAN_ONDIR
     | libc::FAN_EVENT_ON_CHILD;
-const MAX_HANDLE: usize = libc::MAX_HANDLE_SZ as usize;
 
 /// The filesystem's own name for a folder, which is how events refer to it.
 pub type FolderHandle = Box<[u8]>;
@@ -73,34 +72,6 @@ impl Fanotify {
         }
         events
     }
-}
-
-pub fn handle_of(folder: &File) -> io::Result<FolderHandle> {
-    #[repr(C)]
-    struct RawHandle {
-        size: u32,
-        kind: i32,
-        bytes: [u8; MAX_HANDLE],
-    }
-    let mut raw = RawHandle {
-        size: MAX_HANDLE as u32,
-        kind: 0,
-        bytes: [0; MAX_HANDLE],
-    };
-    let mut mount_id = 0i32;
-    // SAFETY: `raw` has the layout of `struct file_handle`, with as much room as `size` says.
-    let result = unsafe {
-        libc::syscall(
-            libc::SYS_name_to_handle_at,
-            folder.as_raw_fd(),
-            c"".as_ptr(),
-            &raw mut raw,
-            &raw mut mount_id,
-            libc::AT_EMPTY_PATH,
-        )
-    };
-    checked(result as i32)?;
-    Ok(raw.bytes.into_iter().take(raw.size as usize).collect())
 }
 
 fn split_record(bytes: &[u8]) -> Option<(&[u8], &[u8])> {

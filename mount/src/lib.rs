@@ -8,6 +8,7 @@ mod adapter;
 mod disk;
 mod error;
 mod fanotify;
+mod file_handle;
 mod gate;
 mod locks;
 mod mount_table;

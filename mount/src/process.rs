@@ -5,11 +5,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, Dir, StatxFlags};
+use rustix::fs::{AtFlags, RawDir};
 
+use crate::disk::{device_at, if_present};
+use crate::file_handle::{handle_at, node_in};
 use crate::gate::Caller;
+use crate::tree::NodeId;
 
 /// How often a waiting request looks for a signal to its caller.
 pub const SIGNAL_POLL: Duration = Duration::from_millis(50);
@@ -86,32 +90,24 @@ pub fn children(thread: u32) -> Vec<u32> {
     list.split_whitespace().flat_map(str::parse).collect()
 }
 
-/// A file of the mount, as `stat` shows it to programs.
-#[derive(Clone, Copy)]
-pub struct Seen {
-    pub device: u64,
-    /// The kernel shows a node's id until it has asked for attributes, and its serial after.
-    pub inodes: [u64; 2],
-}
-
-/// Whether the thread's process has a descriptor that can write to `file`.
-pub fn can_write_to(thread: u32, file: Seen) -> io::Result<bool> {
+/// The nodes of the mount on `device` that the thread's process has open for writing.
+pub fn written_nodes(thread: u32, device: u64) -> io::Result<Vec<NodeId>> {
     let folder = File::open(format!("/proc/{thread}/fd"))?;
-    for entry in Dir::read_from(&folder)? {
-        let entry = entry?;
-        let name = entry.file_name();
-        // Without DONT_SYNC this would send a request to the mount that is asking.
-        let target = rustix::fs::statx(&folder, name, AtFlags::STATX_DONT_SYNC, StatxFlags::INO);
-        let is_file = target.is_ok_and(|target| {
-            rustix::fs::makedev(target.stx_dev_major, target.stx_dev_minor) == file.device
-                && file.inodes.contains(&target.stx_ino)
-        });
+    let mut nodes = Vec::new();
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut descriptors = RawDir::new(&folder, &mut buffer);
+    while let Some(descriptor) = descriptors.next() {
+        let descriptor = descriptor?;
+        let name = descriptor.file_name();
         let link = || rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
-        if is_file && link().is_ok_and(|link| link.st_mode & libc::S_IWUSR != 0) {
-            return Ok(true);
+        let is_writable = || link().is_ok_and(|link| link.st_mode & libc::S_IWUSR != 0);
+        if device_at(&folder, name).is_ok_and(|found| found == device) && is_writable() {
+            // Its inode number would not do: all drafts of a file show the same one.
+            let handle = if_present(handle_at(&folder, name))?;
+            nodes.extend(handle.and_then(|handle| node_in(&handle)));
         }
     }
-    Ok(false)
+    Ok(nodes)
 }
 
 pub fn exists(process: u32) -> bool {

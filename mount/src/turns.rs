@@ -10,8 +10,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
-use crate::process::SIGNAL_POLL;
-
+/// How often a waiter looks at the holder and at its own signals. Many may wait for one file.
+const POLL: Duration = Duration::from_millis(200);
 /// A holder that has made no call for this long loses the turn to whoever waits.
 const STALL: Duration = Duration::from_secs(2);
 /// So does one that has kept it this long, such as a program that logs without pause.
@@ -82,7 +82,7 @@ impl Turns {
             if queue.is_some_and(|queue| queue.try_take(turn.ticket, Instant::now())) {
                 return Ok(turn);
             }
-            let timed_out = wake.wait_for(&mut queues, SIGNAL_POLL).timed_out();
+            let timed_out = wake.wait_for(&mut queues, POLL).timed_out();
             if timed_out && MutexGuard::unlocked(&mut queues, give_up) {
                 drop(queues);
                 return Err(Errno::INTR.into());

@@ -18,7 +18,8 @@ use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_O
 use rustix::io::Errno;
 
 use super::virtual_folder::FOLDER_NAME;
-use super::{Attributes, Entry, Volume, device_at};
+use super::{Attributes, Entry, Volume};
+use crate::disk::device_at;
 use crate::gate::Caller;
 use crate::tree::{Name, NodeId, Role};
 
@@ -133,7 +134,7 @@ impl Toucher {
     fn touch_all(&self, targets: &FxHashSet<Target>) -> io::Result<()> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let root = rustix::fs::open(&self.mount_point, flags, Mode::empty())?;
-        if device_at(&root, Path::new(""))? != self.device {
+        if device_at(&root, "")? != self.device {
             return Ok(());
         }
         let alias = Path::new(FOLDER_NAME).join(ALIAS);

@@ -16,7 +16,8 @@ use rustix::fs::AtFlags;
 
 use super::{Volume, virtual_folder};
 use crate::disk::{children, if_present, kind_of, stat_in};
-use crate::fanotify::{Event, Fanotify, FolderHandle, handle_of};
+use crate::fanotify::{Event, Fanotify, FolderHandle};
+use crate::file_handle::handle_at;
 use crate::gate::Treatment;
 use crate::replace;
 use crate::tree::{Name, NodeId, ROOT};
@@ -86,7 +87,7 @@ impl Volume {
         if self.tree.lock().node(id).is_ok_and(|node| node.is_watched) {
             return;
         }
-        let watched = handle_of(folder).and_then(|handle| {
+        let watched = handle_at(folder, c"").and_then(|handle| {
             self.watcher.folders.lock().insert(handle, id);
             fanotify.watch(folder)
         });

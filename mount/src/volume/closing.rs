@@ -24,7 +24,7 @@ impl Volume {
         let is_pending = draft.as_ref().is_some_and(|draft| draft.is_pending());
         self.run(is_pending, move |volume| {
             let outcome = draft.map_or(Ok(()), |draft| {
-                if is_pending && draft.note_close(caller) {
+                if is_pending && draft.note_close(caller, volume.device()) {
                     volume.finish_draft(&draft, draft.ending(), false)?;
                 }
                 draft.check()

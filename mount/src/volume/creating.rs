@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rustix::fs::{AtFlags, CWD, FileType, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
 
+use super::draft::Draft;
 use super::files::access_on_disk;
 use super::handles::Opened;
 use super::landing::Replacement;
@@ -200,7 +201,7 @@ impl Volume {
         self.tree.lock().remember(id);
         drop(names);
         let file = Arc::new(file);
-        let draft = self.new_draft(id, Bytes { file, size: 0 }, save)?;
+        let draft = Arc::new(Draft::new(id, Bytes { file, size: 0 }, save));
         draft.state.lock().is_new_file = true;
         let opened = self.join_draft(draft, maker.caller, flags - OFlags::TRUNC)?;
         Ok((Entry::uncached(id, stat), opened))

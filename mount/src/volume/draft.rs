@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use crate::gate::{Caller, Ending, Save};
-use crate::process::{self, Phase, Seen, Status};
+use crate::process::{self, Phase, Status};
 use crate::staging::{Bytes, Staging};
 use crate::tree::NodeId;
 use crate::turns::Turn;
@@ -26,7 +26,6 @@ pub struct Draft {
     pub staging: Mutex<Staging>,
     pub state: Mutex<State>,
     released: Condvar,
-    seen: Seen,
 }
 
 pub struct Judge {
@@ -55,7 +54,7 @@ pub struct State {
 }
 
 impl Draft {
-    pub fn new(node: NodeId, seen: Seen, version: Bytes, save: Box<dyn Save>) -> Draft {
+    pub fn new(node: NodeId, version: Bytes, save: Box<dyn Save>) -> Draft {
         Draft {
             node,
             origin: Arc::clone(&version.file),
@@ -63,7 +62,6 @@ impl Draft {
             staging: Mutex::new(Staging::new(version)),
             state: Mutex::default(),
             released: Condvar::new(),
-            seen,
         }
     }
 
@@ -92,16 +90,12 @@ impl Draft {
         state.has_opener_written |= state.opener == Some(writer);
     }
 
-    /// Whether the caller opened the draft or has inherited a descriptor on it.
-    pub fn belongs_to(&self, caller: Caller) -> bool {
-        Status::of(caller.thread).is_some_and(|status| {
-            let is_keeper = self.state.lock().keepers.contains(&status.process);
-            is_keeper || process::can_write_to(caller.thread, self.seen).unwrap_or(false)
-        })
+    pub fn is_kept_by(&self, process: u32) -> bool {
+        self.state.lock().keepers.contains(&process)
     }
 
     /// Records that the caller closed a descriptor, and says whether that ends the save.
-    pub fn note_close(&self, caller: Caller) -> bool {
+    pub fn note_close(&self, caller: Caller, device: u64) -> bool {
         let Some(status) = Status::of(caller.thread) else {
             return false;
         };
@@ -116,7 +110,8 @@ impl Draft {
         let may_be_for_children = !state.has_opener_written;
         drop(state);
 
-        let can_write = |thread| process::can_write_to(thread, self.seen);
+        let can_write =
+            |thread| process::written_nodes(thread, device).map(|nodes| nodes.contains(&self.node));
         let has_let_go = is_keeper
             && match status.phase {
                 Phase::Running => can_write(caller.thread).is_ok_and(|can| !can),

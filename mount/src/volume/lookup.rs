@@ -42,13 +42,12 @@ impl Volume {
         let mut drafts = self.drafts_at(&name);
         drafts.retain(|draft| draft.is_pending());
         self.run(!drafts.is_empty(), move |volume| {
-            for draft in drafts {
-                draft.await_release();
-                if draft.is_pending() && draft.belongs_to(caller) {
-                    return volume.private_entry(draft.node);
-                }
+            drafts.iter().for_each(|draft| draft.await_release());
+            let own = volume.owned_by(caller, drafts);
+            match own.iter().find(|draft| draft.is_pending()) {
+                Some(draft) => volume.private_entry(draft.node),
+                None => volume.find(caller, &name),
             }
-            volume.find(caller, &name)
         })
     }
 

@@ -29,10 +29,10 @@ use std::sync::{Arc, OnceLock};
 use fuser::{INodeNo, Notifier};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
-use rustix::fs::{AtFlags, CWD, OFlags, StatxFlags};
+use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 
-use crate::disk::{Disk, reopen};
+use crate::disk::{Disk, device_at, reopen};
 use crate::gate::Gate;
 use crate::locks::Locks;
 use crate::process;
@@ -138,6 +138,10 @@ impl Volume {
         }
     }
 
+    fn device(&self) -> u64 {
+        self.kernel.get().map_or(0, |kernel| kernel.device)
+    }
+
     fn path_of(&self, name: &Name) -> io::Result<PathBuf> {
         let mut path = self.tree.lock().path(name.folder)?;
         path.push(&*name.file);
@@ -210,14 +214,4 @@ impl Volume {
 enum Place {
     Descriptor(Arc<File>),
     Path(PathBuf),
-}
-
-/// The device number of the filesystem at a path, found without sending it a request.
-fn device_at(folder: impl std::os::fd::AsFd, path: &Path) -> io::Result<u64> {
-    let flags = AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH;
-    let found = rustix::fs::statx(folder, path, flags, StatxFlags::empty())?;
-    Ok(rustix::fs::makedev(
-        found.stx_dev_major,
-        found.stx_dev_minor,
-    ))
 }

@@ -32,8 +32,9 @@ impl Volume {
             if treatment == Treatment::Free {
                 volume.remove_entry(&name, false)?;
             } else {
-                let mut doomed = volume.drafts_at(&name);
-                doomed.retain(|draft| draft.state.lock().is_new_file || draft.belongs_to(caller));
+                let (mut doomed, others): (Vec<_>, _) = (volume.drafts_at(&name).into_iter())
+                    .partition(|draft| draft.state.lock().is_new_file);
+                doomed.extend(volume.owned_by(caller, others));
                 doomed
                     .iter()
                     .for_each(|draft| draft.judge.lock().turn = None);
@@ -103,11 +104,8 @@ impl Volume {
         rename: &Rename,
         paths: [&Path; 2],
     ) -> io::Result<()> {
-        let [moving, replaced] = [&rename.from, &rename.to].map(|name| {
-            let mut drafts = self.drafts_at(name);
-            drafts.retain(|draft| draft.belongs_to(caller));
-            drafts
-        });
+        let [moving, replaced] =
+            [&rename.from, &rename.to].map(|name| self.owned_by(caller, self.drafts_at(name)));
         // The gate judges a rename by what is on the disk.
         for draft in moving.iter().chain(&replaced) {
             self.finish_draft(draft, Ending::Finished, false)?;

@@ -15,8 +15,8 @@ use super::files::{Write, can_see, can_write};
 use super::handles::{Handle, Opened};
 use super::{Volume, landing::Replacement};
 use crate::disk::{if_present, kind_of, open_in, stat_in};
-use crate::gate::{Caller, Content, Ending, Landed, Save};
-use crate::process::{self, Seen};
+use crate::gate::{Caller, Content, Ending, Landed};
+use crate::process::{self, Status};
 use crate::replace::{scratch_in, scratch_with};
 use crate::staging::{Bytes, Scratch, Staging};
 use crate::tree::{Name, NodeId, ROOT};
@@ -32,6 +32,18 @@ impl Volume {
             .into_iter()
             .filter_map(|id| self.draft(id))
             .collect()
+    }
+
+    /// Those of `drafts` that the caller opened, or has inherited a descriptor on.
+    pub(super) fn owned_by(&self, caller: Caller, mut drafts: Vec<Arc<Draft>>) -> Vec<Arc<Draft>> {
+        if !drafts.is_empty() {
+            let process = Status::of(caller.thread).map(|status| status.process);
+            let written = process::written_nodes(caller.thread, self.device()).unwrap_or_default();
+            drafts.retain(|draft| {
+                written.contains(&draft.node) || process.is_some_and(|id| draft.is_kept_by(id))
+            });
+        }
+        drafts
     }
 
     /// Starts a draft of `name` on node `id`, which is private unless the open had no lookup.
@@ -61,21 +73,8 @@ impl Volume {
         if was_shared {
             self.invalidate_name(name);
         }
-        let draft = self.new_draft(id, version, save)?;
+        let draft = Arc::new(Draft::new(id, version, save));
         self.join_draft(draft, caller, flags)
-    }
-
-    pub(super) fn new_draft(
-        &self,
-        id: NodeId,
-        version: Bytes,
-        save: Box<dyn Save>,
-    ) -> io::Result<Arc<Draft>> {
-        let seen = Seen {
-            device: self.kernel.get().map_or(0, |kernel| kernel.device),
-            inodes: [id, self.tree.lock().node(id)?.serial],
-        };
-        Ok(Arc::new(Draft::new(id, seen, version, save)))
     }
 
     /// Adds a handle. All of a writer's opens share its draft, as they would share a file.

@@ -25,6 +25,17 @@ fn only_its_writer_sees_a_draft() {
 }
 
 #[test]
+fn another_writer_of_the_file_does_not_see_it_either() {
+    let mount = Scratch::new();
+    let writer = mount.start("exec 3> a; echo newer >&3; stat a > /dev/null; pause");
+    assert_eq!(
+        mount.ok("exec 3<> a; stat -L /dev/fd/3 > /dev/null; cat a"),
+        "old\n"
+    );
+    writer.resume().unwrap();
+}
+
+#[test]
 fn a_refused_write_poisons_the_draft() {
     let mount = Scratch::new();
     let errors = mount.python(
