@@ -34,6 +34,8 @@ pub struct Landed {
     /// Nothing was merged in, so its saver has seen it.
     pub as_written: bool,
     pub replaced_at: Option<Timestamp>,
+    /// A saver needed it back after it was dropped, and will again at its next save.
+    pub is_recalled: bool,
 }
 
 pub struct File {
@@ -135,6 +137,7 @@ impl File {
             by: by.map(str::to_owned),
             as_written,
             replaced_at: None,
+            is_recalled: false,
         };
         let mut old = std::mem::replace(&mut self.current, landed);
         old.numbers.end = number;
@@ -147,7 +150,13 @@ impl File {
             .map(|landed| landed.version.text().len())
             .sum();
         while self.earlier.len() > 2 && (self.earlier.len() > MOST_VERSIONS || bytes > MOST_BYTES) {
-            bytes -= self.earlier.remove(1).version.text().len();
+            let unwanted = (1..self.earlier.len() / 2).find(|&at| !self.earlier[at].is_recalled);
+            bytes -= self
+                .earlier
+                .remove(unwanted.unwrap_or(1))
+                .version
+                .text()
+                .len();
         }
     }
 

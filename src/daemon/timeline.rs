@@ -133,6 +133,7 @@ impl Daemon {
             by: last.map(|last| last.session.clone()),
             as_written: last.is_some_and(|last| !Remark::of(last).merged),
             replaced_at: None,
+            is_recalled: false,
         };
         let mut file = File::new(path, names, current, Vec::new());
         let window = self.policy().window;
@@ -182,6 +183,7 @@ impl Daemon {
             by: maker.map(|earlier| earlier.session.clone()),
             as_written: maker.is_some_and(|earlier| !Remark::of(earlier).merged),
             replaced_at: Some(entry.at),
+            is_recalled: false,
         })
     }
 
@@ -195,6 +197,7 @@ impl Daemon {
             let landed = self.replaced_by(file, &entries[index], entries.get(index + 1))?;
             file.recall(Landed {
                 numbers: number.min(landed.numbers.start)..landed.numbers.end,
+                is_recalled: true,
                 ..landed
             });
         }

@@ -13,6 +13,10 @@ use crate::api::{Figure, Kind, LogEntry, Party, Resolution};
 use crate::policy::Autonomy;
 use crate::sessions::{Identity, Origin, Process, acts_for};
 
+/// A newcomer to a branch meets only its most recently active peers, or a large fleet's notices
+/// would grow with the square of its size.
+const MOST_INTRODUCED: usize = 4;
+
 /// A hook may never report a tool's end, so a tool counts as running for this long at most.
 const LONGEST_TOOL: Duration = Duration::from_secs(10 * 60);
 /// Activity is stored no more finely than this, so that polling writes nothing.
@@ -155,7 +159,7 @@ impl Step<'_> {
         if self.policy.autonomy_level == Autonomy::Manual || !is_agent {
             return;
         }
-        let peers = self.ledger.sessions.select(|peer| {
+        let mut peers = self.ledger.sessions.select(|peer| {
             !acts_for(newcomer, &peer.party.session)
                 && !acts_for(&peer.party.session, newcomer)
                 && peer.working
@@ -163,7 +167,8 @@ impl Step<'_> {
                 && self.in_window(peer.last_active)
                 && self.branch_of(&peer.checkout).as_ref() == Some(&branch)
         });
-        for peer in peers {
+        peers.sort_by_key(|peer| std::cmp::Reverse(peer.last_active));
+        for peer in peers.iter().take(MOST_INTRODUCED) {
             let peer = &peer.party.session;
             let mut is_news = false;
             for (to, about) in [(newcomer, peer.as_str()), (peer, newcomer)] {
