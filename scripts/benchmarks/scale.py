@@ -1,0 +1,42 @@
+"""Mount time, memory and descriptors on a very large repository."""
+
+import re
+import statistics
+from pathlib import Path
+from time import perf_counter
+
+from rig import Rig, milliseconds, print_table
+
+
+def run(rig: Rig, rounds: int) -> None:
+    rows = [measure(rig, count, rounds) for count in (100, 200_000)]
+    print_table(["Files", "`leasefs mount`", "peak memory", "descriptors"], rows)
+
+
+def measure(rig: Rig, count: int, rounds: int) -> list[str]:
+    root = rig.scratch / str(count)
+    for number in range(count):
+        folder = root / f"package_{number // 2000}" / f"module_{number // 20}"
+        if number % 20 == 0:
+            folder.mkdir(parents=True)
+        (folder / f"source_file_{number}.py").write_text(f"VALUE = {number % 100}\n")
+    rig.commit(root)
+    rig.run("sync")
+
+    times = []
+    for _ in range(rounds):
+        start = perf_counter()
+        rig.mount(root)
+        times.append(perf_counter() - start)
+        rig.unmount(root)
+
+    daemon = Path(f"/proc/{rig.mount(root)}")
+    rig.run("git status --porcelain; rg -c VALUE . >/dev/null", root)
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", (daemon / "status").read_text())[0])
+    descriptors = len(list((daemon / "fd").iterdir()))
+    return [
+        f"{count:,}",
+        milliseconds(statistics.median(times)),
+        f"{peak / 1024:.0f} MiB",
+        str(descriptors),
+    ]
