@@ -41,8 +41,10 @@ struct Known {
     refs: Option<u64>,
     commit: Option<String>,
     stashes: Vec<String>,
-    /// The branch has not been looked at since HEAD last moved.
-    branch: Option<(Option<String>, Option<String>)>,
+    branch: Option<String>,
+    moved_by: Option<String>,
+    /// The ledger has been told of the branch since HEAD last moved.
+    is_announced: bool,
 }
 
 #[derive(Default)]
@@ -85,6 +87,10 @@ impl HeadWatch {
 
     pub fn hook_passed(&self, session: &str) {
         self.due.lock().checked.push(session.to_owned());
+    }
+
+    pub fn branch(&self) -> Option<String> {
+        self.known.lock().branch.clone()
     }
 
     pub fn has_moved(&self, repo: &Repo) -> bool {
@@ -193,17 +199,16 @@ impl Daemon {
         let head = repo.head();
         let mut stashes = report("listing stashes", repo.stashes()).unwrap_or_default();
         stashes.truncate(MOST_STASHES);
-        let branch = Some((
-            head.branch,
-            movers.last().map(|mover| mover.session.clone()),
-        ));
+        let moved_by = movers.last().map(|mover| mover.session.clone());
         let old = std::mem::replace(
             &mut *self.head.known.lock(),
             Known {
                 refs: Some(refs),
                 commit: head.commit.clone(),
                 stashes,
-                branch,
+                branch: head.branch,
+                moved_by,
+                is_announced: false,
             },
         );
         let changed: Option<BTreeSet<PathBuf>> = old
@@ -257,13 +262,10 @@ impl Daemon {
 
     /// A rebase detaches HEAD as it works, which is no change of branch.
     fn announce_branch(&self, repo: &Repo) {
-        let unannounced = self
-            .head
-            .known
-            .lock()
-            .branch
-            .take_if(|(branch, _)| branch.is_some() || !repo.is_merging());
-        if let Some((branch, by)) = unannounced {
+        let mut known = self.head.known.lock();
+        if !known.is_announced && (known.branch.is_some() || !repo.is_merging()) {
+            known.is_announced = true;
+            let (branch, by) = (known.branch.clone(), known.moved_by.clone());
             self.fleet
                 .defer(move |step| step.switch_branch(branch.clone(), by.as_deref()));
         }

@@ -128,6 +128,7 @@ impl Daemon {
         if self.fleet.refresh().is_err() {
             return;
         }
+        let branch = self.head.branch();
         let lifelines = self.fleet.peek(|step| step.lifelines());
         let exited: HashSet<_> = lifelines
             .into_iter()
@@ -138,7 +139,7 @@ impl Daemon {
                 step.bury(&exited);
             }
             step.expire();
-            step.beat();
+            step.beat(branch.clone());
         });
     }
 }

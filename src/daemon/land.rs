@@ -519,15 +519,20 @@ impl Daemon {
             remark: Remark::saying(describe(&who, &[])),
         };
         let entry = self.keep_then(keep, || write(Landed::AsWritten))?;
+        self.record_unparsed(&who, path, entry);
+        Ok(())
+    }
+
+    /// Queues what follows from a landed change that takes no lease.
+    pub(super) fn record_unparsed(&self, who: &Arc<Identity>, path: &Path, entry: u64) {
         self.reads.publish(path, entry);
         self.files.forget(path);
         if !who.checks_out() {
-            let saved = path.into();
+            let (who, saved) = (Arc::clone(who), path.into());
             self.fleet
                 .defer(move |step| step.record_touch(&who.session, &saved, entry));
             self.head.compare_soon(path);
         }
-        Ok(())
     }
 }
 

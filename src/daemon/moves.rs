@@ -11,7 +11,7 @@ use leasefs_mount::{Landed, Moved};
 use super::land::{Attempt, Base};
 use super::refuse::Stop;
 use super::timeline::{Keep, Remark};
-use super::treatment::is_backup_of;
+use super::treatment::{Backup, backup};
 use super::unsettled::Vacancy;
 use super::{Daemon, report, text};
 use crate::sessions::Identity;
@@ -20,6 +20,9 @@ use crate::verdict;
 
 /// In a moved folder, files past this many keep their ids only if someone holds or changed them.
 const MOST_FOLLOWED: usize = 500;
+
+/// Programs that can be told to keep the original under any suffix.
+const IN_PLACE_EDITORS: [&str; 6] = ["sed", "perl", "ruby", "gawk", "patch", "rsync"];
 
 type Apply<'a> = &'a mut dyn FnMut(Moved<'_>) -> io::Result<()>;
 
@@ -109,8 +112,11 @@ impl Daemon {
             return self.move_folder(who, from, to, apply);
         }
         let target_exists = self.disk.metadata(to).is_ok();
+        if source.is_file() && self.is_leased(from) && backup(from, to) != Backup::No {
+            return self.move_aside(who, from, to, apply);
+        }
         if !self.is_governed(to) {
-            return self.move_out(who, from, to, apply);
+            return self.remove(who, from, false, &mut || apply(Moved::AsAsked));
         }
         if self.is_leased(from) {
             self.admit_removal(who, from, false)?;
@@ -224,26 +230,45 @@ impl Daemon {
         report("recording a moved file", recorded);
     }
 
-    /// Moving a file to where nothing is governed removes it.
-    fn move_out(
+    /// A program makes a backup of a file by renaming it, and is about to write the new one.
+    fn move_aside(
         &self,
         who: &Arc<Identity>,
         from: &Path,
         to: &Path,
         apply: Apply,
     ) -> Result<(), Stop> {
-        let is_backup = is_backup_of(from, to);
-        let must_stay = || {
-            from == Path::new(crate::policy::FILE_NAME)
-                || self
-                    .fleet
-                    .peek(|step| step.admit_removal(who, from, false).is_err())
+        let will_write =
+            backup(from, to) == Backup::Yes || who.process.is_one_of(&IN_PLACE_EDITORS);
+        let must_stay = from == Path::new(crate::policy::FILE_NAME)
+            || self
+                .fleet
+                .peek(|step| step.admit_removal(who, from, false).is_err());
+        let mut move_it = || {
+            if will_write && must_stay {
+                // The program then writes over the original, and that save is judged like any other.
+                return Ok(apply(Moved::Copied)?);
+            }
+            self.remove(who, from, true, &mut || apply(Moved::AsAsked))
         };
-        if is_backup && must_stay() {
-            // The editor then writes over the original, and that save is judged like any other.
-            return Ok(apply(Moved::Copied)?);
+        if !self.is_governed(to) {
+            return move_it();
         }
-        self.remove(who, from, is_backup, &mut || apply(Moved::AsAsked))
+        self.admit_removal(who, to, false)?;
+        let (before, after) = (self.text_on_disk(to)?, self.text_on_disk(from)?);
+        let _moving = self.keeper.moving(&[to]);
+        move_it()?;
+        let remark = Remark::saying("a backup replaced it");
+        let entry = self.keep(Keep {
+            path: to,
+            session: &who.session,
+            fate: Fate::Saved,
+            before: before.as_deref(),
+            after: after.as_deref(),
+            remark,
+        })?;
+        self.record_unparsed(who, to, entry);
+        Ok(())
     }
 
     fn move_folder(

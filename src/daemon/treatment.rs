@@ -52,10 +52,25 @@ pub fn is_scratch(path: &Path) -> bool {
         || ends_with_any(name, &SCRATCH_ENDINGS)
 }
 
-/// An editor is moving the original aside, and will write a new file in its place.
-pub fn is_backup_of(original: &Path, backup: &Path) -> bool {
-    let mark = name(backup).strip_prefix(name(original));
-    mark.is_some_and(|mark| ends_with_any(mark, &["~", "___jb_old___", "___jb_bak___"]))
+/// How surely a rename moves the original aside, to write a new file in its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backup {
+    No,
+    /// The name only gains a suffix, as in `sed -i.bak`, or in someone's `mv a.py a.py.old`.
+    Perhaps,
+    /// The name is one that editors use.
+    Yes,
+}
+
+pub fn backup(from: &Path, to: &Path) -> Backup {
+    match name(to).strip_prefix(name(from)) {
+        Some(mark) if ends_with_any(mark, &["~", "___jb_old___", "___jb_bak___"]) => Backup::Yes,
+        Some([_, ..]) if from.parent() == to.parent() && has_grammar(from) && !has_grammar(to) => {
+            Backup::Perhaps
+        }
+        Some(b".bak" | b".orig") => Backup::Perhaps,
+        _ => Backup::No,
+    }
 }
 
 /// A change to the path may change what is ignored.
@@ -142,11 +157,10 @@ mod tests {
     }
 
     #[test]
-    fn only_an_editors_own_copy_is_a_backup() {
-        let original = Path::new("src/a.py");
-        assert!(is_backup_of(original, Path::new("src/a.py~")));
-        assert!(is_backup_of(original, Path::new("src/a.py.~2~")));
-        assert!(!is_backup_of(original, Path::new("src/b.py~")));
-        assert!(!is_backup_of(original, Path::new("src/a.py.old")));
+    fn a_backup_is_named_after_its_original() {
+        let of_a_py = |name| backup(Path::new("src/a.py"), &Path::new("src").join(name));
+        assert_eq!(["a.py~", "a.py.~2~"].map(of_a_py), [Backup::Yes; 2]);
+        assert_eq!(["a.py.bak", "a.py-e"].map(of_a_py), [Backup::Perhaps; 2]);
+        assert_eq!(["b.py~", "a.py.py"].map(of_a_py), [Backup::No; 2]);
     }
 }

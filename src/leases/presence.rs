@@ -271,9 +271,10 @@ impl Step<'_> {
     }
 
     /// Shows other checkouts that this one is alive, and who is writing in it.
-    pub fn beat(&mut self) {
+    pub fn beat(&mut self, branch: Option<String>) {
+        // After a long sleep, another checkout may have given this one up.
         let Some(mine) = self.ledger.checkouts.get(self.here) else {
-            return;
+            return self.set_checkout(branch, true);
         };
         let names = self
             .ledger

@@ -31,6 +31,10 @@ impl Process {
     pub fn is_alive(&self) -> bool {
         Stat::read(self.pid).is_some_and(|stat| stat.process == *self && !stat.has_exited)
     }
+
+    pub fn is_one_of(&self, programs: &[&str]) -> bool {
+        Stat::read(self.pid).is_some_and(|stat| programs.contains(&stat.name.as_str()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -56,7 +56,9 @@ fn editors_and_patchers_are_judged_like_any_writer() {
     let vim = "vim -u NONE -N -n -i NONE -es";
     for tool in [
         "sed -i s/OLD/NEW/ shop.py".to_owned(),
+        "sed -i.bak s/OLD/NEW/ shop.py".to_owned(),
         "perl -pi -e s/OLD/NEW/ shop.py".to_owned(),
+        "perl -pi.orig -e s/OLD/NEW/ shop.py".to_owned(),
         format!("{vim} -c %s/OLD/NEW/ -c wq shop.py"),
         format!("{vim} -c 'set backupskip= writebackup' -c %s/OLD/NEW/ -c wq shop.py"),
         "sed s/OLD/NEW/ shop.py | diff -u shop.py - | patch -s -r - shop.py".to_owned(),
@@ -252,6 +254,7 @@ fn held_work_survives_every_other_way_to_destroy_it() {
     for command in [
         "rm shop.py",
         "mv shop.py gone.py",
+        "mv shop.py shop.py.bak",
         "mkdir -p build && mv shop.py build/",
         "mv other.py shop.py",
         "ln -sf other.py shop.py",
