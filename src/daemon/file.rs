@@ -20,9 +20,9 @@ const MOST_BYTES: usize = 8 << 20;
 /// A saver that never read the file is compared with this many recent versions, and the oldest.
 const MOST_UNSEEN: usize = 32;
 /// An outline takes about this many times its text.
-const OUTLINE_FACTOR: usize = 2;
+const OUTLINE_FACTOR: usize = 4;
 /// And a syntax tree this many.
-const TREE_FACTOR: usize = 24;
+const TREE_FACTOR: usize = 48;
 
 /// One version that was on the disk.
 #[derive(Clone)]
@@ -46,8 +46,8 @@ pub struct File {
     pub earlier: Vec<Landed>,
     /// What a session wrote, where something else landed.
     pub own_drafts: HashMap<String, (Arc<Version>, Instant)>,
-    /// The file at a commit, which a later comparison with the same commit reuses.
-    pub at_head: Option<(String, Arc<Version>)>,
+    /// The file at a commit, if it is there, which a later comparison with that commit reuses.
+    pub at_head: Option<(String, Option<Arc<Version>>)>,
     pub vacancy: Option<Vacancy>,
     pub newborn: Option<Newborn>,
 }

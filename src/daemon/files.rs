@@ -20,6 +20,7 @@ struct Cached {
     slot: Slot,
     used: Instant,
     weight: usize,
+    is_loaded: bool,
 }
 
 #[derive(Default)]
@@ -43,6 +44,7 @@ impl Files {
             slot: Slot::default(),
             used: Instant::now(),
             weight: 0,
+            is_loaded: false,
         };
         let cached = files.entry(path.to_owned()).or_insert_with(fresh);
         cached.used = Instant::now();
@@ -58,7 +60,11 @@ impl Files {
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        self.cache.lock().files.contains_key(path)
+        self.cache
+            .lock()
+            .files
+            .get(path)
+            .is_some_and(|cached| cached.is_loaded)
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
@@ -82,6 +88,7 @@ impl Files {
     fn weigh(&self, path: &Path, weight: usize) {
         let cache = &mut *self.cache.lock();
         if let Some(cached) = cache.files.get_mut(path) {
+            cached.is_loaded = weight > 0;
             let weight = weight + path.as_os_str().len() + size_of::<Cached>() + size_of::<File>();
             cache.weight = cache.weight - cached.weight + weight;
             cached.weight = weight;

@@ -17,6 +17,7 @@ use crate::git::Repo;
 use crate::leases::{Committers, NodeRef, NodeState, Saved, Step, Work, short};
 use crate::nodes::Version;
 use crate::sessions::{Identity, Origin, Process};
+use crate::verdict;
 
 /// What git wrote is compared with HEAD when git exits, or after this long.
 const LONGEST_GIT: Duration = Duration::from_secs(10);
@@ -70,6 +71,16 @@ impl HeadWatch {
 
     pub fn git_wrote(&self, saved: Arc<Saved>) {
         self.due.lock().by_git.push((saved, Instant::now()));
+    }
+
+    /// Whether the git command that made this history entry may still be at work.
+    pub fn is_being_written(&self, entry: u64) -> bool {
+        self.due
+            .lock()
+            .by_git
+            .iter()
+            .rev()
+            .any(|(saved, _)| saved.entry == entry)
     }
 
     pub fn saw(&self, who: &Arc<Identity>) {
@@ -142,6 +153,9 @@ impl Daemon {
         for saved in written {
             by_path.entry(saved.path.0.clone()).or_default().push(saved);
         }
+        if !by_path.is_empty() {
+            let _ = self.fleet.refresh();
+        }
         for (path, written) in by_path {
             report(
                 "comparing a file with HEAD",
@@ -189,6 +203,7 @@ impl Daemon {
                 .iter()
                 .find(is_person)
                 .map(|mover| mover.session.clone()),
+            last_save: self.reads.newest(),
             checked: !std::mem::take(&mut self.head.due.lock().checked).is_empty(),
         }
     }
@@ -287,7 +302,6 @@ impl Daemon {
                 known.stashes.clone(),
             )
         };
-        let _ = self.fleet.refresh();
         let has_stake = self.fleet.peek(|step| step.has_stake_in(&key));
         if !has_stake && written.is_empty() {
             return Ok(());
@@ -303,10 +317,13 @@ impl Daemon {
         };
         if !has_stake || !self.is_leased(path) {
             let is_clean = committed()? == self.text_on_disk(path)?;
-            if is_clean || !self.is_leased(path) {
+            if is_clean && !has_stake {
+                return Ok(());
+            }
+            if !self.is_leased(path) {
                 let by = by.clone();
                 self.fleet.defer(move |step| {
-                    step.clear_touches(&key, |session| is_clean || by.includes(session))
+                    step.clear_touches(&key, |touch| is_clean || by.covers(touch))
                 });
                 return Ok(());
             }
@@ -315,8 +332,8 @@ impl Daemon {
             Ok(file.at_head.clone().filter(|(at, _)| *at == commit))
         })?;
         let head_text = match &cached {
-            Some((_, version)) => Arc::clone(version.text()),
-            None => committed()?.unwrap_or_else(text::empty),
+            Some((_, version)) => version.as_ref().map(|version| Arc::clone(version.text())),
+            None => committed()?,
         };
         // Only what git has just written, or a move of HEAD or the stash, can bring a stash into play.
         let may_be_stashed = !written.is_empty()
@@ -338,14 +355,44 @@ impl Daemon {
                 // Confirming the removal, or filling the vacancy, brings the file up again.
                 return Ok(());
             }
-            let at_head = cached.map_or_else(|| file.read_as(head_text), |(_, version)| version);
-            file.at_head = Some((commit.clone(), Arc::clone(&at_head)));
-            let stashed = stashed.into_iter().map(|text| file.read_as(text)).collect();
-            let comparison = Comparison::new(file, at_head, stashed, written.to_vec(), by.clone());
+            let at_head = cached.map_or_else(
+                || head_text.map(|text| file.read_as(text)),
+                |(_, version)| version,
+            );
+            file.at_head = Some((commit.clone(), at_head.clone()));
+            let on_disk = self
+                .disk
+                .metadata(path)
+                .is_ok()
+                .then(|| file.version().text());
+            let comparison = Comparison {
+                path: key,
+                is_clean: on_disk == at_head.as_ref().map(|version| version.text()),
+                on_disk: Arc::clone(file.version()),
+                at_head: at_head.unwrap_or_else(|| file.read_as(text::empty())),
+                stashed: stashed.into_iter().map(|text| file.read_as(text)).collect(),
+                written_by_git: written
+                    .iter()
+                    .map(|saved| self.parsed(file, saved))
+                    .collect::<Result<_, _>>()?,
+                by: by.clone(),
+            };
             // Deferred under the file's lock, so that it keeps its place among the file's saves.
             self.fleet.defer(move |step| comparison.apply(step));
             Ok(())
         })
+    }
+
+    /// Works out what git changed, where that was put off.
+    fn parsed(&self, file: &File, saved: &Saved) -> Result<Saved, Stop> {
+        let mut saved = saved.clone();
+        if saved.changes.is_empty()
+            && let Some(entry) = self.history.get(saved.entry)?
+        {
+            let before = file.read_as(self.kept_text(entry.before.as_ref())?);
+            saved.changes = verdict::changes(&before, file.version());
+        }
+        Ok(saved)
     }
 }
 
@@ -361,7 +408,8 @@ struct Comparison {
     on_disk: Arc<Version>,
     at_head: Arc<Version>,
     stashed: Vec<Arc<Version>>,
-    written_by_git: Vec<Arc<Saved>>,
+    is_clean: bool,
+    written_by_git: Vec<Saved>,
     by: Committers,
 }
 
@@ -381,23 +429,6 @@ pub fn fingerprint_in(version: &Version, node: &NodeRef) -> Option<u64> {
 }
 
 impl Comparison {
-    fn new(
-        file: &File,
-        at_head: Arc<Version>,
-        stashed: Vec<Arc<Version>>,
-        written_by_git: Vec<Arc<Saved>>,
-        by: Committers,
-    ) -> Self {
-        Self {
-            path: file.path.as_path().into(),
-            on_disk: Arc::clone(file.version()),
-            at_head,
-            stashed,
-            written_by_git,
-            by,
-        }
-    }
-
     fn state_of(&self, node: &NodeRef) -> NodeState {
         NodeState {
             on_disk: fingerprint_in(&self.on_disk, node),
@@ -429,16 +460,15 @@ impl Comparison {
             }
         }
         step.compare_with_head(&self.path, &|node| self.state_of(node), &self.by);
-        let is_clean = self.on_disk.text() == self.at_head.text();
+
         let authors: Vec<String> = step
             .edits_here(&self.path)
             .into_iter()
             .filter(|edit| edit.uncommitted)
             .map(|edit| edit.session)
             .collect();
-        step.clear_touches(&self.path, |session| {
-            (is_clean || self.by.includes(session))
-                && !authors.iter().any(|author| author == session)
+        step.clear_touches(&self.path, |touch| {
+            (self.is_clean || self.by.covers(touch)) && !authors.contains(&touch.session)
         });
     }
 }

@@ -20,7 +20,7 @@ use crate::leases::{Saved, Stage, some_of};
 use crate::nodes::Version;
 use crate::policy::FILE_NAME;
 use crate::sessions::{Identity, Origin, tell};
-use crate::store::Fate;
+use crate::store::{Entry, Fate};
 use crate::verdict::{self, Change, Conflict, Landing};
 
 /// How often a save is judged again because the file changed under it without taking its turn.
@@ -80,10 +80,10 @@ impl Daemon {
         text: Option<Text>,
         write: Land,
     ) -> Result<(), Stop> {
-        let outcome = if self.is_leased(path) {
+        let outcome = if self.needs_verdict(&attempt.who, path) {
             self.land_leased(attempt, path, text, write)
         } else {
-            self.land_unleased(attempt, path, text, write)
+            self.land_unjudged(attempt, path, text, write)
         };
         self.give_back(attempt);
         if outcome.is_ok() {
@@ -91,6 +91,18 @@ impl Daemon {
             self.changed(Some(&attempt.who), path);
         }
         outcome
+    }
+
+    /// A switch of branch replaces thousands of files that nobody is working on, and parsing them
+    /// would take longer than git does. They are parsed afterwards, if they differ from HEAD.
+    pub(super) fn needs_verdict(&self, who: &Identity, path: &Path) -> bool {
+        let is_untouched = || {
+            !self.files.contains(path)
+                && self
+                    .fleet
+                    .peek(|step| step.is_of_no_concern(&who.session, &path.into()))
+        };
+        self.is_leased(path) && !(who.checks_out() && is_untouched())
     }
 
     /// Returns the leases that an attempt took and has not used.
@@ -484,7 +496,7 @@ impl Daemon {
     }
 
     /// The last writer wins, and only the history is kept.
-    fn land_unleased(
+    fn land_unjudged(
         &self,
         attempt: &Attempt,
         path: &Path,
@@ -509,7 +521,21 @@ impl Daemon {
                 ),
                 None => stop,
             })?;
-        let before = self.text_on_disk(path)?.filter(|_| !attempt.creating);
+        // Git unlinks a file before it writes one, and the history should show one change.
+        let is_half = |last: &Entry| {
+            last.after.is_none()
+                && last.session == who.session
+                && attempt.creating
+                && who.checks_out()
+        };
+        let unlink = self
+            .landings(path, 1)?
+            .pop()
+            .filter(|last| is_half(last) && self.head.is_being_written(last.id));
+        let before = match &unlink {
+            Some(unlink) => Some(self.kept_text(unlink.before.as_ref())?),
+            None => self.text_on_disk(path)?.filter(|_| !attempt.creating),
+        };
         let keep = Keep {
             path,
             session: &who.session,
@@ -519,6 +545,12 @@ impl Daemon {
             remark: Remark::saying(describe(&who, &[])),
         };
         let entry = self.keep_then(keep, || write(Landed::AsWritten))?;
+        if let Some(unlink) = unlink {
+            report(
+                "dropping the entry of a replaced file",
+                self.history.remove(unlink.id),
+            );
+        }
         self.record_unparsed(&who, path, entry);
         Ok(())
     }
@@ -527,8 +559,16 @@ impl Daemon {
     pub(super) fn record_unparsed(&self, who: &Arc<Identity>, path: &Path, entry: u64) {
         self.reads.publish(path, entry);
         self.files.forget(path);
-        if !who.checks_out() {
-            let (who, saved) = (Arc::clone(who), path.into());
+        let (who, saved) = (Arc::clone(who), path.into());
+        if who.checks_out() {
+            self.head.git_wrote(Arc::new(Saved {
+                who,
+                path: saved,
+                changes: Vec::new(),
+                kept: Vec::new(),
+                entry,
+            }));
+        } else {
             self.fleet
                 .defer(move |step| step.record_touch(&who.session, &saved, entry));
             self.head.compare_soon(path);

@@ -36,7 +36,7 @@ impl Daemon {
         apply: &mut dyn FnMut() -> io::Result<()>,
     ) -> Result<(), Stop> {
         let mut attempt = Attempt::new(Arc::clone(who), Base::Exact, false);
-        if !self.is_leased(path) {
+        if !self.needs_verdict(who, path) {
             return self.land(&mut attempt, path, None, &mut |_| apply());
         }
         self.admit_removal(who, path, false)?;

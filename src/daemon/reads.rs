@@ -36,6 +36,7 @@ struct Reader {
 #[derive(Default)]
 struct Table {
     latest: FxHashMap<u64, u64>,
+    newest: u64,
     /// Versions that are being put in place. An open at that moment may get either.
     incoming: FxHashMap<u64, u64>,
     readers: FxHashMap<String, Reader>,
@@ -68,6 +69,12 @@ impl Reads {
         let (file, mut table) = (hash(path), self.table.lock());
         table.incoming.remove(&file);
         table.latest.insert(file, version);
+        table.newest = table.newest.max(version);
+    }
+
+    /// The last version of any file.
+    pub fn newest(&self) -> u64 {
+        self.table.lock().newest.max(self.first_version)
     }
 
     /// A version is about to land, or with `None`, is not after all.

@@ -52,7 +52,7 @@ impl Save {
 
     fn start_watching(&self) -> Result<Watch, Stop> {
         let (daemon, who, path) = (&self.daemon, &self.attempt.who, &self.path);
-        if !daemon.is_leased(path) {
+        if !daemon.needs_verdict(who, path) {
             return Ok(Watch::Alone);
         }
         let view = daemon.view_for(&self.attempt, path)?;

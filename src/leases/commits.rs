@@ -1,6 +1,6 @@
 //! How leases and authorship follow HEAD.
 
-use super::edits::Edit;
+use super::edits::{Edit, Touch};
 use super::holding::{Lease, NodeRef, Work};
 use super::ledger::Step;
 use super::notices::Note;
@@ -24,6 +24,8 @@ pub struct Committers {
     pub person: Option<String>,
     /// The pre-commit hook saw the commit and let it pass.
     pub checked: bool,
+    /// The newest history entry when HEAD was seen to move.
+    pub last_save: u64,
 }
 
 impl Committers {
@@ -31,7 +33,12 @@ impl Committers {
         self.person.as_ref().or(self.agents.last())
     }
 
-    pub fn includes(&self, session: &str) -> bool {
+    /// Whether the session has committed since its last save of the file.
+    pub fn covers(&self, touch: &Touch) -> bool {
+        self.includes(&touch.session) && touch.last_save <= self.last_save
+    }
+
+    fn includes(&self, session: &str) -> bool {
         self.agents
             .iter()
             .chain(&self.person)
@@ -154,10 +161,10 @@ impl Step<'_> {
         }
     }
 
-    pub fn clear_touches(&mut self, path: &RepoPath, of: impl Fn(&str) -> bool) {
+    pub fn clear_touches(&mut self, path: &RepoPath, of: impl Fn(&Touch) -> bool) {
         let touches = self.ledger.touches.group(&path.key());
         let cleared: Vec<String> = touches
-            .filter(|touch| touch.checkout == self.here && of(&touch.session))
+            .filter(|touch| touch.checkout == self.here && of(touch))
             .map(Row::key)
             .collect();
         for key in cleared {

@@ -80,6 +80,7 @@ pub struct Touch {
     pub checkout: String,
     pub session: String,
     pub first_save: u64,
+    pub last_save: u64,
     pub(super) since: Timestamp,
 }
 
@@ -144,6 +145,16 @@ impl Step<'_> {
                 .any(|edit| edit.checkout == self.here && edit.uncommitted)
     }
 
+    /// Whether a change to the file could matter to no session in any checkout.
+    pub fn is_of_no_concern(&self, session: &str, path: &RepoPath) -> bool {
+        let (ledger, group) = (&self.ledger, path.key());
+        ledger.leases.group(&group).next().is_none()
+            && ledger.edits.group(&group).next().is_none()
+            && ledger.touches.group(&group).next().is_none()
+            && ledger.names.group(&group).next().is_none()
+            && self.peer_zone_over(session, path).is_none()
+    }
+
     pub(super) fn record_edit(
         &mut self,
         session: &str,
@@ -192,17 +203,19 @@ impl Step<'_> {
         self.ledger.edits.put(edit);
     }
 
-    pub fn record_touch(&mut self, session: &str, path: &RepoPath, first_save: u64) {
-        let touch = Touch {
+    pub fn record_touch(&mut self, session: &str, path: &RepoPath, save: u64) {
+        let mut touch = Touch {
             path: path.clone(),
             checkout: self.here.to_owned(),
             session: session.to_owned(),
-            first_save,
+            first_save: save,
+            last_save: save,
             since: self.now,
         };
-        if self.ledger.touches.get(&touch.key()).is_none() {
-            self.ledger.touches.put(touch);
+        if let Some(earlier) = self.ledger.touches.get(&touch.key()) {
+            touch.first_save = earlier.first_save;
         }
+        self.ledger.touches.put(touch);
     }
 
     /// In every checkout. One may come up twice.

@@ -95,6 +95,21 @@ fn switching_branches_leases_nothing_and_tells_peers() {
 }
 
 #[test]
+fn what_git_leaves_uncommitted_is_leased_by_node() {
+    let repo = Repo::new(&[(FILE, SHOP)]);
+    let ben = sessions(&repo).1;
+    ben.ok("git switch -qc side && sed -i s/hello/hi/ shop.py && git commit -qam hi && git switch -q main");
+    repo.mount();
+    ben.ok("git checkout side -- shop.py");
+    assert_eq!(repo.held("ben"), ["greet"]);
+    ben.ok("leasefs undo");
+    assert_eq!(
+        (repo.text(FILE), repo.held("ben")),
+        (SHOP.to_owned(), vec![])
+    );
+}
+
+#[test]
 fn leases_and_notices_survive_a_killed_daemon() {
     let repo = held("");
     let (ann, ben) = sessions(&repo);

@@ -91,14 +91,22 @@ fn undo_returns_a_node_to_the_peer_whose_edit_it_carried() {
 }
 
 #[test]
+fn undo_stops_at_what_has_been_committed() {
+    let repo = held("");
+    let ann = sessions(&repo).0;
+    ann.ok("git add shop.py && sed -i s/hello/hi/ shop.py && git commit -qm exact && leasefs undo --all");
+    assert_eq!(repo.text(FILE), with(&[FSUM]));
+}
+
+#[test]
 fn undo_brings_back_files_that_were_made_moved_or_deleted() {
     for undo in [
         "leasefs undo --all",
         "leasefs undo && leasefs undo && leasefs undo",
     ] {
-        let repo = Repo::mounted(&[(FILE, SHOP), ("notes.txt", "one\n")]);
+        let repo = Repo::mounted(&[(FILE, SHOP), ("empty.txt", "")]);
         let ann = sessions(&repo).0;
-        ann.ok("echo 'X = 1' > new.py && mv shop.py store.py && rm notes.txt");
+        ann.ok("echo 'X = 1' > new.py && mv shop.py store.py && rm empty.txt");
         ann.ok(undo);
         assert_eq!(
             (ann.ok("git status --porcelain"), repo.held("ann")),

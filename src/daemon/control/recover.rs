@@ -33,13 +33,23 @@ fn text_of<'v>(version: &'v Version, node: &NodeRef) -> &'v [u8] {
     found.map_or(&[], |node| version.node_text(node))
 }
 
+/// A node ends before its line does, which a diff would remark on.
+fn as_lines(text: &[u8]) -> Vec<u8> {
+    let end: &[u8] = if text.is_empty() || text.ends_with(b"\n") {
+        b""
+    } else {
+        b"\n"
+    };
+    [text, end].concat()
+}
+
 /// Empty where the node is the same in both.
 pub fn node_diff(before: &Version, after: &Version, node: &NodeRef) -> String {
     let (old, new) = (text_of(before, node), text_of(after, node));
     if old == new {
         String::new()
     } else {
-        verdict::unified_diff(old, new)
+        verdict::unified_diff(&as_lines(old), &as_lines(new))
     }
 }
 

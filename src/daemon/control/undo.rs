@@ -6,10 +6,11 @@ use super::{Answer, Call, done, done_to};
 use crate::api::{Failure, RepoPath, UndoScope, printable};
 use crate::daemon::file::File;
 use crate::daemon::land::Base;
+use crate::daemon::refuse::Stop;
 use crate::daemon::text::{self, Text};
 use crate::daemon::timeline::Remark;
 use crate::leases::{Edit, Touch, Watched};
-use crate::store::{Entry, Fate, Filter};
+use crate::store::{Entry, Fate, Filter, TextId};
 use crate::verdict::{self, Conflict};
 
 impl Call<'_> {
@@ -93,7 +94,17 @@ impl Call<'_> {
     /// Every landing on the file from the caller's first uncommitted one on, newest first.
     pub(super) fn landings_since(&self, touch: &Touch) -> Result<Vec<Entry>, Failure> {
         let mut entries = self.daemon.all_landings(&touch.path)?;
-        entries.retain(|entry| entry.id >= touch.first_save);
+        let committed = self
+            .daemon
+            .text_at_head(&touch.path)
+            .map_err(Stop::from)?
+            .map(|text| TextId::of(&text));
+        // What was staged and committed while the caller edited on is no longer its to take back.
+        let last_clean = entries
+            .iter()
+            .find(|entry| entry.after == committed)
+            .map_or(0, |entry| entry.id);
+        entries.retain(|entry| entry.id >= touch.first_save && entry.id > last_clean);
         Ok(entries)
     }
 
@@ -141,7 +152,7 @@ impl Call<'_> {
         let (path, session) = (touch.path.clone(), touch.session.clone());
         self.daemon
             .fleet
-            .defer(move |step| step.clear_touches(&path, |other| other == session));
+            .defer(move |step| step.clear_touches(&path, |touch| touch.session == session));
         Ok(())
     }
 
@@ -152,7 +163,7 @@ impl Call<'_> {
             None => Ok(self
                 .daemon
                 .text_at_head(&edit.node.path)
-                .map_err(|error| Failure::Error(error.to_string()))?
+                .map_err(Stop::from)?
                 .unwrap_or_else(text::empty)),
         };
         edits
