@@ -8,16 +8,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::file::File;
-use super::refuse::Stop;
 use super::text::{self, Text};
 use super::{Daemon, report};
 use crate::api::RepoPath;
 use crate::git::Repo;
-use crate::leases::{Committers, NodeRef, NodeState, Saved, Step, Work, short};
-use crate::nodes::Version;
+use crate::leases::{Committers, Saved, Work};
 use crate::sessions::{Identity, Origin, Process};
-use crate::verdict;
 
 /// What git wrote is compared with HEAD when git exits, or after this long.
 const LONGEST_GIT: Duration = Duration::from_secs(10);
@@ -98,6 +94,15 @@ impl HeadWatch {
 
     pub fn hook_passed(&self, session: &str) {
         self.due.lock().checked.push(session.to_owned());
+    }
+
+    /// The commit is empty before the first one.
+    pub fn commit_and_stashes(&self) -> (String, Vec<String>) {
+        let known = self.known.lock();
+        (
+            known.commit.clone().unwrap_or_default(),
+            known.stashes.clone(),
+        )
     }
 
     pub fn branch(&self) -> Option<String> {
@@ -285,190 +290,10 @@ impl Daemon {
                 .defer(move |step| step.switch_branch(branch.clone(), by.as_deref()));
         }
     }
-
-    /// Settles one file's leases and authors, and leases what git left there that HEAD lacks.
-    fn compare(
-        &self,
-        repo: &Repo,
-        path: &Path,
-        written: &[Arc<Saved>],
-        by: &Committers,
-    ) -> Result<(), Stop> {
-        let key = RepoPath::from(path);
-        let (commit, stashes) = {
-            let known = self.head.known.lock();
-            (
-                known.commit.clone().unwrap_or_default(),
-                known.stashes.clone(),
-            )
-        };
-        let has_stake = self.fleet.peek(|step| step.has_stake_in(&key));
-        if !has_stake && written.is_empty() {
-            return Ok(());
-        }
-        let committed = || {
-            text_at(
-                repo,
-                Some(&commit)
-                    .filter(|commit| !commit.is_empty())
-                    .map(String::as_str),
-                path,
-            )
-        };
-        if !has_stake || !self.is_leased(path) {
-            let is_clean = committed()? == self.text_on_disk(path)?;
-            if is_clean && !has_stake {
-                return Ok(());
-            }
-            if !self.is_leased(path) {
-                let by = by.clone();
-                self.fleet.defer(move |step| {
-                    step.clear_touches(&key, |touch| is_clean || by.covers(touch))
-                });
-                return Ok(());
-            }
-        }
-        let cached = self.with_file(path, |file| {
-            Ok(file.at_head.clone().filter(|(at, _)| *at == commit))
-        })?;
-        let head_text = match &cached {
-            Some((_, version)) => version.as_ref().map(|version| Arc::clone(version.text())),
-            None => committed()?,
-        };
-        // Only what git has just written, or a move of HEAD or the stash, can bring a stash into play.
-        let may_be_stashed = !written.is_empty()
-            || self.fleet.peek(|step| {
-                step.leases_in(&key)
-                    .any(|lease| lease.work == Work::Stashed)
-            });
-        let mut stashed = Vec::new();
-        for stash in stashes.iter().filter(|_| may_be_stashed) {
-            let tracked = text_at(repo, Some(stash), path)?;
-            stashed.push(
-                tracked
-                    .or(text_at(repo, Some(&format!("{stash}^3")), path)?)
-                    .unwrap_or_else(text::empty),
-            );
-        }
-        self.with_fresh_file(path, |file| {
-            if file.vacancy.is_some() || self.keeper.is_moving(path) {
-                // Confirming the removal, or filling the vacancy, brings the file up again.
-                return Ok(());
-            }
-            let at_head = cached.map_or_else(
-                || head_text.map(|text| file.read_as(text)),
-                |(_, version)| version,
-            );
-            file.at_head = Some((commit.clone(), at_head.clone()));
-            let on_disk = self
-                .disk
-                .metadata(path)
-                .is_ok()
-                .then(|| file.version().text());
-            let comparison = Comparison {
-                path: key,
-                is_clean: on_disk == at_head.as_ref().map(|version| version.text()),
-                on_disk: Arc::clone(file.version()),
-                at_head: at_head.unwrap_or_else(|| file.read_as(text::empty())),
-                stashed: stashed.into_iter().map(|text| file.read_as(text)).collect(),
-                written_by_git: written
-                    .iter()
-                    .map(|saved| self.parsed(file, saved))
-                    .collect::<Result<_, _>>()?,
-                by: by.clone(),
-            };
-            // Deferred under the file's lock, so that it keeps its place among the file's saves.
-            self.fleet.defer(move |step| comparison.apply(step));
-            Ok(())
-        })
-    }
-
-    /// Works out what git changed, where that was put off.
-    fn parsed(&self, file: &File, saved: &Saved) -> Result<Saved, Stop> {
-        let mut saved = saved.clone();
-        if saved.changes.is_empty()
-            && let Some(entry) = self.history.get(saved.entry)?
-        {
-            let before = file.read_as(self.kept_text(entry.before.as_ref())?);
-            saved.changes = verdict::changes(&before, file.version());
-        }
-        Ok(saved)
-    }
 }
 
-fn text_at(repo: &Repo, commit: Option<&str>, path: &Path) -> io::Result<Option<Text>> {
+pub fn text_at(repo: &Repo, commit: Option<&str>, path: &Path) -> io::Result<Option<Text>> {
     commit.map_or(Ok(None), |commit| {
         Ok(repo.blob(commit, path)?.map(text::of_bytes))
     })
-}
-
-/// One file on the disk, at HEAD and in the stashes.
-struct Comparison {
-    path: RepoPath,
-    on_disk: Arc<Version>,
-    at_head: Arc<Version>,
-    stashed: Vec<Arc<Version>>,
-    is_clean: bool,
-    written_by_git: Vec<Saved>,
-    by: Committers,
-}
-
-/// By id, or by address for a node that was deleted and made again.
-pub fn fingerprint_in(version: &Version, node: &NodeRef) -> Option<u64> {
-    let by_id = version.node(&node.id.as_str().into());
-    short(
-        by_id
-            .or_else(|| {
-                version
-                    .nodes()
-                    .iter()
-                    .find(|other| *other.address == node.address)
-            })
-            .map(|node| node.fingerprint),
-    )
-}
-
-impl Comparison {
-    fn state_of(&self, node: &NodeRef) -> NodeState {
-        NodeState {
-            on_disk: fingerprint_in(&self.on_disk, node),
-            at_head: fingerprint_in(&self.at_head, node),
-            in_stashes: self
-                .stashed
-                .iter()
-                .map(|version| fingerprint_in(version, node))
-                .collect(),
-        }
-    }
-
-    fn apply(&self, step: &mut Step) {
-        for saved in &self.written_by_git {
-            for change in &saved.changes {
-                let node = NodeRef::new(&change.id, &change.address, &self.path);
-                let state = self.state_of(&node);
-                let is_known = step
-                    .edit_here(&node.id)
-                    .is_some_and(|edit| edit.uncommitted && edit.fingerprint == state.on_disk);
-                if state.on_disk != state.at_head
-                    && state.on_disk == short(change.after)
-                    && !is_known
-                {
-                    step.start_work(&saved.who);
-                    step.record_touch(&saved.who.session, &self.path, saved.entry);
-                    step.adopt(&saved.who, &node, change, saved.entry);
-                }
-            }
-        }
-        step.compare_with_head(&self.path, &|node| self.state_of(node), &self.by);
-
-        let authors: Vec<String> = step
-            .edits_here(&self.path)
-            .into_iter()
-            .filter(|edit| edit.uncommitted)
-            .map(|edit| edit.session)
-            .collect();
-        step.clear_touches(&self.path, |touch| {
-            (self.is_clean || self.by.covers(touch)) && !authors.contains(&touch.session)
-        });
-    }
 }

@@ -15,12 +15,12 @@ use super::refuse::{Refused, Stop};
 use super::text::{self, Text};
 use super::timeline::{Keep, Remark};
 use super::{Daemon, report};
-use crate::api::{Cause, Refusal, RepoPath, printable};
+use crate::api::{Cause, Refusal};
 use crate::leases::{Saved, Stage, some_of};
 use crate::nodes::Version;
 use crate::policy::FILE_NAME;
-use crate::sessions::{Identity, Origin, tell};
-use crate::store::{Entry, Fate};
+use crate::sessions::{Identity, Origin};
+use crate::store::Fate;
 use crate::verdict::{self, Change, Conflict, Landing};
 
 /// How often a save is judged again because the file changed under it without taking its turn.
@@ -91,18 +91,6 @@ impl Daemon {
             self.changed(Some(&attempt.who), path);
         }
         outcome
-    }
-
-    /// A switch of branch replaces thousands of files that nobody is working on, and parsing them
-    /// would take longer than git does. They are parsed afterwards, if they differ from HEAD.
-    pub(super) fn needs_verdict(&self, who: &Identity, path: &Path) -> bool {
-        let is_untouched = || {
-            !self.files.contains(path)
-                && self
-                    .fleet
-                    .peek(|step| step.is_of_no_concern(&who.session, &path.into()))
-        };
-        self.is_leased(path) && !(who.checks_out() && is_untouched())
     }
 
     /// Returns the leases that an attempt took and has not used.
@@ -394,185 +382,6 @@ impl Daemon {
             return Err(error.into());
         }
         Ok(entry)
-    }
-
-    /// Makes `version` the current one.
-    pub(super) fn advance(
-        &self,
-        file: &mut File,
-        version: Arc<Version>,
-        entry: u64,
-        by: Option<&str>,
-        as_written: bool,
-    ) {
-        self.reads.publish(&file.path, entry);
-        let before = Arc::clone(file.version());
-        if file.names.follow(&before, &version, false) {
-            self.store_names(file);
-        }
-        file.push(version, entry, by, as_written);
-    }
-
-    pub(super) fn store_names(&self, file: &File) {
-        let names = file.names.clone();
-        self.fleet.defer(move |step| step.store_names(&names));
-    }
-
-    /// Queues what follows from a landed change.
-    pub(super) fn record(&self, file: &mut File, saved: Saved, is_new: bool) {
-        let saved = Arc::new(saved);
-        if saved.who.checks_out() {
-            self.head.git_wrote(Arc::clone(&saved));
-            return self.fleet.defer(move |step| step.record_checkout(&saved));
-        }
-        let is_held_back = self.hold_back_log(file, &saved, is_new);
-        self.fleet.defer(move |step| {
-            step.record_save(&saved);
-            if !is_held_back {
-                step.log_save(&saved);
-            }
-        });
-        self.head.compare_soon(&file.path);
-        self.calls.add(&file.path);
-    }
-
-    /// The saver may have meant an echo, or an old copy, as a revert. So it is told, and its text is kept.
-    fn explain_merge(&self, who: &Identity, path: &Path, view: &View, landing: &Landing) {
-        let Some(draft) = &landing.draft else { return };
-        let did_nothing = landing.version.text() == view.current.text();
-        let in_doubt = landing.kept.iter().filter(|kept| kept.echo || did_nothing);
-        let nodes: Vec<&str> = in_doubt.map(|kept| &*kept.address).collect();
-        if nodes.is_empty() {
-            return;
-        }
-        let reason = format!(
-            "kept a peer's newer text of {}, which your copy had as it was before",
-            some_of(&nodes)
-        );
-        let (before, after) = (Some(&**landing.version.text()), Some(&**draft.text()));
-        let remark = Remark {
-            merged: true,
-            ..Remark::saying(&reason)
-        };
-        let kept = self.keep(Keep {
-            path,
-            session: &who.session,
-            fate: Fate::Refused,
-            before,
-            after,
-            remark,
-        });
-        let way_out = report("keeping a merged draft", kept)
-            .map(|id| format!("; if you meant that: `leasefs retry --exact {id}`"));
-        tell(
-            who,
-            &format!(
-                "leasefs: saved {}, but {}{}\n",
-                RepoPath::from(path),
-                printable(&reason),
-                way_out.unwrap_or_default()
-            ),
-        );
-    }
-
-    /// Notes changes that the saver and a peer both made, so that either may commit them.
-    fn note_same_changes(&self, who: &Arc<Identity>, view: &View, landing: &Landing) {
-        if view.exact || Arc::ptr_eq(view.base(), &view.current) {
-            return;
-        }
-        let written = landing.draft.as_ref().unwrap_or(&landing.version);
-        let made_too =
-            |change: &Change| written.node(&change.id).map(|node| node.fingerprint) == change.after;
-        let same: Vec<String> = verdict::changes(view.base(), &view.current)
-            .iter()
-            .filter(|change| made_too(change))
-            .map(|change| change.id.to_string())
-            .collect();
-        if !same.is_empty() {
-            let who = Arc::clone(who);
-            self.fleet
-                .defer(move |step| step.record_same_change(&who.session, &same));
-        }
-    }
-
-    /// The last writer wins, and only the history is kept.
-    fn land_unjudged(
-        &self,
-        attempt: &Attempt,
-        path: &Path,
-        text: Option<Text>,
-        write: Land,
-    ) -> Result<(), Stop> {
-        let who = Arc::clone(&attempt.who);
-        if !self.is_governed(path) {
-            return Ok(write(Landed::AsWritten)?);
-        }
-        self.ask(path, |step| Ok((step.admit_writer(&who, path)?, false)))
-            .map_err(|stop| match &text {
-                Some(text) => self.keep_draft(
-                    &who,
-                    path,
-                    stop,
-                    &Refused {
-                        view: None,
-                        text,
-                        is_partial: false,
-                    },
-                ),
-                None => stop,
-            })?;
-        // Git unlinks a file before it writes one, and the history should show one change.
-        let is_half = |last: &Entry| {
-            last.after.is_none()
-                && last.session == who.session
-                && attempt.creating
-                && who.checks_out()
-        };
-        let unlink = self
-            .landings(path, 1)?
-            .pop()
-            .filter(|last| is_half(last) && self.head.is_being_written(last.id));
-        let before = match &unlink {
-            Some(unlink) => Some(self.kept_text(unlink.before.as_ref())?),
-            None => self.text_on_disk(path)?.filter(|_| !attempt.creating),
-        };
-        let keep = Keep {
-            path,
-            session: &who.session,
-            fate: attempt.fate,
-            before: before.as_deref(),
-            after: text.as_deref(),
-            remark: Remark::saying(describe(&who, &[])),
-        };
-        let entry = self.keep_then(keep, || write(Landed::AsWritten))?;
-        if let Some(unlink) = unlink {
-            report(
-                "dropping the entry of a replaced file",
-                self.history.remove(unlink.id),
-            );
-        }
-        self.record_unparsed(&who, path, entry);
-        Ok(())
-    }
-
-    /// Queues what follows from a landed change that takes no lease.
-    pub(super) fn record_unparsed(&self, who: &Arc<Identity>, path: &Path, entry: u64) {
-        self.reads.publish(path, entry);
-        self.files.forget(path);
-        let (who, saved) = (Arc::clone(who), path.into());
-        if who.checks_out() {
-            self.head.git_wrote(Arc::new(Saved {
-                who,
-                path: saved,
-                changes: Vec::new(),
-                kept: Vec::new(),
-                entry,
-            }));
-        } else {
-            self.fleet
-                .defer(move |step| step.record_touch(&who.session, &saved, entry));
-            self.head.compare_soon(path);
-        }
     }
 }
 

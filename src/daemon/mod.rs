@@ -6,6 +6,7 @@
 mod bypass;
 mod calls;
 mod chores;
+mod comparison;
 mod control;
 mod file;
 mod files;
@@ -16,12 +17,14 @@ mod keeper;
 mod land;
 mod moves;
 mod reads;
+mod record;
 mod refuse;
 mod save;
 mod start;
 mod text;
 mod timeline;
 mod treatment;
+mod unjudged;
 mod unsettled;
 
 use std::collections::BTreeMap;

@@ -14,6 +14,8 @@ pub const INDEX_LOCK: &str = ".git/index.lock";
 const GIT_ENTRANCES: [&str; 2] = [".git", ".git/HEAD"];
 const DATABASES: [&str; 4] = [".db", ".db3", ".sqlite", ".sqlite3"];
 const DATABASE_COMPANIONS: [&str; 3] = ["-wal", "-shm", "-journal"];
+/// What `sed -i.bak` and `patch` leave behind. A lease on one would stop a peer's next run of them.
+const LEFTOVERS: [&str; 3] = [".bak", ".orig", ".rej"];
 const SCRATCH_ENDINGS: [&str; 6] = [
     "~",
     ".tmp",
@@ -117,7 +119,9 @@ impl Daemon {
 
     /// Governed, and not given over to the last writer.
     pub(super) fn is_leased(&self, path: &Path) -> bool {
+        let is_leftover = ends_with_any(name(path), &LEFTOVERS) && !self.ignores.is_tracked(path);
         self.is_governed(path)
+            && !is_leftover
             && !self.policy().is_unleased(path)
             && !self.ignores.is_generated(path)
     }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Step;
+use super::ledger::{DAY, Step, later};
 use super::rows::{Row, key};
 use crate::api::RepoPath;
 use crate::nodes::{NodeId, Version};
@@ -15,6 +16,7 @@ use crate::nodes::{NodeId, Version};
 pub struct Names {
     path: RepoPath,
     checkout: String,
+    stored: Timestamp,
     /// Address to id, where they differ.
     aliases: BTreeMap<String, String>,
     /// Ids that have left the file, with the address and fingerprint of a node that was deleted.
@@ -118,7 +120,18 @@ impl Step<'_> {
         if names.aliases.is_empty() && names.retired.is_empty() {
             self.ledger.names.remove(&names.key());
         } else {
-            self.ledger.names.put(names.clone());
+            self.ledger.names.put(Names {
+                stored: self.now,
+                ..names.clone()
+            });
         }
+    }
+
+    /// A month after a file last lost a node, its addresses count as never used.
+    pub(super) fn sweep_names(&mut self) {
+        let now = self.now;
+        self.ledger
+            .names
+            .remove_where(|names| names.aliases.is_empty() && later(names.stored, 30 * DAY) <= now);
     }
 }

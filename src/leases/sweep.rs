@@ -80,6 +80,7 @@ impl Step<'_> {
         self.sweep_interest();
         self.sweep_notices();
         self.sweep_edits();
+        self.sweep_names();
         let (now, here, window) = (self.now, self.here, self.policy.window);
         self.ledger.checkouts.remove_where(|checkout| {
             checkout.id != here

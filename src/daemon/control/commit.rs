@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Answer, Call, done};
 use crate::api::{Bytes, Failure, PlannedFile, Reply, StagedFile, printable};
-use crate::daemon::head::fingerprint_in;
+use crate::daemon::comparison::fingerprint_in;
 use crate::daemon::refuse::Stop;
 use crate::daemon::text::{self, Text, is_stand_in};
 use crate::git::Repo;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Answer, Call, done, done_to};
 use crate::api::{Failure, RepoPath, printable};
-use crate::daemon::head::fingerprint_in;
+use crate::daemon::comparison::fingerprint_in;
 use crate::daemon::land::Base;
 use crate::daemon::text::Text;
 use crate::leases::Edit;

@@ -1,0 +1,141 @@
+//! What follows from a change that has reached the disk.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::file::{File, View};
+use super::timeline::{Keep, Remark};
+use super::{Daemon, report};
+use crate::api::{RepoPath, printable};
+use crate::leases::{Saved, some_of};
+use crate::nodes::Version;
+use crate::sessions::{Identity, tell};
+use crate::store::Fate;
+use crate::verdict::{self, Change, Landing};
+
+impl Daemon {
+    /// Makes `version` the current one.
+    pub(super) fn advance(
+        &self,
+        file: &mut File,
+        version: Arc<Version>,
+        entry: u64,
+        by: Option<&str>,
+        as_written: bool,
+    ) {
+        self.reads.publish(&file.path, entry);
+        let before = Arc::clone(file.version());
+        if file.names.follow(&before, &version, false) {
+            self.store_names(file);
+        }
+        file.push(version, entry, by, as_written);
+    }
+
+    pub(super) fn store_names(&self, file: &File) {
+        let names = file.names.clone();
+        self.fleet.defer(move |step| step.store_names(&names));
+    }
+
+    /// Queues what follows from a landed change.
+    pub(super) fn record(&self, file: &mut File, saved: Saved, is_new: bool) {
+        let saved = Arc::new(saved);
+        if saved.who.checks_out() {
+            self.head.git_wrote(Arc::clone(&saved));
+            return self.fleet.defer(move |step| step.record_checkout(&saved));
+        }
+        let is_held_back = self.hold_back_log(file, &saved, is_new);
+        self.fleet.defer(move |step| {
+            step.record_save(&saved);
+            if !is_held_back {
+                step.log_save(&saved);
+            }
+        });
+        self.head.compare_soon(&file.path);
+        self.calls.add(&file.path);
+    }
+
+    /// Queues what follows from a landed change that takes no lease.
+    pub(super) fn record_unparsed(&self, who: &Arc<Identity>, path: &Path, entry: u64) {
+        self.reads.publish(path, entry);
+        self.files.forget(path);
+        let (who, saved) = (Arc::clone(who), path.into());
+        if who.checks_out() {
+            self.head.git_wrote(Arc::new(Saved {
+                who,
+                path: saved,
+                changes: Vec::new(),
+                kept: Vec::new(),
+                entry,
+            }));
+        } else {
+            self.fleet
+                .defer(move |step| step.record_touch(&who.session, &saved, entry));
+            self.head.compare_soon(path);
+        }
+    }
+
+    /// The saver may have meant an echo, or an old copy, as a revert. So it is told, and its text is kept.
+    pub(super) fn explain_merge(
+        &self,
+        who: &Identity,
+        path: &Path,
+        view: &View,
+        landing: &Landing,
+    ) {
+        let Some(draft) = &landing.draft else { return };
+        let did_nothing = landing.version.text() == view.current.text();
+        let in_doubt = landing.kept.iter().filter(|kept| kept.echo || did_nothing);
+        let nodes: Vec<&str> = in_doubt.map(|kept| &*kept.address).collect();
+        if nodes.is_empty() {
+            return;
+        }
+        let reason = format!(
+            "kept a peer's newer text of {}, which your copy had as it was before",
+            some_of(&nodes)
+        );
+        let (before, after) = (Some(&**landing.version.text()), Some(&**draft.text()));
+        let remark = Remark {
+            merged: true,
+            ..Remark::saying(&reason)
+        };
+        let kept = self.keep(Keep {
+            path,
+            session: &who.session,
+            fate: Fate::Refused,
+            before,
+            after,
+            remark,
+        });
+        let way_out = report("keeping a merged draft", kept)
+            .map(|id| format!("; if you meant that: `leasefs retry --exact {id}`"));
+        tell(
+            who,
+            &format!(
+                "leasefs: saved {}, but {}{}\n",
+                RepoPath::from(path),
+                printable(&reason),
+                way_out.unwrap_or_default()
+            ),
+        );
+    }
+
+    /// Notes changes that the saver and a peer both made, so that either may commit them.
+    pub(super) fn note_same_changes(&self, who: &Arc<Identity>, view: &View, landing: &Landing) {
+        if view.exact || Arc::ptr_eq(view.base(), &view.current) {
+            return;
+        }
+        let written = landing.draft.as_ref().unwrap_or(&landing.version);
+        let made_too =
+            |change: &Change| written.node(&change.id).map(|node| node.fingerprint) == change.after;
+        let same: Vec<String> = verdict::changes(view.base(), &view.current)
+            .iter()
+            .filter(|change| made_too(change))
+            .map(|change| change.id.to_string())
+            .collect();
+        if !same.is_empty() {
+            let who = Arc::clone(who);
+            self.fleet
+                .defer(move |step| step.record_same_change(&who.session, &same));
+        }
+    }
+}
