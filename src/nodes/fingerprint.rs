@@ -15,7 +15,8 @@ const MAX_SYNTAX_DEPTH: usize = 1000;
 /// The file is past a limit on nesting or on the number of nodes.
 pub struct TooComplex;
 
-/// Hashes `nodes`, leaving out whatever lies within `hole`: the members of a container.
+/// Hashes `nodes`, leaving out whatever lies within `hole`, which are the members of a container,
+/// or beyond the end of `text`.
 pub fn fingerprint(
     layout: &Layout,
     text: &[u8],
@@ -27,10 +28,13 @@ pub fn fingerprint(
         text,
         hole,
         out: Vec::with_capacity(1024),
+        tokens: 0,
+        comments: Vec::new(),
     };
     for &node in nodes {
         writer.tree(node)?;
     }
+    writer.out.append(&mut writer.comments);
     Ok(xxh3_128(&writer.out))
 }
 
@@ -40,6 +44,9 @@ struct Writer<'a> {
     text: &'a [u8],
     hole: Range<usize>,
     out: Vec<u8>,
+    tokens: usize,
+    /// Comments are placed by the tokens before them, since layout decides which syntax holds them.
+    comments: Vec<u8>,
 }
 
 /// A node whose children are being written.
@@ -58,7 +65,7 @@ const OPEN: &[u8] = b"\0(";
 const CLOSE: &[u8] = b"\0)";
 const TOKEN: &[u8] = b"\0 ";
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
     /// Walks without recursion, since the depth is the input's to choose.
     fn tree(&mut self, root: Node) -> Result<(), TooComplex> {
         let mut cursor = root.walk();
@@ -85,7 +92,10 @@ impl Writer<'_> {
     /// Writes `node`, or only its start if its children are to follow.
     fn enter<'t>(&mut self, node: Node<'t>, parent: Option<&mut Open<'t>>) -> Option<Open<'t>> {
         let (range, kind) = (node.byte_range(), node.kind());
-        let inside_hole = self.hole.start <= range.start && range.start < self.hole.end;
+        let inside_hole = self.hole.contains(&range.start) || range.start >= self.text.len();
+        let is_key = parent.as_ref().is_some_and(|parent| {
+            parent.node.kind() == "pair" && parent.node.start_byte() == range.start
+        });
         if let Some(parent) = parent {
             self.unparsed(parent.written_to..range.start);
             parent.written_to = range.end;
@@ -93,14 +103,45 @@ impl Writer<'_> {
                 return None;
             }
         }
-        let source = &self.text[range.clone()];
+        let source = self.source(range.clone());
         let layout = self.layout;
-        if is_comment(node) || self.listed(layout.prose, node) {
+        if is_comment(node) {
+            self.comments.extend(self.tokens.to_le_bytes());
+            self.comments
+                .extend(text::tokens(source).flat_map(|word| TOKEN.iter().chain(word)));
+        } else if kind == "jsx_expression" && matches!(source, b"{\" \"}" | b"{' '}") {
+            self.token(b" ");
+        } else if kind == "jsx_text" {
+            // Space at either edge shows on the page, unless it has a line break in it.
+            let edges = [
+                source.strip_suffix(source.trim_ascii_start()),
+                source.strip_prefix(source.trim_ascii_end()),
+            ];
+            let [before, after] = edges
+                .map(|edge| edge.is_some_and(|edge| !edge.is_empty() && !edge.contains(&b'\n')));
+            if before {
+                self.token(b" ");
+            }
             self.words(source);
+            if after {
+                self.token(b" ");
+            }
+        } else if self.listed(layout.prose, node) {
+            self.words(source);
+        } else if layout.bare_keys && is_key && kind == "string" {
+            self.token(
+                source
+                    .get(1..source.len().saturating_sub(1))
+                    .unwrap_or_default(),
+            );
         } else if node.is_named() && is_one_of(layout.quoted, kind) {
             self.string(source);
         } else if is_one_of(layout.caseless, kind) {
             self.token(&source.to_ascii_lowercase());
+        } else if kind == "heredoc_body" {
+            // The grammar for Bash starts it after the first line's indentation.
+            self.token(text::indent_before(self.text, range.start).unwrap_or_default());
+            self.token(source);
         } else if node.child_count() == 0 || is_one_of(layout.verbatim, kind) {
             self.token(source);
         } else {
@@ -154,6 +195,12 @@ impl Writer<'_> {
         optional || (parent.redundant && !node.is_named())
     }
 
+    fn source(&self, range: Range<usize>) -> &'a [u8] {
+        self.text
+            .get(range.start..range.end.min(self.text.len()))
+            .unwrap_or_default()
+    }
+
     fn listed(&self, table: &[(&str, &str)], node: Node) -> bool {
         let kind = node.kind();
         table
@@ -166,7 +213,7 @@ impl Writer<'_> {
         if range.is_empty() || (self.hole.start < range.end && range.start < self.hole.end) {
             return;
         }
-        let source = &self.text[range];
+        let source = self.source(range);
         let continues_line = |line: &[u8]| matches!(line.trim_ascii(), b"" | b"\\");
         if !text::lines(source).all(continues_line) {
             self.token(source.trim_ascii());
@@ -174,6 +221,7 @@ impl Writer<'_> {
     }
 
     fn token(&mut self, source: &[u8]) {
+        self.tokens += 1;
         self.out.extend(TOKEN);
         for line in text::lines(source) {
             match line.strip_suffix(b"\r\n") {
@@ -191,7 +239,13 @@ impl Writer<'_> {
 
     /// Writes a string's prefix and content, but not which quotes it has or escapes.
     fn string(&mut self, source: &[u8]) {
-        let Some(first) = source.iter().position(|byte| b"'\"".contains(byte)) else {
+        let is_special = |byte: &u8| b"\\$#%".contains(byte);
+        let plain = !(self.layout.quotes_differ && source.iter().any(is_special));
+        let Some(first) = source
+            .iter()
+            .position(|byte| b"'\"".contains(byte))
+            .filter(|_| plain)
+        else {
             return self.token(source);
         };
         let (prefix, quoted) = source.split_at(first);
@@ -206,6 +260,16 @@ impl Writer<'_> {
         let raw = prefix.contains(&b'r');
         let mut content = [&prefix[..], b"\""].concat();
         while !rest.is_empty() {
+            if let ([b'\\', b'x', high, low, after @ ..], false) = (rest, raw) {
+                content.extend([
+                    b'\\',
+                    b'x',
+                    high.to_ascii_lowercase(),
+                    low.to_ascii_lowercase(),
+                ]);
+                rest = after;
+                continue;
+            }
             let (kept, used) = match rest {
                 [b'\\', b'\'' | b'"', ..] if !raw => (&rest[1..2], 2),
                 [b'\\', _, ..] => (&rest[..2], 2),

@@ -14,7 +14,7 @@ use super::{NodeId, Version};
 const RENAMED_LIKENESS: usize = 60;
 /// A piece that the writer may never have seen is taken as renamed only on strong evidence.
 const UNSEEN_LIKENESS: usize = 90;
-const UNSEEN_MIN_WORDS: usize = 12;
+const UNSEEN_MIN_WORDS: usize = 7;
 /// Comparing every lost piece with every new one is quadratic, so it stops here.
 const MAX_COMPARISONS: usize = 40_000;
 
@@ -303,7 +303,7 @@ fn words(side: Side, at: usize) -> Bag {
 
 /// Whether a container has at most one piece of this name, overloads aside.
 fn is_singular(shape: &Shape) -> bool {
-    shape.declared || shape.role == Role::Frame || shape.kind == "docstring"
+    shape.declared || (shape.role == Role::Frame && shape.container) || shape.kind == "docstring"
 }
 
 /// Gives pieces with no id that of their counterpart in `other`, where `base` has no such piece.
@@ -324,8 +324,11 @@ fn adopt(ids: &mut [Option<NodeId>], new: Side, other: &Version, base: &Version)
         let parent = piece.parent.map(|parent| ids[parent].as_ref());
         let is_sibling = |part: &Part| parent == part.parent_id().map(Some);
         let is_equal = |part: &Part| {
-            part.shape().fingerprint == shape.fingerprint
-                && (is_sibling(part) || is_free_import(part, parent))
+            let equal = match shape.container && !is_singular(shape) {
+                true => part.version.text()[part.span()] == *new.source(at),
+                false => part.shape().fingerprint == shape.fingerprint,
+            };
+            equal && (is_sibling(part) || is_free_import(part, parent))
         };
         let is_rival = |part: &Part| {
             let overloaded = other.has_overloads() && part.shape().signature != shape.signature;

@@ -17,6 +17,8 @@ pub struct Language {
     pub wrappers: &'static [(&'static str, &'static str)],
     /// Syntax whose children count as members of the container around it.
     pub transparent: &'static str,
+    /// The path that must exist for that to hold.
+    pub transparent_when: &'static str,
     /// Syntax that belongs to the member after it, such as attributes.
     pub leading: &'static str,
     /// Syntax that belongs to the member before it, such as the text of a here-document.
@@ -29,6 +31,8 @@ pub struct Language {
     pub indented: bool,
     /// The grammar's scanner aborts the process on a few hundred open blocks.
     pub shallow_scanner: bool,
+    /// The grammar puts a comment inside the member before it, even if it is about the next.
+    pub swallows_comments: bool,
     pub layout: Layout,
 }
 
@@ -38,6 +42,10 @@ pub struct Layout {
     pub verbatim: &'static str,
     /// Strings whose kind of quote does not matter.
     pub quoted: &'static str,
+    /// The kind of quote does matter to a string with an escape or an interpolation in it.
+    pub quotes_differ: bool,
+    /// A key means the same with or without quotes.
+    pub bare_keys: bool,
     /// Syntax in which only the words count, with the path that must exist for that to hold.
     pub prose: &'static [(&'static str, &'static str)],
     /// Literals whose letter case does not matter.
@@ -56,6 +64,8 @@ impl Layout {
     pub const PLAIN: Self = Self {
         verbatim: "",
         quoted: "",
+        quotes_differ: false,
+        bare_keys: false,
         prose: &[],
         caseless: "",
         optional: "",
@@ -75,12 +85,14 @@ impl Language {
             rules: &[],
             wrappers: &[],
             transparent: "",
+            transparent_when: "@",
             leading: "",
             trailing: "",
             calls: &[],
             overloads: false,
             indented: false,
             shallow_scanner: false,
+            swallows_comments: false,
             layout: Layout::PLAIN,
         }
     }
@@ -100,6 +112,9 @@ pub struct Rule {
     pub owner: &'static str,
     /// Goes after the name, to tell a setter from its getter.
     pub suffix: &'static str,
+    /// A fixed word after the name, to tell a prototype from its definition.
+    pub tag: &'static str,
+    /// The parameter list, or the first of several parameters.
     pub parameters: &'static str,
     /// Makes this a container: the last token of its header. What follows it are members.
     pub opener: &'static str,
@@ -120,6 +135,7 @@ pub const fn node(kind: &'static str, syntax: &'static str) -> Rule {
         name: ".name",
         owner: "",
         suffix: "",
+        tag: "",
         parameters: ".parameters",
         opener: "",
         scope: "",
@@ -135,6 +151,14 @@ pub const fn function(syntax: &'static str) -> Rule {
 /// A nameless container, such as a conditional around definitions.
 pub const fn block(syntax: &'static str, opener: &'static str) -> Rule {
     node("block", syntax).named("").opens(opener)
+}
+
+/// An `else` or the like. It is a member of its conditional, and ends what comes before it.
+pub const fn branch(syntax: &'static str, opener: &'static str) -> Rule {
+    node("branch", syntax)
+        .named("")
+        .opens(opener)
+        .only_if_defining()
 }
 
 /// An import. Its name is the module, by which two statements are known to be versions of one.
@@ -173,6 +197,10 @@ impl Rule {
 
     pub const fn suffix(self, suffix: &'static str) -> Self {
         Self { suffix, ..self }
+    }
+
+    pub const fn tagged(self, tag: &'static str) -> Self {
+        Self { tag, ..self }
     }
 
     pub const fn parameters(self, parameters: &'static str) -> Self {

@@ -1,19 +1,23 @@
 //! Cuts a syntax tree into pieces, by the rules of its language.
 
+mod body;
 mod group;
 mod name;
+mod salvage;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tree_sitter::{Node, Tree};
+use xxhash_rust::xxh3::xxh3_128;
 
+use self::body::{Body, flatten};
 use self::group::{Group, groups};
 use super::fingerprint::{TooComplex, fingerprint};
 use super::language::{Language, Rule};
-use super::piece::{Piece, Role, Shape, spelling};
-use super::select::{is_comment, is_one_of, select};
+use super::piece::{Piece, Shape, spelling};
+use super::select::{is_one_of, select};
 use super::text;
 
 pub use self::name::first_words;
@@ -36,10 +40,13 @@ pub fn outline(
         text,
         known: sound.map(|piece| (piece.spelling, &piece.shape)).collect(),
         pieces: Vec::with_capacity(earlier.len() + 1),
+        open: Vec::new(),
     };
     let root = tree.root_node();
-    let members = builder.flatten(root.children(&mut root.walk()));
-    builder.members(&members, None, 0)?;
+    builder.members(
+        &flatten(language, text, root.children(&mut root.walk())),
+        text.len(),
+    )?;
     Ok(builder.pieces)
 }
 
@@ -48,23 +55,25 @@ struct Builder<'a> {
     text: &'a [u8],
     known: FxHashMap<u64, &'a Arc<Shape>>,
     pieces: Vec<Piece>,
+    /// The containers around what is being added.
+    open: Vec<usize>,
 }
 
-/// The inside of a container.
-struct Body<'t> {
-    header_end: usize,
-    members: Vec<Node<'t>>,
+/// A member with the declaration in it, and the rule that fits that.
+struct Member<'a, 't> {
+    group: &'a Group<'a, 't>,
+    subject: Option<Node<'t>>,
+    rule: Option<&'static Rule>,
 }
 
 impl Builder<'_> {
-    fn members(
-        &mut self,
-        nodes: &[Node],
-        parent: Option<usize>,
-        depth: usize,
-    ) -> Result<(), TooComplex> {
-        for group in groups(self.language, self.text, nodes) {
-            self.member(&group, parent, depth)?;
+    /// Adds the members of something that stops at `end`.
+    fn members(&mut self, nodes: &[Node], end: usize) -> Result<(), TooComplex> {
+        let groups = groups(self.language, &self.text[..end], nodes);
+        let mut rest = &groups[..];
+        while let [group, ..] = rest {
+            self.member(group)?;
+            rest = &rest[self.salvage(rest)..];
             if self.pieces.len() > MAX_PIECES {
                 return Err(TooComplex);
             }
@@ -72,70 +81,62 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn member(
-        &mut self,
-        group: &Group,
-        parent: Option<usize>,
-        depth: usize,
-    ) -> Result<(), TooComplex> {
-        let end = group.range.end..group.range.end;
-        let mut piece_spelling = spelling(self.text, &group.range, &end);
-        let known = self
-            .known
-            .get(&piece_spelling)
-            .filter(|shape| !shape.container);
-        let (shape, head, tail) = match known {
-            Some(&shape) => (shape.clone(), group.range.clone(), end),
-            None => {
-                let subject = group
-                    .subject
-                    .map(|node| unwrap(self.language, node, self.text));
-                let rule = subject.and_then(|node| rule_for(self.language, node, self.text));
-                let body = subject.zip(rule).filter(|_| depth < MAX_CONTAINER_DEPTH);
-                if let Some(body) = body.and_then(|(node, rule)| self.body(node, rule))
-                    && self.container(group, subject, rule, body, parent, depth)?
-                {
-                    return Ok(());
-                }
-                piece_spelling = spelling(self.text, &group.range, &end);
-                let shape = self.shape(group, subject, rule, None)?;
-                (Arc::new(shape), group.range.clone(), end)
-            }
+    /// Cuts the piece just added afresh if it did not parse. Returns how many of `groups` are done.
+    fn salvage(&mut self, groups: &[Group]) -> usize {
+        let Some(added) = self
+            .pieces
+            .last()
+            .filter(|piece| piece.shape.broken && piece.head == groups[0].range)
+        else {
+            return 1;
         };
-        let comma = group.comma.clone();
-        self.pieces.push(Piece {
-            shape,
-            parent,
-            descendants: 0,
-            head,
-            tail,
-            comma,
-            spelling: piece_spelling,
-        });
-        Ok(())
+        let (stretches, used) = salvage::cut(self.text, groups);
+        if added.shape.declared && stretches == [added.head.clone()] {
+            return 1;
+        }
+        self.pieces.pop();
+        for range in stretches {
+            let source = &self.text[range.clone()];
+            let mut piece = Piece::leaf(
+                Arc::new(salvage::guess_shape(source)),
+                self.open.last().copied(),
+                range,
+                self.text,
+            );
+            if let Some(&known) = self
+                .known
+                .get(&piece.spelling)
+                .filter(|shape| !shape.container)
+            {
+                piece.shape = known.clone();
+            }
+            self.pieces.push(piece);
+        }
+        used
     }
 
-    /// Adds a container and its members, unless it turns out to be a single node.
-    fn container(
-        &mut self,
-        group: &Group,
-        subject: Option<Node>,
-        rule: Option<&Rule>,
-        body: Body,
-        parent: Option<usize>,
-        depth: usize,
-    ) -> Result<bool, TooComplex> {
-        let head = group.range.start..body.header_end.clamp(group.range.start, group.range.end);
-        let last = body.members.last().map_or(head.end, |last| last.end_byte());
-        let inside_end =
-            text::trimmed(self.text, head.start..last.clamp(head.end, group.range.end)).end;
-        let tail = text::trimmed(self.text, inside_end.max(head.end)..group.range.end);
+    fn member(&mut self, group: &Group) -> Result<(), TooComplex> {
+        let (head, tail) = (group.range.clone(), group.range.end..group.range.end);
         let spelling = spelling(self.text, &head, &tail);
-        let shape = match self.known.get(&spelling).filter(|shape| shape.container) {
+        let shape = match self.known.get(&spelling).filter(|shape| !shape.container) {
             Some(&shape) => shape.clone(),
-            None => Arc::new(self.shape(group, subject, rule, Some(head.end..tail.start))?),
+            None => {
+                let (subject, rule) = group
+                    .subject
+                    .map(|node| classify(self.language, node, self.text))
+                    .unzip();
+                let member = Member {
+                    group,
+                    subject,
+                    rule: rule.flatten(),
+                };
+                if self.container(&member)? {
+                    return Ok(());
+                }
+                Arc::new(self.shape(&member, None)?)
+            }
         };
-        let (index, comma) = (self.pieces.len(), group.comma.clone());
+        let (parent, comma) = (self.open.last().copied(), group.comma.clone());
         self.pieces.push(Piece {
             shape,
             parent,
@@ -145,12 +146,56 @@ impl Builder<'_> {
             comma,
             spelling,
         });
-        self.members(&body.members, Some(index), depth + 1)?;
+        Ok(())
+    }
+
+    /// Adds a container and its members. False if `member` is a single piece.
+    fn container(&mut self, member: &Member) -> Result<bool, TooComplex> {
+        let Range { start, end } = member.group.range;
+        let Some((node, rule)) = member
+            .subject
+            .zip(member.rule)
+            .filter(|_| self.open.len() < MAX_CONTAINER_DEPTH)
+        else {
+            return Ok(false);
+        };
+        let Some(body) = Body::of(self.language, self.text, node, rule, end) else {
+            return Ok(false);
+        };
+        let head = start..body.header_end.clamp(start, end);
+        let inside_end = body.members.last().map_or(head.end, |last| last.end_byte());
+        let inside_end = text::trimmed(self.text, start..inside_end.clamp(head.end, end)).end;
+        let tail = match text::trimmed(self.text, inside_end..end) {
+            tail if tail.is_empty() => end..end,
+            tail => tail,
+        };
+        let spelling = spelling(self.text, &head, &tail);
+        let shape = match self.known.get(&spelling).filter(|shape| shape.container) {
+            Some(&shape) => shape.clone(),
+            None => Arc::new(self.shape(member, Some(head.end..tail.start))?),
+        };
+        let (index, parent, comma) = (
+            self.pieces.len(),
+            self.open.last().copied(),
+            member.group.comma.clone(),
+        );
+        self.pieces.push(Piece {
+            shape,
+            parent,
+            descendants: 0,
+            head,
+            tail,
+            comma,
+            spelling,
+        });
+        self.open.push(index);
+        self.members(&body.members, end)?;
+        self.open.pop();
 
         let inside = &self.pieces[index + 1..];
         let defines =
-            |piece: &Piece| matches!(piece.shape.kind, "function" | "class" | "test" | "import");
-        if rule.is_some_and(|rule| rule.only_if_defining) && !inside.iter().any(defines) {
+            |piece: &Piece| is_one_of("function|method|class|suite|test|import", piece.shape.kind);
+        if rule.only_if_defining && !inside.iter().any(defines) {
             self.pieces.truncate(index);
             return Ok(false);
         }
@@ -158,68 +203,14 @@ impl Builder<'_> {
         Ok(true)
     }
 
-    fn body<'t>(&self, node: Node<'t>, rule: &Rule) -> Option<Body<'t>> {
-        let opener = select(node, rule.opener, self.text)?;
-        let mut holder = node;
-        while let Some(child) = holder
-            .child_with_descendant(opener)
-            .filter(|&child| child != opener)
-        {
-            holder = child;
-        }
-        let cursor = &mut holder.walk();
-        let mut members = self.flatten(
-            holder
-                .children(cursor)
-                .skip_while(|&child| child != opener)
-                .skip(1),
-        );
-        let closes = |last: &mut Node| !last.is_named() && !matches!(last.kind(), "," | ";");
-        members.pop_if(closes);
-
-        // A comment on the header's line is about the header.
-        let mut header_end = text::trimmed(self.text, 0..opener.end_byte()).end;
-        if let Some(&first) = members.first()
-            && is_comment(first)
-            && group::same_line(self.text, header_end, first.start_byte())
-        {
-            header_end = text::trimmed(self.text, 0..members.remove(0).end_byte()).end;
-        }
-        Some(Body {
-            header_end,
-            members,
-        })
-    }
-
-    /// `nodes` with transparent syntax replaced by its children, and blank tokens left out.
-    fn flatten<'t>(&self, nodes: impl Iterator<Item = Node<'t>>) -> Vec<Node<'t>> {
-        let transparent = self.language.transparent;
-        let mut flat = Vec::new();
-        let mut pending = Vec::new();
-        for node in nodes {
-            pending.push(node);
-            while let Some(node) = pending.pop() {
-                if !transparent.is_empty() && is_one_of(transparent, node.kind()) {
-                    let first = pending.len();
-                    pending.extend(node.children(&mut node.walk()));
-                    pending[first..].reverse();
-                } else if !text::is_blank(&self.text[node.byte_range()]) {
-                    flat.push(node);
-                }
-            }
-        }
-        flat
-    }
-
     /// Describes a piece. `hole` is where the members of a container are.
-    fn shape(
-        &self,
-        group: &Group,
-        subject: Option<Node>,
-        rule: Option<&Rule>,
-        hole: Option<Range<usize>>,
-    ) -> Result<Shape, TooComplex> {
-        let layout = &self.language.layout;
+    fn shape(&self, member: &Member, hole: Option<Range<usize>>) -> Result<Shape, TooComplex> {
+        let Member {
+            group,
+            subject,
+            rule,
+        } = *member;
+        let (layout, text) = (&self.language.layout, &self.text[..group.range.end]);
         let mut shape = name::describe(
             self.text,
             subject,
@@ -227,47 +218,49 @@ impl Builder<'_> {
             hole.as_ref().map(|hole| hole.start),
         );
         shape.container = hole.is_some();
-        shape.broken = hole.is_none() && group.nodes.iter().any(Node::has_error);
-        let separates = |node: &Node| matches!(node.kind(), "," | ";");
-        let nodes: Vec<Node> = group
-            .nodes
-            .iter()
-            .copied()
-            .filter(|node| !separates(node))
-            .collect();
-        shape.fingerprint = fingerprint(layout, self.text, &nodes, hole.unwrap_or(0..0))?;
+        let is_debris =
+            |node: Node| rule.is_none() && node.parent().is_some_and(|parent| parent.is_error());
+        shape.broken = hole.is_none()
+            && (group.nodes.iter().any(Node::has_error) || subject.is_some_and(is_debris));
+        let mut nodes = group.nodes.to_vec();
+        nodes.retain(|node| !matches!(node.kind(), "," | ";"));
+        shape.fingerprint = fingerprint(layout, text, &nodes, hole.unwrap_or(0..0))?;
         if shape.broken {
-            // Error recovery depends on the surroundings, so the tree would not hash the same twice.
-            shape.fingerprint = xxhash_rust::xxh3::xxh3_128(&self.text[group.range.clone()]);
+            // Error recovery depends on the surroundings, so the tree may not hash the same twice.
+            shape.fingerprint = xxh3_128(&text[group.range.clone()]);
         }
-        if shape.role == Role::Node
-            && let Some(parameters) = subject
-                .zip(rule)
-                .and_then(|(node, rule)| select(node, rule.parameters, self.text))
+        if let Some(first) = subject
+            .zip(rule)
+            .and_then(|(node, rule)| select(node, rule.parameters, self.text))
         {
-            shape.signature = fingerprint(layout, self.text, &[parameters], 0..0)?;
+            let siblings = std::iter::successors(Some(first), Node::next_named_sibling);
+            let parameters: Vec<Node> = siblings
+                .filter(|node| node.kind_id() == first.kind_id())
+                .collect();
+            shape.signature = fingerprint(layout, text, &parameters, 0..0)?;
         }
         Ok(shape)
     }
 }
 
-/// The declaration inside any `export`, decorator or the like.
-fn unwrap<'t>(language: &Language, mut node: Node<'t>, text: &[u8]) -> Node<'t> {
+/// The declaration inside any `export`, decorator or the like, and the first rule that fits it.
+fn classify<'t>(
+    language: &Language,
+    mut node: Node<'t>,
+    text: &[u8],
+) -> (Node<'t>, Option<&'static Rule>) {
     loop {
+        let kind = node.kind();
+        let fits =
+            |rule: &&Rule| is_one_of(rule.syntax, kind) && select(node, rule.when, text).is_some();
+        let rule = language.rules.iter().find(fits);
         let mut wrappers = language
             .wrappers
             .iter()
-            .filter(|(kinds, _)| is_one_of(kinds, node.kind()));
+            .filter(|(kinds, _)| rule.is_none() && is_one_of(kinds, kind));
         match wrappers.find_map(|(_, path)| select(node, path, text)) {
             Some(inner) => node = inner,
-            None => return node,
+            None => return (node, rule),
         }
     }
-}
-
-fn rule_for(language: &Language, node: Node, text: &[u8]) -> Option<&'static Rule> {
-    let kind = node.kind();
-    let fits =
-        |rule: &&Rule| is_one_of(rule.syntax, kind) && select(node, rule.when, text).is_some();
-    language.rules.iter().find(fits)
 }

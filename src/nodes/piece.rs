@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
-use super::text::indent_before;
+use super::text::{indent_before, newlines};
 use super::{Node, NodeId, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -160,6 +160,18 @@ impl<'v> Part<'v> {
         &self.version.text()[self.piece().head.clone()]
     }
 
+    /// The piece's own bytes, but for the comma that separates it from the next.
+    pub fn without_separator(self) -> Vec<u8> {
+        let Piece {
+            head, tail, comma, ..
+        } = self.piece();
+        let own = head
+            .clone()
+            .chain(tail.clone())
+            .filter(|at| !comma.contains(at));
+        own.map(|at| self.version.text()[at]).collect()
+    }
+
     /// The piece's range with all its members.
     pub fn span(self) -> Range<usize> {
         self.piece().head.start..self.piece().tail.end
@@ -167,6 +179,21 @@ impl<'v> Part<'v> {
 
     pub fn indent(self) -> Option<&'v [u8]> {
         indent_before(self.version.text(), self.piece().head.start)
+    }
+
+    /// The free comment directly above this piece, such as a class's doc comment.
+    pub fn caption(self) -> Option<Self> {
+        let above = Self {
+            index: self.index.checked_sub(1)?,
+            ..self
+        };
+        let gap = self
+            .version
+            .text()
+            .get(above.span().end..self.span().start)?;
+        let is_comment =
+            above.shape().kind == "comment" && above.piece().parent == self.piece().parent;
+        (is_comment && newlines(gap) <= 1).then_some(above)
     }
 
     /// Equal but for layout, and in the same container. Absent equals absent.

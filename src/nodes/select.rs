@@ -9,8 +9,9 @@
 //! | `.name` | a child in the field `name` |
 //! | `*`, `$` | the first or last named child that is no comment |
 //! | `<a` | the child before the first of kind `a`, or else the last child |
+//! | `!a` | the node itself, if it has no child of kind `a` |
 //! | `~a\|b` | the first descendant of kind `a` or `b` |
-//! | `^`, `@` | the parent, or the node itself |
+//! | `^`, `-`, `@` | the parent, the named sibling before, or the node itself |
 //!
 //! A step may end in ` is a|b` to demand a kind, or in ` says x|y` to demand that the node's text
 //! start with one of those words.
@@ -28,7 +29,11 @@ pub fn select<'t>(node: Node<'t>, path: &str, text: &[u8]) -> Option<Node<'t>> {
 
 pub fn is_comment(node: Node) -> bool {
     let kind = node.kind();
-    kind.ends_with("comment") || matches!(kind, "hash_bang_line" | "shebang" | "shebang_line")
+    kind.ends_with("comment")
+        || matches!(
+            kind,
+            "hash_bang_line" | "shebang" | "shebang_line" | "shebang_directive"
+        )
 }
 
 pub fn is_one_of(kinds: &str, kind: &str) -> bool {
@@ -41,7 +46,7 @@ fn follow<'t>(node: Node<'t>, path: &str, text: &[u8]) -> Option<Node<'t>> {
     let (step, kinds) = step.split_once(" is ").unwrap_or((step, ""));
     let onward = |next: Node<'t>| {
         let fits = (kinds.is_empty() || is_one_of(kinds, next.kind()))
-            && (words.is_empty() || says(&text[next.byte_range()], words));
+            && (words.is_empty() || says(text.get(next.byte_range()).unwrap_or_default(), words));
         match rest {
             _ if !fits => None,
             "" => Some(next),
@@ -52,14 +57,20 @@ fn follow<'t>(node: Node<'t>, path: &str, text: &[u8]) -> Option<Node<'t>> {
     let is_code = |child: &Node| !is_comment(*child);
     match step.split_at_checked(1)? {
         ("@", "") => onward(node),
+        ("-", "") => onward(node.prev_named_sibling()?),
         ("^", "") => onward(node.parent()?),
         ("*", "") => onward(node.named_children(cursor).find(is_code)?),
         ("$", "") => onward(node.named_children(cursor).filter(is_code).last()?),
         (".", field) => node.children_by_field_name(field, cursor).find_map(onward),
-        ("<", kind) => onward(
+        ("<", kinds) => onward(
             node.children(cursor)
-                .take_while(|child| child.kind() != kind)
+                .take_while(|child| !is_one_of(kinds, child.kind()))
                 .last()?,
+        ),
+        ("!", kind) => onward(
+            node.children(cursor)
+                .all(|child| child.kind() != kind)
+                .then_some(node)?,
         ),
         ("~", kinds) => onward(descendants(node).find(|found| is_one_of(kinds, found.kind()))?),
         _ => node

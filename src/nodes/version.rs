@@ -103,7 +103,23 @@ impl Version {
     pub(crate) fn derive(&self, text: Arc<[u8]>, lineage: &Lineage, allocate: Allocate) -> Version {
         let reading = Reading::of(&self.path, &text, Some((self, lineage.base)));
         let ids = inherit(&reading.pieces, &text, lineage);
-        Self::label(self.path.clone(), text, reading, ids, allocate)
+        // Two sessions' additions may have one address and still be different nodes.
+        let taken = |id: &NodeId| {
+            lineage
+                .others
+                .iter()
+                .chain([&lineage.base])
+                .any(|other| other.part(id).is_some())
+        };
+        let distinct = &mut |address: &str, fingerprint| {
+            let id = allocate(address, fingerprint);
+            if taken(&id) {
+                NodeId(format!("{id}~{:08x}", fingerprint as u32).into())
+            } else {
+                id
+            }
+        };
+        Self::label(self.path.clone(), text, reading, ids, distinct)
     }
 
     /// Reads a merged `text`, whose ids `id_of` knows from where the merge put each piece.
@@ -259,7 +275,9 @@ impl Version {
             .reading
             .language
             .map_or(&[][..], |language| language.rules);
-        rules.iter().any(|rule| rule.role == Role::Frame)
+        rules
+            .iter()
+            .any(|rule| rule.role == Role::Frame && rule.syntax.starts_with("import"))
     }
 
     pub(super) fn pieces(&self) -> &[Piece] {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::order;
 use super::plan::{Chosen, Plan};
-use crate::nodes::{NodeId, Part, Version, text};
+use crate::nodes::{NodeId, Part, Role, Version, text};
 
 pub struct Assembly<'p> {
     pub text: Vec<u8>,
@@ -41,7 +41,9 @@ impl<'p> Assembly<'p> {
                 .map(|member| member.part)
                 .filter(|&part| !is_comment(part))
         };
-        let mut indents = code().filter_map(Part::indent);
+        let mut indents = code()
+            .filter(|part| part.shape().kind != "branch")
+            .filter_map(Part::indent);
         if plan.current.is_indented()
             && indents
                 .next()
@@ -50,17 +52,26 @@ impl<'p> Assembly<'p> {
             return None;
         }
         let commas = parent.is_some_and(|parent| parent.shape().commas);
-        let last = code().next_back().map(Part::id);
-        let trailing_comma =
-            merge_value(sides.each_ref().map(Members::has_trailing_comma)).unwrap_or(false);
+        let last = last_listed(code()).filter(|_| commas);
+        let last_separator = merge_value(sides.each_ref().map(Members::last_separator));
+        let separator = |part: Part| {
+            let last = last.filter(|last| is_listed_like(part, *last))?;
+            let own_side = sides
+                .iter()
+                .find(|side| std::ptr::eq(side.version, part.version))?;
+            let was_last = own_side.last_listed?.id() == part.id();
+            match (was_last, last.id() == part.id()) {
+                (true, false) => Some(&b","[..]),
+                (false, true) => last_separator,
+                _ => None,
+            }
+        };
 
         let mut previous: Option<Part> = None;
         for member in &members {
             let part = member.part;
             self.gap(&sides, previous, Some(part));
-            let comma =
-                (commas && !is_comment(part)).then(|| Some(part.id()) != last || trailing_comma);
-            self.piece(plan, *member, comma)?;
+            self.piece(plan, *member, separator(part))?;
             previous = Some(part);
         }
         // Without a closing token, a container ends where its last member does.
@@ -70,12 +81,12 @@ impl<'p> Assembly<'p> {
         Some(())
     }
 
-    /// Writes a piece with its members. `comma` says whether it must, or must not, end in one.
+    /// Writes a piece with its members. A `separator` replaces the one that it has.
     fn piece(
         &mut self,
         plan: &'p Plan<'p>,
         Chosen { part, blend }: Chosen<'p>,
-        comma: Option<bool>,
+        separator: Option<&[u8]>,
     ) -> Option<()> {
         self.placed.push((self.text.len(), part));
         let piece = part.piece();
@@ -84,16 +95,13 @@ impl<'p> Assembly<'p> {
             self.members(plan, Some(part))?;
             self.text.extend(&part.version.text()[piece.tail.clone()]);
         }
-        if let Some(wanted) = comma.filter(|_| blend.is_none()) {
+        if let Some(separator) = separator.filter(|_| blend.is_none()) {
             let at = self
                 .text
                 .len()
                 .checked_sub(piece.tail.end.saturating_sub(piece.comma.start))?;
-            match (wanted, piece.comma.is_empty()) {
-                (true, true) => self.text.insert(at, b','),
-                (false, false) if self.text.get(at) == Some(&b',') => drop(self.text.remove(at)),
-                _ => {}
-            }
+            let end = self.text.len().min(at + piece.comma.len());
+            self.text.splice(at..end, separator.iter().copied());
         }
         Some(())
     }
@@ -111,21 +119,9 @@ impl<'p> Assembly<'p> {
             .each_ref()
             .map(|side| side.between(previous_id, next_id));
         let gap = merge_value(between).unwrap_or_else(|| match (previous, next) {
-            (None, _) => merge_value(sides.each_ref().map(Members::first_gap)).unwrap_or_default(),
             (_, None) => merge_value(sides.each_ref().map(Members::last_gap)).unwrap_or_default(),
-            (Some(previous), Some(next)) => {
-                // New neighbours stand as far apart as either stood from its old one.
-                let before = [ours, current].map(|side| side.inner_gap(next.id(), 0));
-                let after = [ours, current].map(|side| side.inner_gap(previous.id(), 1));
-                let same_sort = previous.shape().role == next.shape().role;
-                let gaps = before.into_iter().chain(after).flatten();
-                let gap = match same_sort && !next.is_node() {
-                    true => gaps.min_by_key(|gap| (text::newlines(gap) == 0, text::newlines(gap))),
-                    false if same_sort => gaps.into_iter().next(),
-                    false => gaps.max_by_key(|gap| text::newlines(gap)),
-                };
-                gap.unwrap_or_else(|| line_end(next.version))
-            }
+            (None, _) => merge_value(sides.each_ref().map(Members::first_gap)).unwrap_or_default(),
+            (Some(previous), Some(next)) => new_gap([ours, current], previous, next),
         });
         let indent = next.and_then(Part::indent);
         let starts_line = text::indent_before(&self.text, self.text.len()).is_some();
@@ -141,8 +137,35 @@ impl<'p> Assembly<'p> {
     }
 }
 
+/// The gap between members that were never neighbours: one that either had to a similar neighbour.
+fn new_gap<'v>(sides: [&Members<'v>; 2], previous: Part<'v>, next: Part<'v>) -> &'v [u8] {
+    let roles = [previous, next].map(|part| part.shape().role);
+    let before = sides.map(|side| side.inner_gap(next.id(), 0));
+    let after = sides.map(|side| side.inner_gap(previous.id(), 1));
+    let gaps = before.into_iter().chain(after).flatten();
+    let alike = gaps.clone().find(|(_, around)| *around == roles);
+    let widest = gaps
+        .max_by_key(|(gap, _)| text::newlines(gap))
+        .filter(|_| roles != [Role::Import; 2]);
+    match alike.or(widest) {
+        Some((gap, _)) => gap,
+        None => next.indent().map_or(b" ", |_| line_end(next.version)),
+    }
+}
+
 fn is_comment(part: Part) -> bool {
     part.shape().kind == "comment"
+}
+
+/// The last member of a comma-separated list. In a Java or Kotlin enum, methods follow that list.
+fn last_listed<'v>(code: impl DoubleEndedIterator<Item = Part<'v>> + Clone) -> Option<Part<'v>> {
+    code.clone()
+        .rfind(|part| part.shape().kind == "constant")
+        .or(code.clone().next_back())
+}
+
+fn is_listed_like(part: Part, last: Part) -> bool {
+    !is_comment(part) && (last.shape().kind != "constant" || part.shape().kind == "constant")
 }
 
 fn line_end(version: &Version) -> &'static [u8] {
@@ -168,6 +191,7 @@ struct Members<'v> {
     version: &'v Version,
     parts: Vec<Part<'v>>,
     places: FxHashMap<&'v NodeId, usize>,
+    last_listed: Option<Part<'v>>,
     /// The range between header and closing token, if the version has the container.
     inside: Option<std::ops::Range<usize>>,
 }
@@ -183,6 +207,7 @@ impl<'v> Members<'v> {
         };
         Self {
             version,
+            last_listed: last_listed(parts.iter().copied().filter(|&part| !is_comment(part))),
             places: parts.iter().map(|part| part.id()).zip(0..).collect(),
             parts,
             inside,
@@ -208,12 +233,14 @@ impl<'v> Members<'v> {
         (self.parts.get(place).map(|part| part.id()) == next).then(|| self.gap_at(place))?
     }
 
-    /// The gap before (`offset` 0) or after (1) a member, unless that is an edge.
-    fn inner_gap(&self, id: &NodeId, offset: usize) -> Option<&'v [u8]> {
+    /// The gap before (`offset` 0) or after (1) a member, and the roles on either side of it.
+    fn inner_gap(&self, id: &NodeId, offset: usize) -> Option<(&'v [u8], [Role; 2])> {
         let place = self.places.get(id)? + offset;
-        (1..self.parts.len())
-            .contains(&place)
-            .then(|| self.gap_at(place))?
+        let around = [
+            self.parts.get(place.checked_sub(1)?)?,
+            self.parts.get(place)?,
+        ];
+        Some((self.gap_at(place)?, around.map(|part| part.shape().role)))
     }
 
     fn first_gap(&self) -> Option<&'v [u8]> {
@@ -225,8 +252,9 @@ impl<'v> Members<'v> {
             .filter(|_| !self.parts.is_empty())
     }
 
-    fn has_trailing_comma(&self) -> Option<bool> {
-        let last = self.parts.iter().rfind(|&&part| !is_comment(part))?;
-        Some(!last.piece().comma.is_empty())
+    fn last_separator(&self) -> Option<&'v [u8]> {
+        self.version
+            .text()
+            .get(self.last_listed?.piece().comma.clone())
     }
 }

@@ -77,9 +77,13 @@ impl<'a> Comparison<'a> {
 
     /// Whether the draft brings anything of its own. If not, its echoes are a deliberate revert.
     pub fn has_news(&self) -> bool {
-        self.entries
-            .iter()
-            .any(|entry| matches!(entry.deed, Deed::Edited | Deed::Restyled))
+        // A comma comes and goes with a piece's neighbours.
+        let words = |part: Option<Part>| part.map(Part::without_separator);
+        self.entries.iter().any(|entry| match entry.deed {
+            Deed::Edited => true,
+            Deed::Restyled => words(entry.ours) != words(entry.base),
+            Deed::LeftAlone | Deed::Echoed(_) => false,
+        })
     }
 
     pub fn land(&self, allocate: Allocate) -> Result<Landing, Conflict> {

@@ -1,6 +1,6 @@
 //! Merges two versions of one import statement as a set of names.
 //!
-//! It reads `from m import a, b`, `from m import (a, b)`, `import { a, b } from "m"` and
+//! It reads `import a, b`, `from m import a, b`, `from m import (a, b)`, `import { a, b } from "m"` and
 //! `use m::{a, b::{c, d}}`, and falls back to lines for a list with comments in it.
 
 use std::borrow::Cow;
@@ -10,8 +10,11 @@ use crate::nodes::text;
 
 /// The merged statement, which is empty if no name is left. An absent side is `None`.
 pub fn merge(base: Option<&[u8]>, ours: Option<&[u8]>, current: Option<&[u8]>) -> Option<Vec<u8>> {
-    merge_lists(base, ours, current, Removals::Apply, 0)
-        .or_else(|| lines::merge(base?, ours?, current?))
+    merge_lists(base, ours, current, Removals::Apply, 0).or_else(|| match (ours, current) {
+        (Some(ours), Some(current)) => lines::merge(base?, ours, current),
+        // To change an import is to drop one and add another, so the other stays.
+        _ => ours.or(current).map(<[u8]>::to_vec),
+    })
 }
 
 /// `current` with the names that `ours` has and `base` lacks.
@@ -229,6 +232,9 @@ fn locate(source: &[u8], depth: usize) -> Option<(std::ops::Range<usize>, bool)>
             nesting == 0
         })?;
         return Some((open + 1..open + close, true));
+    }
+    if source.starts_with(b"import ") && !source.iter().any(|byte| b";\"'".contains(byte)) {
+        return Some((b"import ".len()..first_line_code, false));
     }
     let is_rust = depth > 0 || text::tokens(source).any(|token| token == b"use");
     let end = position(b';').unwrap_or(source.len());

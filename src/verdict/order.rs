@@ -49,10 +49,15 @@ pub fn merge<'v>(
             let passes = |peers: &Part| {
                 is_peers(peers) && self::rank(*peers).is_none_or(|theirs| theirs <= rank)
             };
-            slot += skeleton[slot..]
+            let passed = skeleton[slot..]
                 .iter()
                 .take_while(|peers| passes(peers))
                 .count();
+            let splits_a_caption = passed > 0
+                && skeleton
+                    .get(slot + passed)
+                    .is_some_and(|next| next.caption().is_some());
+            slot += passed - usize::from(splits_a_caption);
             inserted[slot].push(part.id());
         }
     }
@@ -72,11 +77,13 @@ pub fn merge<'v>(
 
 const CODE: u8 = 2;
 
-/// Docstrings come before imports, and those before code. Comments go anywhere.
+/// Docstrings come before imports, and those before code. Comments go anywhere. What changes the
+/// meaning of all that follows it, such as `else`, `private:` or a TOML table, comes last.
 fn rank(part: Part) -> Option<u8> {
     match part.shape().role {
         Role::Prose => (part.shape().kind == "docstring").then_some(0),
         Role::Import | Role::Frame => Some(1),
+        Role::Node if matches!(part.shape().kind, "branch" | "label" | "table") => Some(CODE + 1),
         Role::Node => Some(CODE),
     }
 }

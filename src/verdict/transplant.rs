@@ -94,7 +94,8 @@ fn bring_containers(plan: &mut Plan, arrivals: &[Part]) {
                 continue;
             }
             plan.set(container.id(), Pick::Ours);
-            for member in container.version.members(Some(container.id())) {
+            let members = container.version.members(Some(container.id()));
+            for member in members.into_iter().chain(container.caption()) {
                 if member.shape().role == Role::Prose {
                     plan.set(member.id(), Pick::Ours);
                 }
@@ -125,8 +126,9 @@ fn settle_removed_containers(plan: &mut Plan) {
         {
             plan.set(id, Pick::Current);
         } else {
-            left.iter()
-                .for_each(|member| plan.set(member.id(), Pick::Blend(Vec::new())));
+            for gone in left.into_iter().chain(container.caption()) {
+                plan.set(gone.id(), Pick::Blend(Vec::new()));
+            }
         }
     }
 }

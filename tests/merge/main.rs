@@ -1,6 +1,11 @@
 //! Nodes and verdicts, tested without a mount.
 
+mod cases;
 mod identity;
+mod layout;
+mod limits;
+mod model;
 mod prefixes;
 mod saves;
+mod transplants;
 mod world;

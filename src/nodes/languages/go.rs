@@ -4,7 +4,7 @@ pub static GO: Language = Language {
     files: ".go",
     rules: &[
         function("function_declaration|method_elem"),
-        function("method_declaration").owner(".receiver/~type_identifier"),
+        node("method", "method_declaration").owner(".receiver/~type_identifier"),
         frame("import_declaration", "import_spec_list/(").when("import_spec_list"),
         import("import_declaration", "import_spec/.path"),
         import("import_spec", ".path"),
@@ -29,7 +29,7 @@ pub static GO: Language = Language {
     layout: Layout {
         verbatim: "interpreted_string_literal|raw_string_literal",
         caseless: "int_literal|float_literal",
-        optional: ";|\n",
+        optional: ";",
         redundant: &[("parenthesized_expression", "@")],
         ..Layout::PLAIN
     },

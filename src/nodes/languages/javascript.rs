@@ -18,12 +18,14 @@ const RULES: &[Rule] = &[
     node("class", "enum_declaration").opens(".body/{").commas(),
     node("module", "internal_module|module").opens(".body/{"),
     node("type", "type_alias_declaration").opens(".value is object_type/{"),
-    import("import_statement", ".source"),
+    block("lexical_declaration|variable_declaration", ".kind or var").when(",").commas(),
+import("import_statement", ".source"),
     import("export_statement", ".source").when(".source or export_clause"),
-    import("variable_declarator", ".value/.arguments/*").when(".value/.function is identifier says require"),
+    import("variable_declarator", ".name is identifier or .value/.arguments/*").when(".value/.function is identifier says require"),
     function(ASSIGNMENTS)
         .when(".value is arrow_function|function_expression|generator_function \
-             or .right is arrow_function|function_expression|generator_function")
+             or .right is arrow_function|function_expression|generator_function \
+             or .right/.right is arrow_function|function_expression")
         .named(TARGET)
         .parameters(".value/.parameters or .right/.parameters or .value/.parameter or .right/.parameter"),
     node("class", ASSIGNMENTS)
@@ -58,7 +60,7 @@ const RULES: &[Rule] = &[
         .named(".arguments/*")
         .opens(CALLBACK_BODY),
     node("test", "call_expression")
-        .when(".function says it|test|specify|fit|xit|QUnit.test|Deno.test")
+        .when(".function says it|test|specify|fit|xit|QUnit.test|Deno.test/^/.arguments/arrow_function|function_expression")
         .named(".arguments/* is string|template_string"),
     // A file wrapped in one closure: UMD and AMD, then a function called on the spot.
     block("call_expression", CALLBACK_BODY)
@@ -68,6 +70,11 @@ const RULES: &[Rule] = &[
     block("call_expression", ".function/.body/{ or .function/*/.body/{ or .function/.object/*/.body/{")
         .when(".function is parenthesized_expression|function_expression or .function/.object is parenthesized_expression")
         .only_if_defining(),
+        // `app.get("/users", function () { ... })`
+    node("callback", "call_expression")
+        .when(".arguments/$ is arrow_function|function_expression")
+        .owner(".function")
+        .named(".arguments/string"),
     // `Object.assign(View.prototype, { ... })`
     block("call_expression", ".arguments/$ is object/{").commas().only_if_defining(),
     block("if_statement", ".consequence/{").only_if_defining(),
@@ -98,7 +105,8 @@ const fn dialect(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -
         ],
         layout: Layout {
             quoted: "string",
-            prose: &[("jsx_text", "@")],
+            bare_keys: true,
+
             caseless: "number",
             optional: ";",
             redundant: &[

@@ -1,9 +1,14 @@
 //! The languages, as data. `docs/languages.md` says in words what these tables say.
 
+mod c;
+mod data;
 mod go;
 mod javascript;
+mod jvm;
 mod python;
 mod rust;
+mod scripting;
+mod swift;
 
 use std::path::Path;
 
@@ -18,6 +23,19 @@ static ALL: &[&Language] = &[
     &javascript::TYPESCRIPT,
     &javascript::TSX,
     &go::GO,
+    &jvm::JAVA,
+    &jvm::KOTLIN,
+    &c::C,
+    &c::CPP,
+    &c::C_SHARP,
+    &swift::SWIFT,
+    &scripting::RUBY,
+    &scripting::PHP,
+    &scripting::BASH,
+    &data::MARKDOWN,
+    &data::JSON,
+    &data::TOML,
+    &data::YAML,
 ];
 
 pub fn by_name(path: &Path) -> Option<&'static Language> {
@@ -62,4 +80,83 @@ fn by_interpreter(source: &[u8]) -> Option<&'static Language> {
     ALL.iter()
         .copied()
         .find(|language| !program.is_empty() && is_one_of(language.interpreters, program))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every kind and field that `path` names, as a name and whether it is a field.
+    fn named_in(path: &str) -> Vec<(&str, bool)> {
+        let mut names = Vec::new();
+        for step in path.split(" or ").flat_map(|path| path.split('/')) {
+            let step = step.split_once(" says ").map_or(step, |(step, _)| step);
+            let (step, demanded) = step.split_once(" is ").unwrap_or((step, ""));
+            names.extend(demanded.split('|').map(|kind| (kind, false)));
+            match step.strip_prefix('.') {
+                Some(field) => names.push((field, true)),
+                None => names.extend(
+                    step.trim_start_matches(['<', '!', '~', '*', '$', '^', '@', '-'])
+                        .split('|')
+                        .map(|kind| (kind, false)),
+                ),
+            }
+        }
+        names
+    }
+
+    #[test]
+    fn every_kind_and_field_in_a_table_exists_in_a_grammar_that_uses_it() {
+        let mut unknown = Vec::new();
+        for language in ALL {
+            let layout = &language.layout;
+            let mut paths = vec![language.transparent, language.leading, language.trailing];
+            paths.extend([
+                layout.verbatim,
+                layout.quoted,
+                layout.caseless,
+                layout.optional,
+                layout.lone_comma,
+            ]);
+            let tables = [
+                language.wrappers,
+                language.calls,
+                layout.prose,
+                layout.redundant,
+                layout.synonyms,
+            ];
+            paths.extend(tables.into_iter().flatten().flat_map(|&(a, b)| [a, b]));
+            for rule in language.rules {
+                paths.extend([
+                    rule.syntax,
+                    rule.when,
+                    rule.name,
+                    rule.owner,
+                    rule.suffix,
+                    rule.opener,
+                    rule.scope,
+                ]);
+            }
+            let dialects = ALL
+                .iter()
+                .filter(|other| other.rules[0].syntax == language.rules[0].syntax);
+            let grammars: Vec<_> = dialects.map(|dialect| (dialect.grammar)()).collect();
+            for (name, is_field) in paths
+                .into_iter()
+                .flat_map(named_in)
+                .filter(|(name, _)| !name.is_empty())
+            {
+                let exists = |grammar: &tree_sitter::Language| match is_field {
+                    true => grammar.field_id_for_name(name).is_some(),
+                    false => [true, false]
+                        .iter()
+                        .any(|&named| grammar.id_for_node_kind(name, named) != 0),
+                };
+                if !grammars.iter().any(exists) {
+                    unknown.push(format!("{}: {name}", language.prefix));
+                }
+            }
+        }
+        assert_eq!(unknown, [""; 0]);
+    }
 }

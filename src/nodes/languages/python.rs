@@ -1,4 +1,4 @@
-use crate::nodes::language::{Language, Layout, block, docstring, function, import, node};
+use crate::nodes::language::{Language, Layout, block, branch, docstring, function, import, node};
 
 pub static PYTHON: Language = Language {
     files: ".py|.pyi|.pyw",
@@ -24,7 +24,7 @@ pub static PYTHON: Language = Language {
         import("future_import_statement", "__future__"),
         docstring("expression_statement").when("* is string"),
         block("if_statement|try_statement|with_statement", ":").only_if_defining(),
-        block("elif_clause|else_clause|except_clause|finally_clause", ":").only_if_defining(),
+        branch("elif_clause|else_clause|except_clause|finally_clause", ":"),
     ],
     calls: &[("call", ".function"), ("decorator", "identifier|attribute")],
     indented: true,
@@ -35,6 +35,7 @@ pub static PYTHON: Language = Language {
         optional: "(|)|;|line_continuation",
         redundant: &[
             ("parenthesized_expression", "@"),
+            ("tuple_pattern", "!,"),
             ("argument_list", "^ is class_definition"),
         ],
         lone_comma: "subscript|tuple_pattern|pattern_list",

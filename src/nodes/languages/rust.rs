@@ -25,7 +25,11 @@ pub static RUST: Language = Language {
         ),
         import("mod_item|extern_crate_declaration", ".name"),
     ],
-    calls: &[("call_expression", ".function")],
+    // The arguments of a macro are only tokens, in which a call is a name before brackets.
+    calls: &[
+        ("call_expression", ".function"),
+        ("token_tree", "- is identifier"),
+    ],
     layout: Layout {
         verbatim: "string_literal|raw_string_literal",
         redundant: &[
@@ -33,7 +37,7 @@ pub static RUST: Language = Language {
             ("block", "^ is match_arm|closure_expression"),
             (
                 "expression_statement",
-                "* is return_expression|break_expression|continue_expression",
+                "!; or * is return_expression|break_expression|continue_expression",
             ),
         ],
         lone_comma: "tuple_pattern|tuple_type",

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{rule_for, unwrap};
+use super::classify;
 use crate::nodes::language::Language;
 use crate::nodes::piece::Role;
-use crate::nodes::select::{is_comment, is_one_of};
+use crate::nodes::select::{is_comment, is_one_of, select};
 use crate::nodes::text;
 
 pub struct Group<'a, 't> {
@@ -18,10 +18,6 @@ pub struct Group<'a, 't> {
     pub range: Range<usize>,
     /// The separating comma, or the empty place where one would go.
     pub comma: Range<usize>,
-}
-
-pub fn same_line(text: &[u8], from: usize, to: usize) -> bool {
-    from >= to || !text[from..to].contains(&b'\n')
 }
 
 pub fn groups<'a, 't>(
@@ -49,7 +45,7 @@ pub fn groups<'a, 't>(
         });
         let comma = nodes[start..end]
             .iter()
-            .find(|node| !node.is_named() && node.kind() == ",");
+            .find(|node| !node.is_named() && matches!(node.kind(), "," | ";"));
         groups.push(Group {
             nodes: &nodes[start..end],
             subject: subject.map(|at| nodes[at]),
@@ -70,7 +66,13 @@ struct Siblings<'a, 't> {
 impl Siblings<'_, '_> {
     /// Where a node ends. Some grammars count the line end in, and that is left out here.
     fn end(&self, at: usize) -> usize {
-        text::trimmed(self.text, self.nodes[at].byte_range()).end
+        let Range { start, end } = self.nodes[at].byte_range();
+        // A comment that was taken out of a node follows it here, though it lies within it.
+        let next = self
+            .nodes
+            .get(at + 1)
+            .map_or(end, |next| next.start_byte().clamp(start, end));
+        text::trimmed(self.text, start..next.min(self.text.len())).end
     }
 
     fn line_breaks_before(&self, at: usize) -> usize {
@@ -93,18 +95,21 @@ impl Siblings<'_, '_> {
                 return Err(at);
             }
         }
-        if at > start
-            && (self.is_licence(start..at)
-                || self.is_about_the_file(at - 1)
-                || !self.takes_comments(at))
-        {
-            return Err(at);
-        }
+        let comments = start..at;
         let leads = |node: Node| is_comment(node) || is_one_of(self.language.leading, node.kind());
         while at + 1 < self.nodes.len() && leads(self.nodes[at]) {
             at += 1;
         }
-        Ok(at)
+        let stay_free = || {
+            self.is_about_the_file(comments.end - 1)
+                || self.is_licence(comments.clone())
+                || !self.takes_comments(at)
+        };
+        if !comments.is_empty() && stay_free() {
+            Err(comments.end)
+        } else {
+            Ok(at)
+        }
     }
 
     fn end_after(&self, subject: usize) -> usize {
@@ -121,9 +126,9 @@ impl Siblings<'_, '_> {
     }
 
     fn is_about_the_file(&self, at: usize) -> bool {
-        let comment = &self.text[self.nodes[at].byte_range()];
+        let comment = &self.text[self.nodes[at].start_byte()..];
         comment.starts_with(b"#!")
-            || (self.language.prefix == "rs" && comment.get(2) == Some(&b'!'))
+            || (self.language.prefix == "rs" && matches!(comment, [b'/', _, b'!', ..]))
     }
 
     fn is_licence(&self, comments: Range<usize>) -> bool {
@@ -138,9 +143,14 @@ impl Siblings<'_, '_> {
         range.start < NEAR_THE_TOP && text::tokens(&self.text[range]).any(is_mark)
     }
 
-    /// Comments above an import or a docstring stay free, so that they too merge by line.
+    /// Comments above an import stay free, and so does a class's or module's doc comment, which
+    /// is its docstring. They merge by line.
     fn takes_comments(&self, at: usize) -> bool {
-        let subject = unwrap(self.language, self.nodes[at], self.text);
-        rule_for(self.language, subject, self.text).is_none_or(|rule| rule.role == Role::Node)
+        let (subject, rule) = classify(self.language, self.nodes[at], self.text);
+        rule.is_none_or(|rule| {
+            let has_docstring = is_one_of("class|module|impl", rule.kind)
+                && select(subject, rule.opener, self.text).is_some();
+            rule.role == Role::Node && !has_docstring
+        })
     }
 }

@@ -33,14 +33,20 @@ pub fn describe(
         "@" => Some(tidy(source.strip_suffix(b"{").unwrap_or(source))),
         path => read(path),
     };
-    let own_name = own_name.filter(|name| !name.is_empty());
+    let own_name = own_name.filter(|name| !name.is_empty() && name != "_");
     let name = match &own_name {
         Some(own) => {
-            let parts = [read(rule.owner), Some(own.clone()), read(rule.suffix)];
+            let tag = (!rule.tag.is_empty()).then(|| rule.tag.to_owned());
+            let parts = [read(rule.owner), Some(own.clone()), read(rule.suffix), tag];
             parts.into_iter().flatten().collect::<Vec<_>>().join(".")
         }
         None if rule.role == Role::Node => first_words(source),
         None => String::new(),
+    };
+    let kind = if rule.kind == "block" && header_end.is_none() {
+        "statement"
+    } else {
+        rule.kind
     };
     let bare = |name: &String| name.rsplit(['.', ':']).next().map(str::to_owned);
     Shape {
@@ -52,10 +58,10 @@ pub fn describe(
         },
         callable: own_name
             .as_ref()
-            .filter(|_| rule.kind == "function")
+            .filter(|_| matches!(rule.kind, "function" | "method"))
             .and_then(bare),
         commas: rule.commas,
-        ..Shape::opaque(rule.kind, name, b"")
+        ..Shape::opaque(kind, name, b"")
     }
 }
 

@@ -1,0 +1,109 @@
+//! What a formatter does is no change, and what only looks like it is one.
+
+use leasefs::verdict::changes;
+
+use crate::world::{next, version};
+
+fn is_change(path: &str, before: &str, after: &str) -> bool {
+    let first = version(path, before);
+    let second = next(&first, after);
+    assert_eq!(
+        first.syntax_errors() + second.syntax_errors(),
+        0,
+        "{before}\n{after}"
+    );
+    !changes(&first, &second).is_empty()
+}
+
+#[test]
+fn formatting_is_no_change() {
+    let pairs = [
+        (
+            "a.py",
+            "def f(a,b):\n  '''Doc.  '''\n  return a+u'it\\'s\\xFF' #note\n",
+            "def f(\n    a,\n    b,\n):\n    \"\"\"Doc.\"\"\"\n    return (a + \"it's\\xff\")  # note\n",
+        ),
+        ("a.py", "x = 0XFF + \\\n  1\n", "x = 0xFF + 1\r\n"),
+        (
+            "a.js",
+            "const f = x => { g({'a': 1}) // note\n}",
+            "const f = (x) => {\n  g({ a: 1 }); // note\n};\n",
+        ),
+        ("a.ts", "const f = x => x", "const f = (x) => x;\n"),
+        (
+            "a.rs",
+            "fn f() { match a { A => return 1, B => g(|v| if v { 1 } else { 2 }) } }",
+            "fn f() { match a { A => { return 1; } B => g(|v| { if v { 1 } else { 2 } }), } }",
+        ),
+        (
+            "a.go",
+            "package a\nfunc f() { a:=1; g(a) }\n",
+            "package a\n\nfunc f() {\n\ta := 1\n\tg(\n\t\ta,\n\t)\n}\n",
+        ),
+        (
+            "a.md",
+            "# A\n\nOne two\nthree.\n",
+            "# A\n\nOne two three.\n",
+        ),
+        (
+            "a.json",
+            "{\"a\":[1,2]}",
+            "{\n  \"a\": [\n    1,\n    2\n  ]\n}\n",
+        ),
+    ];
+    for (path, before, after) in pairs {
+        assert!(!is_change(path, before, after), "{after}");
+    }
+}
+
+#[test]
+fn space_and_punctuation_that_mean_something_are_changes() {
+    let pairs = [
+        (
+            "a.py",
+            "def f():\n    if a:\n        b()\n    c()\n",
+            "def f():\n    if a:\n        b()\n        c()\n",
+        ),
+        ("a.py", "x = (a)\n", "x = (a,)\n"),
+        ("a.py", "x = a[1]\n", "x = a[1,]\n"),
+        ("a.py", "x = (a + b) * c\n", "x = a + b * c\n"),
+        ("a.py", "x = {a: 1}\n", "x = {'a': 1}\n"),
+        ("a.py", "x = '\\n\\n'\n", "x = '\\n \\n'\n"),
+        ("a.py", "x = 1  # a part\n", "x = 1  # apart\n"),
+        ("a.js", "x = `${a}${b}`", "x = `${a} ${b}`"),
+        ("a.js", "f({a: b})", "f({a: 'b'})"),
+        (
+            "a.js",
+            "function f() { for (;a;) g() }",
+            "function f() { for (a;;) g() }",
+        ),
+        (
+            "a.tsx",
+            "const x = <p>{a}{b}</p>",
+            "const x = <p>{a} {b}</p>",
+        ),
+        ("a.tsx", "const x = <p>is{b}</p>", "const x = <p>is {b}</p>"),
+        ("a.rs", "fn f() { g() }", "fn f() { g(); }"),
+        (
+            "a.rs",
+            "const A: &str = r\"a\";",
+            "const A: &str = r\" a\";",
+        ),
+        ("a.rs", "const A: char = ' ';", "const A: char = '\t';"),
+        ("a.rb", "x = 'a\\n'\n", "x = \"a\\n\"\n"),
+        ("a.sh", "f() { g a$b; }\n", "f() { g a $b; }\n"),
+        (
+            "a.c",
+            "int f() { return a - -b; }\n",
+            "int f() { return a-- - b; }\n",
+        ),
+        ("a.yaml", "a: 1\n", "a: '1'\n"),
+        ("a.yaml", "a: |\n  x\n  y\n", "a: |\n  x\n    y\n"),
+        ("a.md", "# A\n\n```\nx\n```\n", "# A\n\n```\n  x\n```\n"),
+    ];
+    let missed: Vec<_> = pairs
+        .iter()
+        .filter(|(path, before, after)| !is_change(path, before, after))
+        .collect();
+    assert!(missed.is_empty(), "{missed:?}");
+}

@@ -1,0 +1,89 @@
+//! Past the limits, a file is one node. Nothing crashes on the way there.
+
+use leasefs::nodes::MAX_PARSED_BYTES;
+use leasefs::verdict::{Reason, changes};
+
+use crate::cases::samples;
+use crate::world::{AUTH, Refusal, World, names, next, replaced, version};
+
+fn kinds(path: &str, text: &str) -> Vec<&'static str> {
+    version(path, text)
+        .nodes()
+        .iter()
+        .map(|node| node.kind)
+        .collect()
+}
+
+#[test]
+fn a_file_past_a_limit_is_one_node() {
+    let keys: Vec<String> = (0..50_001).map(|key| format!("\"{key}\":0")).collect();
+    let files = [
+        (
+            "large.json",
+            format!("[{}0]", "0,".repeat(MAX_PARSED_BYTES)),
+        ),
+        ("many.json", format!("{{{}}}", keys.join(","))),
+        ("deep.json", "[".repeat(10_000) + &"]".repeat(10_000)),
+        ("deep.md", ">".repeat(300) + " quoted\n"),
+        ("list.md", "- ".repeat(300) + "item\n"),
+        (
+            "deep.yaml",
+            (0..300).map(|depth| " ".repeat(depth) + "a:\n").collect(),
+        ),
+        ("binary.py", "x = 1\n\0".to_owned()),
+    ];
+    for (path, text) in files {
+        assert_eq!(kinds(path, &text), ["file"], "{path}");
+    }
+}
+
+#[test]
+fn deep_nesting_crashes_no_grammar() {
+    let openers = [
+        ("(", ")"),
+        ("{\"a\":", "}"),
+        ("\"${", "}\""),
+        ("\"#{", "}\""),
+        ("cat <<A ", "\nA"),
+        ("f\"{", "}\""),
+    ];
+    for (name, sample) in samples() {
+        for (open, close) in openers {
+            let text = [&sample[..], &open.repeat(1_200), &close.repeat(1_200)].concat();
+            let nested = version(&name, &text);
+            assert!(
+                nested
+                    .nodes()
+                    .last()
+                    .is_some_and(|node| node.range.end <= text.len()),
+                "{name} {open}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_minified_file_still_has_its_functions() {
+    let text: String = (0..2_000)
+        .map(|n| format!("function f{n}(a){{return a+{n}}}"))
+        .collect();
+    let first = version("a.min.js", &text);
+    assert_eq!(
+        names(&changes(
+            &first,
+            &next(&first, replaced(&text, "a+77}", "a-77}"))
+        )),
+        ["f77"]
+    );
+}
+
+#[test]
+fn a_stale_save_that_crosses_a_limit_loses_nothing() {
+    let mut world = World::new("auth.py", AUTH);
+    world.read("bob");
+    world
+        .edit("alice", "def login", "def ping():\n    pass\n\n\ndef login")
+        .unwrap();
+    let refusal = world.save("bob", format!("{AUTH}\0")).err();
+    assert_eq!(refusal, Some(Refusal::Conflict(Reason::WouldBreakSyntax)));
+}

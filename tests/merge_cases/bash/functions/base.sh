@@ -1,0 +1,10 @@
+#!/bin/sh
+one() {
+  echo 1
+}
+
+two() {
+  cat <<END
+2
+END
+}

@@ -1,0 +1,10 @@
+#!/bin/bash
+one() {
+  echo 10
+}
+
+two() {
+  cat <<END
+2
+END
+}

@@ -1,0 +1,10 @@
+#!/bin/bash
+one() {
+  echo 10
+}
+
+two() {
+  cat <<END
+20
+END
+}

@@ -1,0 +1,16 @@
+#include <stdio.h>
+
+enum side {
+  LEFT,
+  RIGHT
+};
+
+#ifdef FAST
+int one(void) {
+  return 1;
+}
+#else
+int one(void) {
+  return 2;
+}
+#endif

@@ -1,0 +1,17 @@
+#include <stdio.h>
+
+enum side {
+  LEFT,
+  RIGHT,
+  UP
+};
+
+#ifdef FAST
+int one(void) {
+  return 1;
+}
+#else
+int one(void) {
+  return 2;
+}
+#endif

@@ -1,0 +1,16 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+enum side {
+  LEFT
+};
+
+#ifdef FAST
+int one(void) {
+  return 1;
+}
+#else
+int one(void) {
+  return 2;
+}
+#endif

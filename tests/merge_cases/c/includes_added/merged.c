@@ -1,0 +1,17 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum side {
+  LEFT
+};
+
+#ifdef FAST
+int one(void) {
+  return 1;
+}
+#else
+int one(void) {
+  return 2;
+}
+#endif

@@ -1,0 +1,14 @@
+namespace n {
+class A {
+public:
+  int one();
+};
+
+int A::one() {
+  return 1;
+}
+
+template <class T> T two() {
+  return 2;
+}
+}

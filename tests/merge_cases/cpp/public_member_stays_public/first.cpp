@@ -1,0 +1,16 @@
+namespace n {
+class A {
+public:
+  int one();
+private:
+  int secret;
+};
+
+int A::one() {
+  return 1;
+}
+
+template <class T> T two() {
+  return 2;
+}
+}

@@ -1,0 +1,15 @@
+namespace n {
+class A {
+public:
+  int one();
+  int three();
+};
+
+int A::one() {
+  return 1;
+}
+
+template <class T> T two() {
+  return 2;
+}
+}

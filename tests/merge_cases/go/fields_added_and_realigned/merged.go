@@ -1,0 +1,17 @@
+package a
+
+import "fmt"
+
+type A struct {
+	x    int
+	name string
+	y int
+}
+
+func (a A) Get() int {
+	return 1
+}
+
+func (b *B) Get() int {
+	return 2
+}

@@ -1,0 +1,16 @@
+package a
+
+import "fmt"
+
+type A struct {
+	x int
+	y int
+}
+
+func (a A) Get() int {
+	return 1
+}
+
+func (b *B) Get() int {
+	return 2
+}

@@ -1,0 +1,18 @@
+package a
+
+import (
+	"fmt"
+	"io"
+)
+
+type A struct {
+	x int
+}
+
+func (a A) Get() int {
+	return 1
+}
+
+func (b *B) Get() int {
+	return 2
+}

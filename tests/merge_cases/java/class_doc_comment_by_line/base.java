@@ -1,0 +1,8 @@
+/**
+ * A box.
+ *
+ * It holds things.
+ */
+class A {
+  int size;
+}

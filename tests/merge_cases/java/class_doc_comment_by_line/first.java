@@ -1,0 +1,8 @@
+/**
+ * A crate.
+ *
+ * It holds things.
+ */
+final class A {
+  int size;
+}

@@ -1,0 +1,8 @@
+/**
+ * A crate.
+ *
+ * It holds items.
+ */
+final class A {
+  int size;
+}

@@ -1,0 +1,8 @@
+/**
+ * A box.
+ *
+ * It holds items.
+ */
+class A {
+  int size;
+}

@@ -1,0 +1,19 @@
+import a.One;
+
+class A {
+  int get(int x) {
+    return 1;
+  }
+
+  int get(String x) {
+    return 2;
+  }
+
+  enum Side {
+    LEFT,
+    RIGHT,
+    UP;
+
+    void flip() {}
+  }
+}

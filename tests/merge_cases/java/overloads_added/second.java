@@ -1,0 +1,21 @@
+import a.One;
+
+class A {
+  int get(int x) {
+    return 1;
+  }
+
+  int get(String x) {
+    return 2;
+  }
+
+  int get(char x) {
+    return 4;
+  }
+
+  enum Side {
+    LEFT;
+
+    void flip() {}
+  }
+}

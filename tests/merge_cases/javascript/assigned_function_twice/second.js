@@ -1,0 +1,17 @@
+/*! Copyright 2026 The Authors. */
+(function () {
+  var fs = require('fs'),
+      os = require('os');
+
+  function one() {
+    return 1;
+  }
+
+  View.prototype.two = function () {
+    return 20;
+  };
+
+  module.exports = {
+    one: one
+  };
+})();

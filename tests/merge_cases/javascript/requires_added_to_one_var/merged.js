@@ -1,0 +1,19 @@
+/*! Copyright 2026 The Authors. */
+(function () {
+  var fs = require('fs'),
+      os = require('os'),
+      net = require('net'),
+      url = require('url');
+
+  function one() {
+    return 1;
+  }
+
+  View.prototype.two = function () {
+    return 2;
+  };
+
+  module.exports = {
+    one: one
+  };
+})();

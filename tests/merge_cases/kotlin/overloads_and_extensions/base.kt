@@ -1,0 +1,7 @@
+class A {
+  fun get(x: Int) = 1
+
+  fun get(x: String) = 2
+}
+
+fun String.get() = 3

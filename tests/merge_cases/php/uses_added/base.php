@@ -1,0 +1,8 @@
+<?php
+use App\One;
+
+class A {
+  function one() { return 1; }
+
+  function two() { return 2; }
+}

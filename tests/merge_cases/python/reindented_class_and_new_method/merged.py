@@ -1,0 +1,11 @@
+class Box:
+    @property
+    def size(self):
+        return self._size
+
+    @size.setter
+    def size(self, value):
+        self._size = value
+
+    def clear(self):
+        pass

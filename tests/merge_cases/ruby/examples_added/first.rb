@@ -1,0 +1,18 @@
+module M
+  def one
+    1
+  end
+
+  def self.one
+    2
+  end
+end
+
+describe M do
+  it "counts" do
+    check 3
+  end
+
+  it "adds" do
+  end
+end

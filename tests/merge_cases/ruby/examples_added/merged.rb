@@ -1,0 +1,21 @@
+module M
+  def one
+    1
+  end
+
+  def self.one
+    2
+  end
+end
+
+describe M do
+  it "counts" do
+    check 3
+  end
+
+  it "adds" do
+  end
+
+  it "halves" do
+  end
+end

@@ -1,0 +1,20 @@
+use std::fmt::Debug;
+use std::{fs, io::{Read}};
+
+struct Point {
+    x: u8,
+    z: u8,
+}
+
+impl Point {
+    fn one(&self) -> u8 {
+        1
+    }
+}
+
+impl Point {
+    /// Twice one.
+    fn two(&self) -> u8 {
+        2
+    }
+}

@@ -1,0 +1,19 @@
+use std::fmt::{Debug, Display, Write};
+use std::{fs, io::{BufRead, Read, Seek}};
+
+struct Point {
+    x: u8,
+}
+
+impl Point {
+    fn one(&self) -> u8 {
+        1
+    }
+}
+
+impl Point {
+    /// Twice one.
+    fn two(&self) -> u8 {
+        2
+    }
+}

@@ -1,0 +1,5 @@
+export const One = () => <b>first</b>;
+
+export default function Two() {
+  return <i>two</i>;
+}

@@ -1,0 +1,5 @@
+export const One = () => <b>one</b>;
+
+export default function Two() {
+  return <i>second</i>;
+}

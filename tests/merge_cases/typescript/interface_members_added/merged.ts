@@ -1,0 +1,17 @@
+import { a } from "./lib";
+
+interface User {
+  name: string;
+  age: number;
+  mail: string;
+}
+
+describe("user", () => {
+  it("has a name", () => {
+    check(1);
+  });
+
+  it("has an age", () => {
+    check(2);
+  });
+});

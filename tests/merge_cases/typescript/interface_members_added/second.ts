@@ -1,0 +1,16 @@
+import { a } from "./lib";
+
+interface User {
+  name: string;
+  mail: string;
+}
+
+describe("user", () => {
+  it("has a name", () => {
+    check(1);
+  });
+
+  it("has an age", () => {
+    check(2);
+  });
+});

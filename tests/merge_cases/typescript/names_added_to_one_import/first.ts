@@ -1,0 +1,15 @@
+import { a, b } from "./lib";
+
+interface User {
+  name: string;
+}
+
+describe("user", () => {
+  it("has a name", () => {
+    check(1);
+  });
+
+  it("has an age", () => {
+    check(2);
+  });
+});

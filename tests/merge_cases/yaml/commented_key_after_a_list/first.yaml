@@ -1,0 +1,6 @@
+jobs:
+  one:
+    steps:
+      - run: 10
+  two:
+    run: 2

@@ -1,0 +1,6 @@
+jobs:
+  one:
+    steps:
+      - run: 1
+  two:
+    run: 2

@@ -1,0 +1,10 @@
+jobs:
+  one:
+    steps:
+      - run: 1
+  two:
+    run: 2
+  three:
+    run: 3
+  four:
+    run: 4

@@ -1,0 +1,7 @@
+jobs:
+  one:
+    steps:
+      - run: 0
+      - run: 1
+  two:
+    run: 2

@@ -1,0 +1,15 @@
+# The pipeline.
+name: ci
+jobs:
+  # Runs first.
+  test: &test
+    steps:
+      - run: make
+    script: |
+      echo hello
+
+  # Runs second.
+  build:
+    needs: [test]
+---
+name: other
