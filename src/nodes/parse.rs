@@ -1,5 +1,6 @@
 //! Runs tree-sitter, incrementally and within limits.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -31,7 +32,8 @@ pub fn parse(language: &Language, text: &[u8], earlier: Option<(Tree, &[u8])>) -
     {
         return None;
     }
-    let edited = earlier.map(|(tree, old)| edit(tree, old, text));
+    let text = &*defused(language, text);
+let edited = earlier.map(|(tree, old)| edit(tree, &defused(language, old), text));
     let deadline = Instant::now() + MAX_PARSE_TIME;
     let mut in_time = |_: &ParseState| match Instant::now() < deadline {
         true => ControlFlow::Continue(()),
@@ -53,6 +55,16 @@ pub fn count_errors(tree: &Tree) -> usize {
     // A missing token that the grammar hides has no node to count.
     faults.count().max(root.has_error().into())
 }
+
+/// `text` with a letter in place of each byte on which the scanner would hang. The time limit is
+/// no help there, since it is only checked between tokens.
+fn defused<'t>(language: &Language, text: &'t [u8]) -> Cow<'t, [u8]> {
+let mut defused = Cow::Borrowed(text);
+if let Some(byte) = language.hangs_on {
+let last_line = text::line_start(text, text.len());
+for at in memchr::memchr_iter(byte, &text[last_line..]) { defused.to_mut()[last_line + at] = b'_'; }
+}
+defused }
 
 /// An upper bound on how many blocks the indentation and markers of `line` can keep open.
 fn open_blocks(line: &[u8]) -> usize {

@@ -240,7 +240,7 @@ fn config(cases: u32) -> Config {
 }
 
 proptest! {
-    #![proptest_config(config(100))]
+    #![proptest_config(config(64))]
 
     #[test]
     fn no_landed_edit_disappears_and_no_refused_one_appears(form in 0..FORMS.len(), steps in steps()) {

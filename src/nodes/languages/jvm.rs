@@ -24,7 +24,7 @@ pub static JAVA: Language = Language {
 pub static KOTLIN: Language = Language {
     files: ".kt|.kts",
     interpreters: "kotlin",
-    trailing: "getter|setter",
+    trailing: "getter|setter", hangs_on: Some(b'@'),
     rules: &[
         function("function_declaration")
             .owner(".name/- is user_type")
