@@ -31,8 +31,8 @@ pub struct Language {
     pub indented: bool,
     /// The grammar's scanner aborts the process on a few hundred open blocks.
     pub shallow_scanner: bool,
-/// The grammar's scanner never returns from this byte on a last line that has no line end.
-pub hangs_on: Option<u8>,
+    /// The grammar's scanner never returns from this byte on a last line that has no line end.
+    pub hangs_on: Option<u8>,
     /// The grammar puts a comment inside the member before it, even if it is about the next.
     pub swallows_comments: bool,
     pub layout: Layout,
@@ -93,7 +93,8 @@ impl Language {
             calls: &[],
             overloads: false,
             indented: false,
-            shallow_scanner: false, hangs_on: None,
+            shallow_scanner: false,
+            hangs_on: None,
             swallows_comments: false,
             layout: Layout::PLAIN,
         }

@@ -33,7 +33,7 @@ pub fn parse(language: &Language, text: &[u8], earlier: Option<(Tree, &[u8])>) -
         return None;
     }
     let text = &*defused(language, text);
-let edited = earlier.map(|(tree, old)| edit(tree, &defused(language, old), text));
+    let edited = earlier.map(|(tree, old)| edit(tree, &defused(language, old), text));
     let deadline = Instant::now() + MAX_PARSE_TIME;
     let mut in_time = |_: &ParseState| match Instant::now() < deadline {
         true => ControlFlow::Continue(()),
@@ -59,12 +59,15 @@ pub fn count_errors(tree: &Tree) -> usize {
 /// `text` with a letter in place of each byte on which the scanner would hang. The time limit is
 /// no help there, since it is only checked between tokens.
 fn defused<'t>(language: &Language, text: &'t [u8]) -> Cow<'t, [u8]> {
-let mut defused = Cow::Borrowed(text);
-if let Some(byte) = language.hangs_on {
-let last_line = text::line_start(text, text.len());
-for at in memchr::memchr_iter(byte, &text[last_line..]) { defused.to_mut()[last_line + at] = b'_'; }
+    let mut defused = Cow::Borrowed(text);
+    if let Some(byte) = language.hangs_on {
+        let last_line = text::line_start(text, text.len());
+        for at in memchr::memchr_iter(byte, &text[last_line..]) {
+            defused.to_mut()[last_line + at] = b'_';
+        }
+    }
+    defused
 }
-defused }
 
 /// An upper bound on how many blocks the indentation and markers of `line` can keep open.
 fn open_blocks(line: &[u8]) -> usize {

@@ -64,15 +64,25 @@ fn deep_nesting_crashes_no_grammar() {
 
 #[test]
 fn every_grammar_returns_from_a_text_cut_off_anywhere() {
-let annotated = ("a.kt".to_owned(), "class A {\n  val a = 1\n  @Inject(1) val b = 2\n}\n".to_owned());
-for (name, sample) in samples().into_iter().chain([annotated]) {
-let mut cut = version(&name, "");
-for end in (0..sample.len()).step_by(3) {
-cut = next(&cut, &sample.as_bytes()[..end]);
-assert!(cut.nodes().is_sorted_by(|a, b| a.range.end <= b.range.start), "{name} cut at {end}");
-} } }
+    let annotated = (
+        "a.kt".to_owned(),
+        "class A {\n  val a = 1\n  @Inject(1) val b = 2\n}\n".to_owned(),
+    );
+    for (name, sample) in samples().into_iter().chain([annotated]) {
+        let mut cut = version(&name, "");
+        for end in (0..sample.len()).step_by(3) {
+            cut = next(&cut, &sample.as_bytes()[..end]);
+            assert!(
+                cut.nodes()
+                    .is_sorted_by(|a, b| a.range.end <= b.range.start),
+                "{name} cut at {end}"
+            );
+        }
+    }
+}
 
-#[test] fn a_minified_file_still_has_its_functions() {
+#[test]
+fn a_minified_file_still_has_its_functions() {
     let text: String = (0..2_000)
         .map(|n| format!("function f{n}(a){{return a+{n}}}"))
         .collect();

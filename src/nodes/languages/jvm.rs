@@ -24,7 +24,8 @@ pub static JAVA: Language = Language {
 pub static KOTLIN: Language = Language {
     files: ".kt|.kts",
     interpreters: "kotlin",
-    trailing: "getter|setter", hangs_on: Some(b'@'),
+    trailing: "getter|setter",
+    hangs_on: Some(b'@'),
     rules: &[
         function("function_declaration")
             .owner(".name/- is user_type")
