@@ -23,6 +23,7 @@ use crate::api::RepoPath;
 use crate::git::{Ignores, Repo};
 use crate::leases::Work;
 use crate::policy::{self, Policy, PolicyError};
+use crate::sessions::Origin;
 use crate::store::{self, Connection, Filter, History, StoreError};
 
 /// A daemon that was just killed or unmounted holds its lock for a moment longer.
@@ -306,7 +307,7 @@ impl Daemon {
         }
         self.fleet.peek(|step| {
             for session in step.ledger.sessions.iter() {
-                if let Some(chat) = &session.chat_id {
+                if let (Origin::Agent, Some(chat)) = (session.origin, &session.chat_id) {
                     self.sessions.remember_chat(chat, &session.party.session);
                 }
             }

@@ -174,6 +174,14 @@ impl Sessions {
             return Identity::unknown();
         };
         let who = caller.identity;
+        if who.origin == Origin::Named {
+            // Only so that the chat's usage can be joined to the session.
+            let chat_id = Some(label(&chat.id));
+            return Arc::new(Identity {
+                chat_id,
+                ..Identity::clone(&who)
+            });
+        }
         let Some(host) = who.anchor.filter(|_| who.origin == Origin::Agent) else {
             return who;
         };

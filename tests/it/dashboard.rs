@@ -254,16 +254,10 @@ fn usage_is_joined_to_its_session_and_admits_what_it_cannot_price_or_read() {
     let dashboard = Dashboard::served_by(repo.session("watcher").start(COMMAND));
     let start =
         json!({"hook_event_name": "SessionStart", "session_id": "chat-1", "cwd": repo.root});
-    let chat = format!("leasefs hook claude-code <<< '{start}'; sed -i s/hello/hi/ shop.py");
-    repo.stand_in("claude", &chat).succeeded();
-    let session = repo.status()["leases"][0]["session"].take();
+    repo.session("alice")
+        .ok(&format!("leasefs hook claude-code <<< '{start}'"));
     let (_, usage) = dashboard.get("/protection/usage");
-    for shown in [
-        session.as_str().unwrap(),
-        "12,345",
-        "no price",
-        "Skipped 1 ",
-    ] {
+    for shown in ["alice", "12,345", "no price", "Skipped 1 "] {
         assert!(usage.contains(shown), "no {shown:?} in {usage}");
     }
 }
