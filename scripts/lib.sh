@@ -94,3 +94,12 @@ prepare() {
     [[ -c /dev/fuse ]] || die "there is no /dev/fuse. Run 'sudo modprobe fuse', or start the" \
         "container with --device /dev/fuse --cap-add SYS_ADMIN"
 }
+
+# run_benchmark NAME ARGUMENT...: one of scripts/benchmarks, on $LEASEFS or a fresh release build.
+run_benchmark() {
+    if [[ -z ${LEASEFS:-} ]]; then
+        cargo build --locked --release
+        LEASEFS=${CARGO_TARGET_DIR:-target}/release/leasefs
+    fi
+    exec python3 -B "scripts/benchmarks/$1.py" "$(realpath "$LEASEFS")" "${@:2}"
+}
