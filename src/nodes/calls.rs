@@ -14,7 +14,7 @@ pub struct Call {
 }
 
 impl Version {
-    /// Every pair of caller and callee, once. Parses again if the tree was shed.
+    /// Every pair of caller and callee, once. This parses the text again.
     pub fn calls(&self) -> Vec<Call> {
         let Some((language, tree)) = self.syntax() else {
             return Vec::new();

@@ -31,6 +31,8 @@ pub struct Language {
     pub indented: bool,
     /// The grammar's scanner aborts the process on a few hundred open blocks.
     pub shallow_scanner: bool,
+    /// What must come before an excerpt for it to be read as code.
+    pub preamble: &'static str,
     /// The grammar's scanner never returns from this byte on a last line that has no line end.
     pub hangs_on: Option<u8>,
     /// The grammar puts a comment inside the member before it, even if it is about the next.
@@ -94,6 +96,7 @@ impl Language {
             overloads: false,
             indented: false,
             shallow_scanner: false,
+            preamble: "",
             hangs_on: None,
             swallows_comments: false,
             layout: Layout::PLAIN,

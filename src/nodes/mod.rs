@@ -10,6 +10,7 @@ mod language;
 mod languages;
 mod outline;
 mod parse;
+mod patch;
 mod piece;
 mod project;
 mod select;

@@ -32,8 +32,8 @@ pub fn parse(language: &Language, text: &[u8], earlier: Option<(Tree, &[u8])>) -
     {
         return None;
     }
+    let edited = earlier.map(|(tree, old)| edit(language, tree, old, text));
     let text = &*defused(language, text);
-    let edited = earlier.map(|(tree, old)| edit(tree, &defused(language, old), text));
     let deadline = Instant::now() + MAX_PARSE_TIME;
     let mut in_time = |_: &ParseState| match Instant::now() < deadline {
         true => ControlFlow::Continue(()),
@@ -91,7 +91,9 @@ fn open_blocks(line: &[u8]) -> usize {
     depth
 }
 
-fn edit(mut tree: Tree, old: &[u8], new: &[u8]) -> Tree {
+/// Marks in `tree` what differs, so that a later parse of `new` can reuse the rest.
+pub fn edit(language: &Language, mut tree: Tree, old: &[u8], new: &[u8]) -> Tree {
+    let (old, new) = (&*defused(language, old), &*defused(language, new));
     let outer = text::outer_hunk(old, new);
     let hunks = match outer.old.len().min(outer.new.len()) > WIDE_EDIT {
         true => text::line_hunks(old, new),

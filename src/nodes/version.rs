@@ -12,7 +12,7 @@ use tree_sitter::Tree;
 use super::identity::{Lineage, inherit};
 use super::language::Language;
 use super::piece::{self, Part, Piece, Role, Shape};
-use super::{Allocate, Node, NodeId, address, languages, outline, parse, project, text};
+use super::{Allocate, Node, NodeId, address, languages, outline, parse, patch, project, text};
 
 pub struct Version {
     path: Arc<Path>,
@@ -32,6 +32,7 @@ struct Reading {
     /// `None` for a file that is one node.
     language: Option<&'static Language>,
     pieces: Vec<Piece>,
+    /// The last tree, with any edits since marked in it but not parsed.
     tree: Mutex<Option<Tree>>,
     errors: usize,
     /// For an outline carried over a line diff, how many errors the last parsed outline had.
@@ -304,7 +305,7 @@ impl Version {
         let cached = self.reading.tree.lock().clone();
         Some((
             language,
-            cached.or_else(|| parse::parse(language, &self.text, None))?,
+            parse::parse(language, &self.text, cached.map(|tree| (tree, &*self.text)))?,
         ))
     }
 }
@@ -356,6 +357,17 @@ impl Reading {
             .filter(speaks)
             .filter(|base| !text::is_blank(&base.text));
         let earlier = near.and_then(|near| Some((near.reading.tree.lock().clone()?, &*near.text)));
+        if let Some(near) = near.filter(|near| near.reading.errors == 0)
+            && let Some(pieces) = patch::patch(language, near.pieces(), &near.text, text)
+        {
+            let tree = earlier.map(|(tree, old)| parse::edit(language, tree, old, text));
+            return Some(Self {
+                language: Some(language),
+                pieces,
+                tree: Mutex::new(tree),
+                ..Self::default()
+            });
+        }
         let tree = parse::parse(language, text, earlier)?;
         let errors = parse::count_errors(&tree);
         let mut pieces =

@@ -10,11 +10,8 @@ use crate::nodes::text;
 
 /// The merged statement, which is empty if no name is left. An absent side is `None`.
 pub fn merge(base: Option<&[u8]>, ours: Option<&[u8]>, current: Option<&[u8]>) -> Option<Vec<u8>> {
-    merge_lists(base, ours, current, Removals::Apply, 0).or_else(|| match (ours, current) {
-        (Some(ours), Some(current)) => lines::merge(base?, ours, current),
-        // To change an import is to drop one and add another, so the other stays.
-        _ => ours.or(current).map(<[u8]>::to_vec),
-    })
+    merge_lists(base, ours, current, Removals::Apply, 0)
+        .or_else(|| lines::merge(base?, ours?, current?))
 }
 
 /// `current` with the names that `ours` has and `base` lacks.

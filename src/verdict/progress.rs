@@ -108,9 +108,13 @@ impl Progress {
         let draft = history.read_draft(prefix.into(), allocate);
         let comparison = Comparison::new(&history, &draft);
         let (changes, looks_complete) = proof::prove(&comparison, ending)?;
-        let whole = looks_complete
-            .then(|| comparison.land(allocate).ok())
-            .flatten();
+
+        let whole = match looks_complete.then(|| comparison.land(allocate)) {
+            Some(Err(conflict)) if proof::is_settled(&comparison, &conflict) => {
+                return Err(conflict);
+            }
+            whole => whole.and_then(Result::ok),
+        };
         let known = std::mem::replace(
             &mut self.reported,
             changes.iter().map(|change| change.id.clone()).collect(),

@@ -6,7 +6,7 @@
 
 use super::compare::{Comparison, Deed, Entry};
 use super::plan::Pick;
-use super::{Change, Conflict};
+use super::{Change, Conflict, Reason};
 use crate::nodes::{Part, Version, text};
 
 /// A first write shorter than this, with no line end, is a fragment and not a file.
@@ -47,6 +47,19 @@ pub fn prove(comparison: &Comparison, ending: Ending) -> Result<(Vec<Change>, bo
         }
     }
     Ok((changes, prefix.looks_complete))
+}
+
+/// Whether a conflict that only the whole merge shows would stand however the draft goes on: it
+/// does if the draft lacks nothing at its end, and has no syntax error that more text could mend.
+pub fn is_settled(comparison: &Comparison, conflict: &Conflict) -> bool {
+    let (draft, base) = (comparison.draft, comparison.history.base);
+    let has_the_end = base
+        .parts()
+        .next_back()
+        .is_none_or(|last| draft.counterpart(last).is_some());
+    has_the_end
+        && draft.syntax_errors() <= base.syntax_errors()
+        && (conflict.reason == Reason::ContainerRemoved || ends_alike(base, draft))
 }
 
 struct Prefix<'a> {
@@ -181,7 +194,10 @@ impl<'a> Prefix<'a> {
             .version
             .members(known.parent_id())
             .into_iter()
-            .filter(|other| other.shape().name == old.name);
+            .filter(|other| {
+                other.shape().name == old.name
+                    && (!self.draft.has_overloads() || other.shape().signature == old.signature)
+            });
         // A carried piece has the old name whatever its text, so its declaration must be seen.
         let bare_name = old.callable.as_ref().unwrap_or(&old.name).as_bytes();
         let declares = |line: &&[u8]| text::tokens(line).any(|word| word == bare_name);

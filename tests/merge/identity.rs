@@ -7,6 +7,7 @@ use std::path::Path;
 use leasefs::nodes::{NodeId, Version, path_label};
 use leasefs::verdict::changes;
 
+use crate::cases::samples;
 use crate::world::{AUTH, by_address, names, next, replaced, short, version};
 
 fn id_of(version: &Version, name: &str) -> String {
@@ -124,4 +125,30 @@ fn calls_are_listed_by_bare_name_with_or_without_a_tree() {
 fn labels_escape_what_cannot_be_printed() {
     let path = Path::new(OsStr::from_bytes(b"a b/\xff\n\\x0a\xc3\xa9.py"));
     assert_eq!(path_label(path), "a b/\\xff\\x0a\\\\x0a\u{e9}.py");
+}
+
+#[test]
+fn an_outline_reached_by_edits_equals_one_read_afresh() {
+    let outline = |version: &Version| -> Vec<_> {
+        let nodes = version.nodes().iter();
+        nodes
+            .map(|node| (node.address.clone(), node.range.clone(), node.fingerprint))
+            .collect()
+    };
+    let insertions = ["x", " ", "\n", ";", "(1)", "\n\n", ",", "#", "}"];
+    for (name, sample) in samples() {
+        let first = version(&name, &sample);
+        for (at, insertion) in (0..sample.len()).step_by(5).zip(insertions.iter().cycle()) {
+            let text = [&sample[..at], insertion, &sample[at..]].concat();
+            let (edited, afresh) = (next(&first, &text), version(&name, &text));
+            assert_eq!(
+                edited.syntax_errors() > 0,
+                afresh.syntax_errors() > 0,
+                "{text}"
+            );
+            if afresh.syntax_errors() == 0 {
+                assert_eq!(outline(&edited), outline(&afresh), "{text}");
+            }
+        }
+    }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use leasefs::verdict::Reason;
 
+use crate::cases::cases;
 use crate::saves::{FIX, after_the_fix};
-use crate::world::{AUTH, World, replaced};
+use crate::world::{AUTH, World, replaced, short};
 
 /// The ways in which programs cut a text into writes.
 pub fn writers(text: &str) -> [(&'static str, Vec<&[u8]>); 3] {
@@ -127,4 +128,33 @@ fn a_whole_file_is_proven_changed_by_its_first_differing_byte() {
     assert_proves(&world, "one\n2\n", &["file:notes.xyz"]);
     assert_proves(&world, "one\ntwo\nthree\nfour", &["file:notes.xyz"]);
     assert_proves(&world, "one\ntwo\n", &[]);
+}
+
+#[test]
+fn in_every_merge_case_the_writes_prove_what_the_whole_save_does() {
+    let mut mismatches = Vec::new();
+    for case in cases() {
+        let mut world = World::new(&case.name, &case.base);
+        world.read("alice");
+        world.read("bob");
+        world.save("alice", &case.first).unwrap();
+        let expected = match world.judge("bob", case.second.as_bytes()) {
+            Ok(landing) => {
+                let existing = landing
+                    .changes
+                    .into_iter()
+                    .filter_map(|change| change.old_address);
+                Ok(existing.map(|address| short(&address)).collect())
+            }
+            Err(conflict) => Err(conflict.reason),
+        };
+        for (writer, writes) in writers(&case.second) {
+            let proven = world.write("bob", writes);
+            if proven != expected {
+                let folder = case.folder.display();
+                mismatches.push(format!("{folder}, {writer}: {proven:?}, not {expected:?}"));
+            }
+        }
+    }
+    assert!(mismatches.is_empty(), "{}", mismatches.join("\n"));
 }

@@ -64,6 +64,7 @@ pub static RUBY: Language = Language {
 pub static PHP: Language = Language {
     files: ".php|.phtml",
     interpreters: "php",
+    preamble: "<?php\n",
     wrappers: &[("expression_statement", "*")],
     rules: &[
         function("function_definition|method_declaration"),
