@@ -55,3 +55,14 @@ fn describe(command: &mut Command, page: &mut String) {
         describe(inner, page);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_command_reference_is_current() {
+        assert!(
+            super::markdown() == include_str!("../../docs/cli.md"),
+            "docs/cli.md is stale; run `cargo run -- reference > docs/cli.md`"
+        );
+    }
+}
