@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import signal
 from pathlib import Path
 
 import files
@@ -21,6 +22,8 @@ def main() -> None:
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
+    # So that a time-out unmounts, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"Linux {platform.release()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     for part in arguments.parts or PARTS:
         with Rig(arguments.binary) as rig:
