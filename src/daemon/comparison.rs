@@ -82,6 +82,10 @@ impl Daemon {
                 || head_text.map(|text| file.read_as(text)),
                 |(_, version)| version,
             );
+            if at_head.is_some() {
+                // A committed file is no temporary one.
+                self.confirm_birth(file);
+            }
             file.at_head = Some((commit.clone(), at_head.clone()));
             let on_disk = self
                 .disk

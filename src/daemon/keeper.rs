@@ -102,6 +102,10 @@ impl Daemon {
         }
         let unsettled = std::mem::take(&mut *self.keeper.unsettled.lock());
         for path in unsettled {
+            report(
+                "putting back what a refused git command removed",
+                self.mend_after_git(&path),
+            );
             let mut askers = asked.iter().map(|(asker, _)| asker).chain([&Asker::Clock]);
             let settled = self.with_file(&path, |file| {
                 Ok(askers.any(|asker| self.settle_file(file, asker)))

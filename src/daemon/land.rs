@@ -21,7 +21,7 @@ use crate::nodes::Version;
 use crate::policy::FILE_NAME;
 use crate::sessions::{Identity, Origin};
 use crate::store::Fate;
-use crate::verdict::{self, Change, Conflict, Landing};
+use crate::verdict::{self, Change, Conflict, Landing, Reason};
 
 /// How often a save is judged again because the file changed under it without taking its turn.
 const MOST_ROUNDS: usize = 4;
@@ -116,13 +116,22 @@ impl Daemon {
                 Base::Seen(sightings) => sightings.clone(),
                 _ => self.reads.sightings(&who.session, path),
             };
-            // Whoever makes a file where there is none means all of it, unless they moved it aside to do so.
-            let starts_afresh = file
-                .vacancy
+            // Whoever makes a file where there is none means all of it, unless they moved it aside
+            // to do so, or have a copy from before a peer removed it.
+            let is_peers_doing = file
+                .current
+                .by
                 .as_ref()
-                .map_or(file.version().text().is_empty(), |vacancy| {
-                    !vacancy.is_backup
+                .is_some_and(|by| *by != who.session);
+            let has_old_copy = is_peers_doing
+                && sightings.last().is_some_and(|seen| {
+                    !file.current.numbers.contains(&seen.version)
+                        && seen.at.elapsed() < self.policy().window
                 });
+            let starts_afresh = file.vacancy.as_ref().map_or(
+                file.version().text().is_empty() && !has_old_copy,
+                |vacancy| !vacancy.is_backup,
+            );
             let exact = !matches!(attempt.base, Base::Opened | Base::Seen(_))
                 || starts_afresh
                 || who.checks_out();
@@ -199,6 +208,7 @@ impl Daemon {
             None => verdict::judge(&view.context(), Arc::clone(draft), &mut view.allocator())
                 .map_err(|conflict| self.refuse_stale(&who, path, &conflict))?,
         };
+        self.guard_revival(&who, path, view, &landing)?;
         let written = landing.draft.as_ref().unwrap_or(&landing.version);
         if attempt.writer_died
             && draft.len() < view.current.text().len()
@@ -219,9 +229,40 @@ impl Daemon {
         Ok(landing)
     }
 
+    /// Merging with a peer's removal of the whole file would leave an empty or gutted one.
+    pub(super) fn guard_revival(
+        &self,
+        who: &Identity,
+        path: &Path,
+        view: &View,
+        landing: &Landing,
+    ) -> Result<(), Stop> {
+        if landing.draft.is_none() || !view.current.text().is_empty() {
+            return Ok(());
+        }
+        let conflict = Conflict {
+            reason: Reason::Stale,
+            id: None,
+            address: None,
+            diff: String::new(),
+        };
+        Err(self.refuse_stale(who, path, &conflict))
+    }
+
     pub(super) fn refuse_stale(&self, who: &Identity, path: &Path, conflict: &Conflict) -> Stop {
         self.keeper.settle();
-        self.refusal_by(|step| step.refuse_stale(who, path, conflict))
+        let mut stop = self.refusal_by(|step| step.refuse_stale(who, path, conflict));
+        let is_gone = !self.disk.metadata(path).is_ok_and(|found| found.len() > 0);
+        if let Stop::Refused(refusal) = &mut stop
+            && is_gone
+        {
+            // A file that is not there cannot be read again, so the refusal stands for that.
+            self.reads.opened(&Arc::new(who.clone()), path);
+            refusal.reason =
+                "a peer removed, moved or emptied the file after you read it".to_owned();
+            refusal.next = vec!["see where it went with `git status` or `leasefs log`; to make it again, save again".to_owned()];
+        }
+        stop
     }
 
     pub(super) fn admit(
@@ -313,7 +354,7 @@ impl Daemon {
                 after: exists.then_some(after.text()),
                 remark: Remark {
                     merged: !is_seen,
-                    ..Remark::saying(describe(&who, &landing.changes))
+                    ..Remark::by(&who, describe(&who, &landing.changes))
                 },
             };
             let entry = self.keep_then(keep, || write(landed))?;
@@ -323,6 +364,11 @@ impl Daemon {
             write(landed)?;
             file.current.numbers.start
         };
+        let is_replacement = who.checks_out()
+            || file
+                .vacancy
+                .as_ref()
+                .is_some_and(|vacancy| !vacancy.is_backup);
         if let Some(vacancy) = file.vacancy.take() {
             report(
                 "dropping the entry of a replaced file",
@@ -359,7 +405,11 @@ impl Daemon {
         } else if is_change || !saved.kept.is_empty() {
             let used: HashSet<&str> = landing.changes.iter().map(|change| &*change.id.0).collect();
             attempt.taken.retain(|id| !used.contains(id.as_str()));
+            let replaced = is_replacement.then(|| saved.clone());
             self.record(file, saved, is_new);
+            if let Some(saved) = replaced {
+                self.warn_of_replacement(file, &before, &saved);
+            }
         }
         Ok(())
     }

@@ -40,7 +40,8 @@ impl Daemon {
             return self.land(&mut attempt, path, None, &mut |_| apply());
         }
         self.admit_removal(who, path, false)?;
-        if !self.disk.metadata(path)?.is_file() {
+        let found = self.disk.metadata(path)?;
+        if !found.is_file() {
             return Ok(apply()?);
         }
         let view = self.view_for(&attempt, path)?;
@@ -51,10 +52,12 @@ impl Daemon {
         }
         let removed = self.with_file(path, |file| {
             self.confirm_removal(file);
-            let remark =
-                Remark::saying(who.git.as_ref().map_or("it was deleted".to_owned(), |git| {
+            let remark = Remark::by(
+                who,
+                who.git.as_ref().map_or("it was deleted".to_owned(), |git| {
                     format!("git {} deleted it", git.subcommand)
-                }));
+                }),
+            );
             let keep = Keep {
                 path,
                 session: &who.session,
@@ -77,6 +80,7 @@ impl Daemon {
                     entry,
                     is_backup,
                     taken,
+                    permissions: Some(found.permissions()),
                 });
                 self.keeper.watch(path);
             }
@@ -222,6 +226,7 @@ impl Daemon {
                     entry,
                     is_backup: false,
                     taken: Vec::new(),
+                    permissions: None,
                 });
                 self.confirm_removal(file);
                 Ok(())

@@ -1,5 +1,6 @@
 //! What follows from a change that has reached the disk.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -52,6 +53,47 @@ impl Daemon {
         });
         self.head.compare_soon(&file.path);
         self.calls.add(&file.path);
+    }
+
+    /// A file that is replaced as written is merged with nothing, so the peers whose work it may
+    /// have cost are told: those with imports or comments in it, and those whom an old copy reverts.
+    pub(super) fn warn_of_replacement(&self, file: &File, before: &Version, saved: &Saved) {
+        let (who, after) = (Arc::clone(&saved.who), file.version());
+        let lost_lines = loses_loose_lines(before, after);
+        let seen = self.reads.sightings(&who.session, &file.path);
+        let own_copy = seen.last().filter(|_| who.git.is_none()).and_then(|last| {
+            file.earlier
+                .iter()
+                .position(|landed| landed.numbers.contains(&last.version))
+        });
+        let mut reverted: Vec<String> = Vec::new();
+        if let Some([copy, since @ ..]) = own_copy.map(|index| &file.earlier[index..]) {
+            let is_echo = |change: &Change| {
+                copy.version.node(&change.id).map(|node| node.fingerprint) == change.after
+            };
+            if !after.text().is_empty() && saved.changes.iter().any(is_echo) {
+                reverted.extend(
+                    since
+                        .iter()
+                        .filter_map(|landed| landed.by.clone())
+                        .filter(|peer| *peer != who.session),
+                );
+            }
+        }
+        if !reverted.is_empty() {
+            let (path, entry) = (&saved.path, saved.entry);
+            tell(
+                &who,
+                &format!(
+                    "leasefs: {path} was unlinked first, so it was replaced as written, from a copy older than a peer's change; `leasefs retry {entry}` takes that back\n"
+                ),
+            );
+        }
+        if lost_lines || !reverted.is_empty() {
+            let saved = saved.clone();
+            self.fleet
+                .defer(move |step| step.tell_of_replacement(&saved, lost_lines, &reverted));
+        }
     }
 
     /// Queues what follows from a landed change that takes no lease.
@@ -138,4 +180,27 @@ impl Daemon {
                 .defer(move |step| step.record_same_change(&who.session, &same));
         }
     }
+}
+
+/// Whether a line that is in no node, such as an import or a comment, has gone.
+fn loses_loose_lines(before: &Version, after: &Version) -> bool {
+    fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+        text.split(|byte| *byte == b'\n')
+            .map(<[u8]>::trim_ascii)
+            .filter(|line| !line.is_empty())
+    }
+    let kept: HashSet<&[u8]> = lines(after.text()).collect();
+    let (text, nodes) = (before.text(), before.nodes());
+    let starts = [0]
+        .into_iter()
+        .chain(nodes.iter().map(|node| node.range.end));
+    let ends = nodes
+        .iter()
+        .map(|node| node.range.start)
+        .chain([text.len()]);
+    let mut loose = starts
+        .zip(ends)
+        .filter_map(|(start, end)| text.get(start..end))
+        .flat_map(lines);
+    loose.any(|line| line.iter().any(u8::is_ascii_alphanumeric) && !kept.contains(line))
 }

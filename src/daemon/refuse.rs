@@ -1,6 +1,6 @@
 //! Gets a refusal to the one who was refused, and keeps what they wrote.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use super::timeline::{DRAFTS, Keep, Remark};
 use super::{Daemon, report};
 use crate::api::{Cause, Failure, Refusal};
 use crate::leases::Step;
-use crate::sessions::{Identity, tell};
+use crate::sessions::{Identity, Process, tell};
 use crate::store::{Fate, Filter, StoreError};
 
 const MOST_REMEMBERED: usize = 1_024;
@@ -56,9 +56,19 @@ impl From<StoreError> for Failure {
     }
 }
 
-/// Each session's last refusal.
 #[derive(Default)]
-pub struct Refusals(Mutex<HashMap<String, Remembered>>);
+pub struct Refusals {
+    /// By session.
+    last: Mutex<HashMap<String, Remembered>>,
+    /// The last git commands that were refused.
+    gits: Mutex<VecDeque<Process>>,
+}
+
+impl Refusals {
+    pub fn stopped_git(&self, git: Process) -> bool {
+        self.gits.lock().contains(&git)
+    }
+}
 
 struct Remembered {
     refusal: Refusal,
@@ -172,7 +182,12 @@ impl Daemon {
     }
 
     pub(super) fn remember_refusal(&self, who: &Identity, refusal: &Refusal) {
-        let mut last = self.refusals.0.lock();
+        if who.git.is_some() {
+            let mut gits = self.refusals.gits.lock();
+            gits.truncate(MOST_REMEMBERED);
+            gits.push_front(who.process);
+        }
+        let mut last = self.refusals.last.lock();
         if last.len() >= MOST_REMEMBERED {
             let oldest = last
                 .iter()
@@ -191,7 +206,7 @@ impl Daemon {
 
     /// The session's last refusal, once.
     pub(super) fn refusal_for_hook(&self, session: &str) -> Option<Refusal> {
-        let mut last = self.refusals.0.lock();
+        let mut last = self.refusals.last.lock();
         let new = last.get_mut(session).filter(|last| !last.given_to_a_hook)?;
         new.given_to_a_hook = true;
         Some(new.refusal.clone())
@@ -201,7 +216,7 @@ impl Daemon {
     pub(super) fn last_refusal(&self, session: &str) -> Option<Refusal> {
         let remembered = self
             .refusals
-            .0
+            .last
             .lock()
             .get(session)
             .map(|last| last.refusal.clone());

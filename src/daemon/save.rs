@@ -135,6 +135,9 @@ impl Judging {
             .map_err(|conflict| daemon.refuse_stale(&attempt.who, path, &conflict))?;
         let mut changes = Vec::new();
         if let Some(proven) = proven {
+            if let Some(landing) = &proven.whole {
+                daemon.guard_revival(&attempt.who, path, view, landing)?;
+            }
             attempt.judged = proven.whole.map(|landing| {
                 let text = Arc::clone(landing.draft.as_ref().unwrap_or(&landing.version).text());
                 (Arc::clone(&view.current), text, landing)

@@ -12,11 +12,12 @@ use super::refuse::Stop;
 use super::text::{self, Text};
 use crate::api::Refusal;
 use crate::nodes::{NodeId, Version};
+use crate::sessions::Identity;
 use crate::store::{Entry, Fate, Filter, NewEntry, StoreError, TextId};
 
 /// Versions of the window that are parsed again when a file comes back into memory.
 const MOST_RELOADED: usize = 12;
-const MOST_SEARCHED: u32 = 5_000;
+pub const MOST_SEARCHED: u32 = 5_000;
 
 pub const LANDINGS: &[Fate] = &[Fate::Saved, Fate::Undone];
 pub const DRAFTS: &[Fate] = &[Fate::Refused, Fate::Partial, Fate::Retried];
@@ -29,6 +30,9 @@ pub struct Remark {
     pub reason: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub merged: bool,
+    /// Git made it in moving between versions.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_checkout: bool,
     /// The entry for the other end of a move.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<u64>,
@@ -44,6 +48,13 @@ impl Remark {
         Self {
             reason: reason.into(),
             ..Self::default()
+        }
+    }
+
+    pub fn by(who: &Identity, reason: String) -> Self {
+        Self {
+            by_checkout: who.checks_out(),
+            ..Self::saying(reason)
         }
     }
 

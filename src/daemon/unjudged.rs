@@ -73,7 +73,7 @@ impl Daemon {
             fate: attempt.fate,
             before: before.as_deref(),
             after: text.as_deref(),
-            remark: Remark::saying(describe(&who, &[])),
+            remark: Remark::by(&who, describe(&who, &[])),
         };
         let entry = self.keep_then(keep, || write(Landed::AsWritten))?;
         if let Some(unlink) = unlink {

@@ -1,11 +1,13 @@
 //! Changes whose meaning shows only a moment later. An unlink may be half of a replacement, and a
 //! new file may be a temporary one that is about to be renamed over its target.
 
+use std::fs::{self, Permissions};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::file::File;
+use super::refuse::Stop;
 use super::{Daemon, report, text};
 use crate::leases::Saved;
 use crate::nodes::has_grammar;
@@ -22,6 +24,8 @@ pub struct Vacancy {
     pub entry: u64,
     pub is_backup: bool,
     pub taken: Vec<String>,
+    /// What the file had, in case it has to be put back.
+    pub permissions: Option<Permissions>,
 }
 
 /// A new file, whose saves are not in the log yet.
@@ -91,19 +95,61 @@ impl Daemon {
             return;
         };
         let gone = file.read_as(text::empty());
-        let changes = verdict::changes(file.version(), &gone);
+        let before = Arc::clone(file.version());
+        let changes = verdict::changes(&before, &gone);
         self.advance(file, gone, entry, Some(&who.session), true);
-        self.record(
-            file,
-            Saved {
-                who,
-                path: file.path.as_path().into(),
-                changes,
-                kept: Vec::new(),
-                entry,
-            },
-            false,
-        );
+        let saved = Saved {
+            who,
+            path: file.path.as_path().into(),
+            changes,
+            kept: Vec::new(),
+            entry,
+        };
+        self.record(file, saved.clone(), false);
+        self.warn_of_replacement(file, &before, &saved);
+    }
+
+    /// `git apply` unlinks all of its files before it writes any, and gives up at a refusal. The
+    /// files that it then leaves missing are put back.
+    pub(super) fn mend_after_git(&self, path: &Path) -> Result<(), Stop> {
+        let is_abandoned = |vacancy: &Vacancy| {
+            let git = vacancy.who.process;
+            self.refusals.stopped_git(git) && !git.is_alive() && self.disk.metadata(path).is_err()
+        };
+        let is_due = self.with_file(path, |file| {
+            Ok(file.vacancy.as_ref().is_some_and(is_abandoned))
+        })?;
+        let Some(editor) = self.editor.get().filter(|_| is_due) else {
+            return Ok(());
+        };
+        let mut outcome = Ok(());
+        editor.edit(path, &mut |replace| {
+            outcome = self.with_file(path, |file| {
+                if file.vacancy.as_ref().is_some_and(is_abandoned)
+                    && !text::is_stand_in(file.version().text())
+                {
+                    replace(Some(file.version().text()))?;
+                    if let Some(Vacancy {
+                        who,
+                        entry,
+                        taken,
+                        permissions,
+                        ..
+                    }) = file.vacancy.take()
+                    {
+                        self.fleet
+                            .defer(move |step| step.give_back(&who.session, &taken));
+                        self.history.remove(entry)?;
+                        permissions
+                            .map(|mode| fs::set_permissions(self.disk.proc_path().join(path), mode))
+                            .transpose()?;
+                    }
+                }
+                Ok(())
+            });
+            Ok(())
+        })?;
+        outcome
     }
 
     /// Confirms what has become clear. Returns whether the file is settled.
@@ -123,7 +169,8 @@ impl Daemon {
                     .fleet
                     .peek(|step| (step.is_writing)(&vacancy.who.session));
             let is_over = (matches!(asker, Asker::Session(_)) || vacancy.who.git.is_some())
-                && !vacancy.who.process.is_alive();
+                && !vacancy.who.process.is_alive()
+                && !self.refusals.stopped_git(vacancy.who.process);
             matches!(asker, Asker::Shutdown)
                 || (!is_being_written && (is_due(vacancy.at) || is_over))
         };

@@ -295,11 +295,18 @@ impl Step<'_> {
             address: Some(node.address.clone()),
             holder: Some(self.party(&edit.session)),
             ..Refusal::new(Cause::ChangedElsewhere, node.path.clone(), reason, self.now)
-        }
-        .then(format!(
-            "`leasefs sync {}`, then re-read the file and redo the edit",
-            shell_word(&node.path.to_string())
-        ));
+        };
+        let refusal = if edit.node.path == node.path {
+            refusal.then(format!(
+                "`leasefs sync {}`, then re-read the file and redo the edit",
+                shell_word(&node.path.to_string())
+            ))
+        } else {
+            refusal.then(format!(
+                "it was also moved to {}, so only git can bring it in",
+                edit.node.path
+            ))
+        };
         match &edit.branch {
             Some(branch) => refusal.then(format!(
                 "once it is committed: `git merge {}`",

@@ -34,6 +34,12 @@ impl NodeRef {
         self.id == other.id || self.address == other.address
     }
 
+    /// Whether the node is still in the file where it got its id.
+    pub fn is_at_home(&self) -> bool {
+        let file = self.address.split("::").next().unwrap_or_default();
+        self.id.starts_with(file)
+    }
+
     /// Finds rows about a node whose id is not its address. No path has this form.
     pub(super) fn alias_group(&self) -> String {
         format!("/{}", self.address)

@@ -101,6 +101,21 @@ impl Step<'_> {
     /// Makes the session the author of a change, and the holder unless a peer is.
     pub fn adopt(&mut self, who: &Identity, node: &NodeRef, change: &Change, entry: u64) {
         self.record_edit(&who.session, node, change, entry);
+        if self
+            .edit_here(&node.id)
+            .is_some_and(|edit| edit.session != who.session)
+        {
+            // The session took its change back, and what is left is a peer's.
+            let own = self
+                .lease_on(node)
+                .filter(|lease| lease.session == who.session)
+                .cloned();
+            return self.end_leases(
+                own.as_slice(),
+                Resolution::Release,
+                "its change was taken back",
+            );
+        }
         if self.policy.leases_kind(change.kind) && self.peer_lease_on(&who.session, node).is_none()
         {
             self.hold(&who.session, node, self.here, who.job);
@@ -296,6 +311,33 @@ impl Step<'_> {
                 }
                 None => self.tell_author(saved, &node, &mut told),
             }
+        }
+    }
+
+    /// Tells the `reverted` peers, and if lines outside any node were lost, every peer with
+    /// uncommitted saves in the file.
+    pub fn tell_of_replacement(&mut self, saved: &Saved, lost_lines: bool, reverted: &[String]) {
+        let saver = &saved.who.session;
+        let touches = self
+            .ledger
+            .touches
+            .group(&saved.path.key())
+            .filter(|touch| lost_lines && touch.checkout == self.here);
+        let peers: Vec<String> = touches
+            .map(|touch| &touch.session)
+            .chain(reverted)
+            .filter(|peer| *peer != saver)
+            .cloned()
+            .collect();
+        for peer in peers {
+            let detail = format!(
+                "{saver} replaced or removed {} as a whole, which may have taken back a change of yours",
+                saved.path
+            );
+            self.notify(
+                &peer,
+                Note::new(Kind::Impact, detail, saved.restore_hint()).from(saver),
+            );
         }
     }
 

@@ -169,6 +169,7 @@ impl<'a> Comparison<'a> {
             if Part::same(tried.replace(older), Some(older)) {
                 return None;
             }
+            let copy = self.history.since_put_back(copy, id, Part::same);
             let mut by_peers = self.history.peer_changes(copy, id, Part::same);
             let undone = by_peers.any(|change| match change {
                 (Some(before), Some(after)) if ours.shape().role == Role::Import => {

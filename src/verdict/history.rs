@@ -111,20 +111,22 @@ impl<'a> History<'a> {
             .copies
             .iter()
             .find(|copy| equal(copy.version.part(id), drafted))?;
-        // Once the saver has itself put the piece back, earlier changes by peers say nothing.
+        let copy = self.since_put_back(copy, id, equal);
+        self.peer_changes(copy, id, equal).next().map(|_| copy)
+    }
+
+    /// Once a piece has been put back as `copy` has it, earlier changes by peers say nothing.
+    pub fn since_put_back(&self, copy: OldCopy<'a>, id: &NodeId, equal: Equality) -> OldCopy<'a> {
         let later = &self.landed[copy.followed_at..];
-        let copy = match later
-            .iter()
-            .rposition(|past| equal(past.version.part(id), drafted))
-        {
+        let is_as_copied = |past: &Past| equal(past.version.part(id), copy.version.part(id));
+        match later.iter().rposition(is_as_copied) {
             Some(at) => OldCopy {
                 followed_at: copy.followed_at + at + 1,
                 is_draft: false,
                 ..copy
             },
             None => copy,
-        };
-        self.peer_changes(copy, id, equal).next().map(|_| copy)
+        }
     }
 
     /// Each change that a peer made to the piece `id` after `copy`, as the piece before and after.

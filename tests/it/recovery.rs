@@ -88,6 +88,7 @@ fn undo_returns_a_node_to_the_peer_whose_edit_it_carried() {
     ben.ok("leasefs undo --all");
     assert_eq!(repo.text(FILE), with(&[FSUM]));
     assert_eq!(ben.json("leasefs diff --json")[0]["session"], "ann");
+    assert_eq!(repo.held("ben"), [""; 0]);
 }
 
 #[test]
@@ -174,4 +175,38 @@ fn a_call_to_what_a_peer_renamed_is_reported_to_both() {
             (1, &peer.into())
         );
     }
+}
+
+#[test]
+fn undo_passes_over_a_merge_and_spares_a_peers_lock_file() {
+    let repo = Repo::mounted(&[(FILE, SHOP), ("Cargo.lock", "1\n")]);
+    let (ann, ben) = sessions(&repo);
+    ann.ok("git switch -qc side && echo 'X = 1' > x.py && git add . && git commit -qm x && git switch -q main");
+    edit(&ann, FSUM).succeeded();
+    assert_eq!(
+        ann.ok("git merge -q side && leasefs undo > /dev/null && git status -s"),
+        ""
+    );
+    ann.ok("echo 2 >> Cargo.lock");
+    ben.ok("echo 3 >> Cargo.lock");
+    ann.run("leasefs undo").exited(1).said("never merged");
+}
+
+#[test]
+fn a_commit_of_a_moved_file_holds_all_of_it_and_the_callers_comments() {
+    let note = ("TAX = 0.2\n", "TAX = 0.2\n\n# Carts follow.\n");
+    let repo = Repo::shop("");
+    let (ann, ben) = sessions(&repo);
+    ann.ok("git mv shop.py store.py");
+    ann.edit("store.py", note.0, note.1).succeeded();
+    ben.edit("store.py", HI.0, HI.1).succeeded();
+    ben.run("leasefs commit -m hi")
+        .exited(1)
+        .said("let them commit first");
+    ann.ok("leasefs commit -m move");
+    assert_eq!(ann.ok("git show HEAD:store.py"), with(&[note]));
+    assert_eq!(
+        ben.ok("leasefs commit -m hi > /dev/null && git status -s"),
+        ""
+    );
 }

@@ -372,3 +372,65 @@ fn unmanaged_writers_are_governed_or_shut_out() {
     repo.stranger("grep -q hello shop.py && echo hi > run.log")
         .succeeded();
 }
+
+#[test]
+fn a_refused_patch_leaves_no_file_missing() {
+    let repo = Repo::mounted(&[(FILE, SHOP), ("a.py", "A = 1\n"), ("z.py", "Z = 1\n")]);
+    let (ann, ben) = sessions(&repo);
+    ben.ok("chmod +x z.py; sed -i s/1/2/ a.py z.py; sed -i s/hello/hi/ shop.py; git -c core.filemode=false diff > ~/patch; leasefs undo --all");
+    edit(&ann, FSUM).succeeded();
+    ben.run("git apply ~/patch").refused();
+    eventually("the files are back", || {
+        ben.run("test -x z.py -a -e a.py").code == 0
+    });
+    assert_eq!(
+        [FILE, "z.py"].map(|path| repo.text(path)),
+        [&with(&[FSUM]), "Z = 1\n"]
+    );
+}
+
+#[test]
+fn an_old_copy_does_not_bring_back_a_file_that_a_peer_moved() {
+    let repo = Repo::shop("");
+    let (ann, ben) = sessions(&repo);
+    ben.read(FILE);
+    ann.ok("git mv shop.py store.py && git commit -qm move");
+    ben.save(FILE, with(&[HI])).refused().said("moved");
+    ben.ok("test ! -e shop.py");
+    ben.save(FILE, with(&[HI])).succeeded();
+    assert_eq!(repo.text(FILE), with(&[HI]));
+}
+
+#[test]
+fn replacing_a_file_as_written_tells_the_peer_whose_work_it_cost() {
+    let import = ("import math", "import json\nimport math");
+    for (change, then, replace) in [
+        (import, ":", "git checkout shop.py"),
+        (import, ":", "rm shop.py"),
+        (
+            FSUM,
+            "git commit -qam exact",
+            "rm shop.py; cp ~/old shop.py",
+        ),
+    ] {
+        let repo = Repo::shop("");
+        let (ann, ben) = sessions(&repo);
+        ben.ok("sed s/hello/hi/ shop.py > ~/old");
+        edit(&ann, change).succeeded();
+        ann.ok(then);
+        ben.ok(replace);
+        assert_eq!(ann.events("impact").len(), 1, "{replace}");
+    }
+}
+
+#[test]
+fn an_edit_can_be_made_again_after_git_took_it_back() {
+    let repo = held("");
+    let (ann, ben) = sessions(&repo);
+    ann.ok("leasefs release");
+    for reverter in [&ben, &ann] {
+        reverter.ok("git checkout shop.py");
+        edit(&ann, FSUM).succeeded();
+    }
+    assert_eq!(repo.text(FILE), with(&[FSUM]));
+}

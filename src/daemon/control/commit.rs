@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::{Answer, Call, done};
-use crate::api::{Bytes, Failure, PlannedFile, Reply, StagedFile, printable};
+use crate::api::{Bytes, Failure, PlannedFile, Reply, RepoPath, StagedFile, printable};
 use crate::daemon::comparison::fingerprint_in;
 use crate::daemon::refuse::Stop;
 use crate::daemon::text::{self, Text, is_stand_in};
+use crate::daemon::timeline::Remark;
 use crate::git::Repo;
 use crate::leases::{NodeRef, Touch};
 use crate::nodes::NodeId;
@@ -72,16 +73,12 @@ impl Call<'_> {
             .iter()
             .take_while(is_mine)
             .any(|entry| entry.before == committed_id);
-        let was_moved_here = committed.is_none()
-            && entries
-                .last()
-                .is_some_and(|first| first.before.is_none() && is_mine(&first));
         let has_peer_edits = daemon.fleet.peek(|step| {
             step.edits_here(path)
                 .iter()
                 .any(|edit| edit.uncommitted && !self.who.commits_for(&edit.session))
         });
-        if !daemon.is_leased(path) || (!has_peer_edits && (is_all_mine || was_moved_here)) {
+        if !daemon.is_leased(path) || (!has_peer_edits && is_all_mine) {
             return Ok(on_disk);
         }
         if on_disk.is_none() {
@@ -98,11 +95,26 @@ impl Call<'_> {
         let saves = entries
             .iter()
             .rev()
-            .filter(is_mine)
+            .filter(|entry| is_mine(entry) && Remark::of(entry).moved_from.is_none())
             .map(|entry| self.texts(entry))
             .collect::<Result<Vec<_>, _>>()?;
+        let start = committed
+            .cloned()
+            .map_or_else(|| self.text_before_move(path), Ok)?;
         let text = daemon.with_fresh_file(path, |file| {
-            let head = file.read_as(committed.cloned().unwrap_or_else(text::empty));
+            let head = file.read_as(start);
+            // Whole saves carry comments and removed imports too. They cannot be replayed where
+            // one built on a peer's change.
+            let replayed = saves
+                .iter()
+                .try_fold(Arc::clone(&head), |so_far, (after, before)| {
+                    let [after, before] =
+                        [after, before].map(|text| file.read_as(Arc::clone(text)));
+                    verdict::rebase(&before, &after, &so_far).map(|text| file.read_as(text.into()))
+                });
+            if let Ok(replayed) = replayed {
+                return Ok(verdict::transplant(&replayed, file.version(), &ids, None));
+            }
             // Imports are in no node, so the caller's are those that its own saves added, less
             // any that are no longer there.
             let with_imports = saves.iter().try_fold(head, |so_far, (after, before)| {
@@ -121,6 +133,35 @@ impl Call<'_> {
             Failure::Error(format!("your changes to {path} cannot be committed without a peer's: {reason}; let the peer commit first"))
         })?;
         Ok((committed.is_some() || !text.is_empty()).then(|| text.into()))
+    }
+
+    /// What a file that HEAD lacks starts from: HEAD's text of where it was moved from, or nothing.
+    fn text_before_move(&self, path: &RepoPath) -> Result<Text, Failure> {
+        let daemon = self.daemon;
+        let (mut place, mut before) = (path.clone(), u64::MAX);
+        loop {
+            let entries = daemon.all_landings(&place)?;
+            let Some(made) = entries
+                .iter()
+                .find(|entry| entry.before.is_none() && entry.id < before)
+            else {
+                return Ok(text::empty());
+            };
+            if !self.who.commits_for(&made.session) {
+                let peer = printable(&made.session);
+                return Err(Failure::Error(format!(
+                    "{peer} made or moved {path} and has not committed that; let them commit first"
+                )));
+            }
+            let left = Remark::of(made).moved_from.map(|id| daemon.history.get(id));
+            let Some(left) = left.transpose()?.flatten() else {
+                return Ok(text::empty());
+            };
+            if let Some(committed) = daemon.text_at_head(&left.path).map_err(Stop::from)? {
+                return Ok(committed);
+            }
+            (place, before) = (left.path, left.id);
+        }
     }
 
     pub(super) fn check_commit(&self, files: &[StagedFile]) -> Answer {

@@ -65,9 +65,12 @@ impl Call<'_> {
                 step.missing_edit("", &edit.node, fingerprint_in(&version, &edit.node))
                     == Some(*edit)
             };
+            // A file that was moved there is not here under that name, and only git can move it.
+            let is_placeable = |edit: &&Edit| !version.text().is_empty() || edit.node.is_at_home();
             step.ledger
                 .edits
                 .group(&path.key())
+                .filter(is_placeable)
                 .filter(is_missing)
                 .cloned()
                 .collect()

@@ -8,7 +8,7 @@ use crate::daemon::file::File;
 use crate::daemon::land::Base;
 use crate::daemon::refuse::Stop;
 use crate::daemon::text::{self, Text};
-use crate::daemon::timeline::Remark;
+use crate::daemon::timeline::{MOST_SEARCHED, Remark};
 use crate::leases::{Edit, Touch, Watched};
 use crate::store::{Entry, Fate, Filter, TextId};
 use crate::verdict::{self, Conflict};
@@ -60,12 +60,19 @@ impl Call<'_> {
         let filter = Filter {
             fates: &[Fate::Saved],
             session: Some(&self.who.session),
-            limit: 1,
+            limit: MOST_SEARCHED,
             ..Filter::default()
+        };
+        // A merge or a switch of branch is no save, unless it left something uncommitted.
+        let touches = self.touches();
+        let is_a_save = |entry: &Entry| {
+            !Remark::of(entry).by_checkout
+                || touches.iter().any(|touch| touch.last_save == entry.id)
         };
         let last = history
             .find(&filter)?
-            .pop()
+            .into_iter()
+            .find(is_a_save)
             .ok_or_else(|| Failure::Error("you have no save to take back".to_owned()))?;
         let other_end = Remark::of(&last)
             .moved_from
