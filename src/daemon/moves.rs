@@ -14,7 +14,8 @@ use super::timeline::{Keep, Remark};
 use super::treatment::{Backup, backup};
 use super::unsettled::Vacancy;
 use super::{Daemon, report, text};
-use crate::sessions::Identity;
+use crate::api::RepoPath;
+use crate::sessions::{Identity, tell};
 use crate::store::Fate;
 use crate::verdict;
 
@@ -39,6 +40,7 @@ impl Daemon {
         if !self.needs_verdict(who, path) {
             return self.land(&mut attempt, path, None, &mut |_| apply());
         }
+        self.keep_from_patch(who, path)?;
         self.admit_removal(who, path, false)?;
         let found = self.disk.metadata(path)?;
         if !found.is_file() {
@@ -92,6 +94,29 @@ impl Daemon {
         }
         self.changed(Some(who), path);
         Ok(())
+    }
+
+    /// `git apply` unlinks a file before it patches it. If that fails, it renames the new text over
+    /// the file instead, which can be judged by node. So its unlink is no collision yet.
+    fn keep_from_patch(&self, who: &Identity, path: &Path) -> Result<(), Stop> {
+        if who.git.as_ref().is_none_or(|git| git.subcommand != "apply") {
+            return Ok(());
+        }
+        self.keeper.settle();
+        let held = self
+            .fleet
+            .peek(|step| step.blocking_leases(who, path, false));
+        let Some(lease) = held.first() else {
+            return Ok(());
+        };
+        let (path, holder) = (RepoPath::from(path), &lease.session);
+        tell(
+            who,
+            &format!(
+                "leasefs: {holder} holds part of {path}, so a patch may change the rest, but does not delete or move it; `leasefs status` shows the lease\n"
+            ),
+        );
+        Err(io::Error::from_raw_os_error(libc::EACCES).into())
     }
 
     fn admit_removal(&self, who: &Identity, path: &Path, is_dir: bool) -> Result<(), Stop> {

@@ -61,10 +61,11 @@ impl Daemon {
         let (who, after) = (Arc::clone(&saved.who), file.version());
         let lost_lines = loses_loose_lines(before, after);
         let seen = self.reads.sightings(&who.session, &file.path);
-        let own_copy = seen.last().filter(|_| who.git.is_none()).and_then(|last| {
+        // The save itself is the last sighting, and is no earlier version.
+        let own_copy = (seen.iter().rev().filter(|_| who.git.is_none())).find_map(|seen| {
             file.earlier
                 .iter()
-                .position(|landed| landed.numbers.contains(&last.version))
+                .position(|landed| landed.numbers.contains(&seen.version))
         });
         let mut reverted: Vec<String> = Vec::new();
         if let Some([copy, since @ ..]) = own_copy.map(|index| &file.earlier[index..]) {

@@ -377,16 +377,32 @@ fn unmanaged_writers_are_governed_or_shut_out() {
 fn a_refused_patch_leaves_no_file_missing() {
     let repo = Repo::mounted(&[(FILE, SHOP), ("a.py", "A = 1\n"), ("z.py", "Z = 1\n")]);
     let (ann, ben) = sessions(&repo);
-    ben.ok("chmod +x z.py; sed -i s/1/2/ a.py z.py; sed -i s/hello/hi/ shop.py; git -c core.filemode=false diff > ~/patch; leasefs undo --all");
-    edit(&ann, FSUM).succeeded();
+    ben.ok("chmod +x z.py; sed -i s/1/2/ a.py z.py; sed -i s/sum/max/ shop.py; git -c core.filemode=false diff > ~/patch; leasefs undo --all");
+    ann.ok("leasefs claim shop.py::Cart.total");
     ben.run("git apply ~/patch").refused();
     eventually("the files are back", || {
         ben.run("test -x z.py -a -e a.py").code == 0
     });
     assert_eq!(
         [FILE, "z.py"].map(|path| repo.text(path)),
-        [&with(&[FSUM]), "Z = 1\n"]
+        [SHOP, "Z = 1\n"]
     );
+}
+
+#[test]
+fn a_patch_beside_a_held_function_lands_without_a_collision() {
+    let repo = Repo::shop("");
+    let (ann, ben) = sessions(&repo);
+    edit(&ben, HI).succeeded();
+    ben.ok("git diff -U0 > ~/edit; leasefs undo --all");
+    edit(&ann, FSUM).succeeded();
+    ben.ok("git apply --unidiff-zero ~/edit");
+    assert_eq!(repo.text(FILE), with(&[FSUM, HI]));
+    assert!(ann.events("collision").is_empty());
+
+    ben.run("git diff --no-index shop.py /dev/null | git apply")
+        .said("ann holds part of shop.py");
+    assert_eq!(repo.text(FILE), with(&[FSUM, HI]));
 }
 
 #[test]
