@@ -19,10 +19,8 @@ const MOST_VERSIONS: usize = 128;
 const MOST_BYTES: usize = 8 << 20;
 /// A saver that never read the file is compared with this many recent versions, and the oldest.
 const MOST_UNSEEN: usize = 32;
-/// An outline takes about this many times its text.
-const OUTLINE_FACTOR: usize = 4;
-/// And a syntax tree this many.
-const TREE_FACTOR: usize = 48;
+/// The versions that a file starts with when it comes back into memory, and keeps when that is short.
+pub const FEWEST_VERSIONS: usize = 12;
 
 /// One version that was on the disk.
 #[derive(Clone)]
@@ -144,19 +142,22 @@ impl File {
         old.replaced_at = Some(Timestamp::now());
         old.version.shed_tree();
         self.earlier.push(old);
-        let mut bytes: usize = self
-            .earlier
-            .iter()
-            .map(|landed| landed.version.text().len())
-            .sum();
-        while self.earlier.len() > 2 && (self.earlier.len() > MOST_VERSIONS || bytes > MOST_BYTES) {
+        self.thin_out(MOST_VERSIONS);
+    }
+
+    /// Frees what only saves time. History has the versions that are dropped.
+    pub fn lighten(&mut self) {
+        self.version().shed_tree();
+        self.thin_out(FEWEST_VERSIONS + 1);
+    }
+
+    /// The oldest version stays, as the one that a saver is likeliest to be sitting on.
+    fn thin_out(&mut self, most: usize) {
+        let size = |landed: &Landed| landed.version.text().len();
+        let mut bytes: usize = self.earlier.iter().map(size).sum();
+        while self.earlier.len() > 2 && (self.earlier.len() > most || bytes > MOST_BYTES) {
             let unwanted = (1..self.earlier.len() / 2).find(|&at| !self.earlier[at].is_recalled);
-            bytes -= self
-                .earlier
-                .remove(unwanted.unwrap_or(1))
-                .version
-                .text()
-                .len();
+            bytes -= size(&self.earlier.remove(unwanted.unwrap_or(1)));
         }
     }
 
@@ -242,21 +243,12 @@ impl File {
 
     /// Roughly the bytes that it keeps alive.
     pub fn weight(&self) -> usize {
-        let others = self
-            .earlier
-            .iter()
-            .map(|landed| &landed.version)
-            .chain(self.own_drafts.values().map(|(version, _)| version));
-        let parsed = self
-            .version()
-            .text()
-            .len()
-            .min(crate::nodes::MAX_PARSED_BYTES);
-        others
-            .chain([self.version()])
-            .map(|version| 1024 + version.text().len() * OUTLINE_FACTOR)
-            .sum::<usize>()
-            + parsed * TREE_FACTOR
+        let landed = (self.earlier.iter().chain([&self.current])).map(|landed| &landed.version);
+        let drafts = self.own_drafts.values().map(|(version, _)| version);
+        let at_head = self.at_head.iter().flat_map(|(_, version)| version);
+        (landed.chain(drafts).chain(at_head))
+            .map(|version| version.weight())
+            .sum()
     }
 
     pub fn is_settled(&self) -> bool {

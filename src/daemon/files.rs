@@ -102,25 +102,38 @@ impl Files {
 }
 
 impl Cache {
-    /// Drops the files used longest ago, down to three quarters of the limit. History has them all.
+    /// Gets well under the limit, from the files used longest ago. They are first lightened, since
+    /// one that is dropped has to be parsed again.
     fn evict(&mut self) {
-        // Nobody else has the slot, so its lock is free.
-        let is_idle = |cached: &Cached| {
-            Arc::strong_count(&cached.slot) == 1
-                && cached.slot.lock().as_ref().is_none_or(File::is_settled)
-        };
-        let mut idle: Vec<(Instant, PathBuf)> = self
-            .files
-            .iter()
-            .filter(|(_, cached)| is_idle(cached))
+        let mut idle: Vec<(Instant, PathBuf)> = (self.files.iter())
+            // Nobody else has the slot, so its lock is free.
+            .filter(|(_, cached)| Arc::strong_count(&cached.slot) == 1)
             .map(|(path, cached)| (cached.used, path.clone()))
             .collect();
         idle.sort_unstable();
-        for (_, path) in idle {
+        for (_, path) in &idle {
             if self.weight <= MOST_BYTES / 4 * 3 {
-                break;
+                return;
             }
-            self.weight -= self.files.remove(&path).map_or(0, |cached| cached.weight);
+            if let Some(cached) = self.files.get_mut(path)
+                && let Some(file) = &mut *cached.slot.lock()
+            {
+                let before = file.weight();
+                file.lighten();
+                let freed = before.saturating_sub(file.weight()).min(cached.weight);
+                cached.weight -= freed;
+                self.weight -= freed;
+            }
+        }
+        for (_, path) in &idle {
+            if self.weight <= MOST_BYTES / 8 * 7 {
+                return;
+            }
+            let is_settled =
+                |cached: &Cached| cached.slot.lock().as_ref().is_none_or(File::is_settled);
+            if self.files.get(path).is_some_and(is_settled) {
+                self.weight -= self.files.remove(path).map_or(0, |cached| cached.weight);
+            }
         }
     }
 }

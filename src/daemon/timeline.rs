@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Daemon;
-use super::file::{File, Landed};
+use super::file::{FEWEST_VERSIONS, File, Landed};
 use super::refuse::Stop;
 use super::text::{self, Text};
 use crate::api::Refusal;
@@ -15,8 +15,6 @@ use crate::nodes::{NodeId, Version};
 use crate::sessions::Identity;
 use crate::store::{Entry, Fate, Filter, NewEntry, StoreError, TextId};
 
-/// Versions of the window that are parsed again when a file comes back into memory.
-const MOST_RELOADED: usize = 12;
 pub const MOST_SEARCHED: u32 = 5_000;
 
 pub const LANDINGS: &[Fate] = &[Fate::Saved, Fate::Undone];
@@ -118,7 +116,7 @@ impl Daemon {
     /// The file as it is on the disk, with the versions that it had within the window.
     pub(super) fn load(&self, path: &Path) -> Result<File, Stop> {
         let on_disk = self.text_on_disk(path)?.unwrap_or_else(text::empty);
-        let mut entries = self.landings(path, MOST_RELOADED as u32 + 1)?;
+        let mut entries = self.landings(path, FEWEST_VERSIONS as u32 + 1)?;
         let is_on_disk = |id: &Option<TextId>| {
             id.as_ref()
                 .map_or(on_disk.is_empty(), |id| *id == TextId::of(&on_disk))
@@ -148,7 +146,7 @@ impl Daemon {
         };
         let mut file = File::new(path, names, current, Vec::new());
         let window = self.policy().window;
-        for (index, entry) in entries.iter().enumerate().take(MOST_RELOADED) {
+        for (index, entry) in entries.iter().enumerate().take(FEWEST_VERSIONS) {
             if Timestamp::now().duration_since(entry.at).unsigned_abs() >= window {
                 break;
             }
@@ -166,7 +164,7 @@ impl Daemon {
             for entry in entries
                 .iter()
                 .filter(|entry| entry.before.is_some())
-                .take(MOST_RELOADED / 2)
+                .take(FEWEST_VERSIONS / 2)
             {
                 let earlier =
                     Version::first(path, self.kept_text(entry.before.as_ref())?, by_address);

@@ -14,6 +14,11 @@ use super::language::Language;
 use super::piece::{self, Part, Piece, Role, Shape};
 use super::{Allocate, Node, NodeId, address, languages, outline, parse, patch, project, text};
 
+/// What a piece takes with its id, its node and its address.
+const BYTES_PER_PIECE: usize = 320;
+/// A syntax tree takes about this many times its text.
+const TREE_FACTOR: usize = 48;
+
 pub struct Version {
     path: Arc<Path>,
     text: Arc<[u8]>,
@@ -93,6 +98,13 @@ impl Version {
 
     pub fn syntax_errors(&self) -> usize {
         self.reading.errors
+    }
+
+    /// Roughly the bytes that it keeps alive.
+    pub fn weight(&self) -> usize {
+        let has_tree = self.reading.tree.lock().is_some();
+        let tree = self.text.len() * TREE_FACTOR * usize::from(has_tree);
+        size_of::<Self>() + self.text.len() + self.ids.len() * BYTES_PER_PIECE + tree
     }
 
     /// Frees the syntax tree, which only speeds up [`Version::next`] and is most of the memory.
@@ -357,9 +369,21 @@ impl Reading {
             .filter(speaks)
             .filter(|base| !text::is_blank(&base.text));
         let earlier = near.and_then(|near| Some((near.reading.tree.lock().clone()?, &*near.text)));
-        if let Some(near) = near.filter(|near| near.reading.errors == 0)
-            && let Some(pieces) = patch::patch(language, near.pieces(), &near.text, text)
-        {
+        let patched = |old: &Version| {
+            (old.reading.errors == 0)
+                .then(|| patch::patch(language, old.pieces(), &old.text, text))?
+        };
+        // A stale draft differs from its base by the saver's edits alone. It will be merged, so
+        // nothing would use its tree.
+        let is_stale = |base: &&Version| near.is_none_or(|near| !std::ptr::eq(near, *base));
+        if let Some(pieces) = base.filter(is_stale).and_then(patched) {
+            return Some(Self {
+                language: Some(language),
+                pieces,
+                ..Self::default()
+            });
+        }
+        if let Some(pieces) = near.and_then(patched) {
             let tree = earlier.map(|(tree, old)| parse::edit(language, tree, old, text));
             return Some(Self {
                 language: Some(language),

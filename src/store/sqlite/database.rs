@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use jiff::Timestamp;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
@@ -195,6 +196,8 @@ fn connect(path: &Path, schema: &Schema) -> Result<Connection, OpenError> {
         thread::sleep(BUSY_PAUSE);
         tries < BUSY_TRIES
     }))?;
+    // Otherwise a statement with a bound LIMIT is compiled again at each use.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(48);
     let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version > schema.migrations.len() as i64 {
