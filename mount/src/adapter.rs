@@ -16,6 +16,7 @@ use rustix::fs::{FallocateFlags, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_
 
 use crate::gate::Caller;
 use crate::locks::{Access, Lock, Style};
+use crate::pacer::Pacer;
 use crate::replies::{GENERATION, Reply, entry_attr, errno_of};
 use crate::tree::Name;
 use crate::volume::{Changes, Maker, NewNode, Step, Volume, Write};
@@ -36,11 +37,18 @@ const BACKGROUND_REQUESTS: u16 = 256;
 
 pub struct Adapter {
     volume: Arc<Volume>,
+    pacer: Arc<Pacer>,
 }
 
 impl Adapter {
-    pub fn new(volume: Arc<Volume>) -> Adapter {
-        Adapter { volume }
+    pub fn new(volume: Arc<Volume>, pacer: Arc<Pacer>) -> Adapter {
+        Adapter { volume, pacer }
+    }
+
+    /// Every request goes through here.
+    fn serve(&self, request: impl FnOnce()) {
+        contain_panic(request);
+        self.pacer.await_request();
     }
 
     /// Runs the quick part of an operation here, and any part that may wait on a worker.
@@ -49,7 +57,7 @@ impl Adapter {
         reply: R,
         start: impl FnOnce(&Volume) -> io::Result<Step<R::Value>>,
     ) {
-        contain_panic(|| match start(&self.volume) {
+        self.serve(|| match start(&self.volume) {
             Ok(Step::Done(value)) => reply.succeed(value),
             Ok(Step::Later(work)) => {
                 let volume = Arc::clone(&self.volume);
@@ -60,7 +68,7 @@ impl Adapter {
     }
 
     fn answer_now<R: Reply>(&self, reply: R, work: impl FnOnce(&Volume) -> io::Result<R::Value>) {
-        contain_panic(|| reply.send(work(&self.volume)));
+        self.serve(|| reply.send(work(&self.volume)));
     }
 }
 
@@ -85,7 +93,7 @@ impl Filesystem for Adapter {
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        contain_panic(|| self.volume.forget(ino.0, lookups));
+        self.serve(|| self.volume.forget(ino.0, lookups));
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
@@ -349,7 +357,7 @@ impl Filesystem for Adapter {
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        contain_panic(|| {
+        self.serve(|| {
             let mut is_empty = true;
             let listed = self.volume.list(ino.0, offset, &mut |name, next, entry| {
                 let (attr, attr_ttl, name_ttl) = (

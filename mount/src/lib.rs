@@ -14,6 +14,7 @@ mod locks;
 mod mount_table;
 mod mounting;
 mod native;
+mod pacer;
 mod process;
 mod replace;
 mod replies;

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -16,6 +17,7 @@ use crate::error::{MountError, Warning};
 use crate::gate::Gate;
 use crate::mount_table::{FILESYSTEM_NAME, MountState, resolve, state};
 use crate::native;
+use crate::pacer::Pacer;
 use crate::volume::{Editor, Volume};
 
 /// How long an unmount waits for saves that are landing.
@@ -59,8 +61,10 @@ pub fn mount(disk: Disk, gate: Arc<dyn Gate>, options: Options) -> Result<Mounte
     raise_descriptor_limit();
     let failed = |cause| explain(&mount_point, cause);
     let volume = Arc::new(Volume::new(disk, gate).map_err(failed)?);
-    let adapter = Adapter::new(Arc::clone(&volume));
+    let pacer = Arc::new(Pacer::default());
+    let adapter = Adapter::new(Arc::clone(&volume), Arc::clone(&pacer));
     let session = Session::new(adapter, &mount_point, &config()).map_err(failed)?;
+    pacer.watch(session.as_fd().try_clone_to_owned().map_err(failed)?);
     volume
         .start(session.notifier(), &mount_point)
         .map_err(failed)?;
