@@ -4,14 +4,14 @@ use std::fs;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, StatxFlags};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::termios::{LocalModes, tcgetattr};
 
 use super::Identity;
 
-/// Puts `text` on the caller's standard error, if that is a pipe, a socket or a terminal in line
-/// mode. It never blocks, and gives up without a word.
+/// Puts `text` on the caller's standard error, if that is a pipe, a socket, a terminal in line
+/// mode or a plain file, which is how some agents capture a command. It gives up without a word.
 pub fn tell(who: &Identity, text: &str) {
     if who.process.is_alive() {
         let _ = write(who.process.pid, format!("{}\n", text.trim_end()).as_bytes());
@@ -24,13 +24,8 @@ fn write(pid: u32, text: &[u8]) -> io::Result<()> {
     let target = fs::read_link(&link)?;
     let target = target.to_string_lossy();
     // Opening it anew leaves the flags of the process's own descriptor alone.
-    let reopen = || {
-        rustix::fs::open(
-            &link,
-            OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )
-    };
+    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NONBLOCK | OFlags::NOCTTY;
+    let reopen = || rustix::fs::open(&link, flags | OFlags::CLOEXEC, Mode::empty());
     if target.starts_with("pipe:") {
         rustix::io::write(reopen()?, text)?;
     } else if target.starts_with("socket:") {
@@ -44,11 +39,38 @@ fn write(pid: u32, text: &[u8]) -> io::Result<()> {
         {
             rustix::io::write(terminal, text)?;
         }
+    } else if is_plain_file(&link)? {
+        // Unless it appends, only the process's own descriptor has the offset to write at.
+        let file = if appends(pid)? {
+            reopen()?
+        } else {
+            borrow_stderr(pid)?
+        };
+        rustix::io::write(file, text)?;
     }
     Ok(())
 }
 
-/// A socket, which Node gives its children, cannot be opened by path. This needs leave to trace.
+/// A write to any FUSE filesystem could come back to this daemon, and wait for the refused call.
+fn is_plain_file(link: &str) -> io::Result<bool> {
+    let file = rustix::fs::statx(CWD, link, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE)?;
+    let device = format!("{}:{}", file.stx_dev_major, file.stx_dev_minor);
+    let mounts = fs::read("/proc/self/mountinfo")?;
+    let is_on_fuse = String::from_utf8_lossy(&mounts)
+        .lines()
+        .any(|mount| mount.split(' ').nth(2) == Some(&device) && mount.contains(" - fuse"));
+    Ok(FileType::from_raw_mode(file.stx_mode.into()).is_file() && !is_on_fuse)
+}
+
+fn appends(pid: u32) -> io::Result<bool> {
+    let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/2"))?;
+    let flags = info.lines().find_map(|line| line.strip_prefix("flags:"));
+    let flags = flags.and_then(|octal| u32::from_str_radix(octal.trim(), 8).ok());
+    Ok(flags.is_some_and(|flags| OFlags::from_bits_retain(flags).contains(OFlags::APPEND)))
+}
+
+/// For what cannot be opened anew, such as the socket that Node gives its children. This needs
+/// leave to trace.
 fn borrow_stderr(pid: u32) -> io::Result<OwnedFd> {
     let pid = Pid::from_raw(pid.cast_signed()).ok_or(io::ErrorKind::NotFound)?;
     Ok(pidfd_getfd(
