@@ -93,6 +93,9 @@ pub trait Gate: Send + Sync + 'static {
     /// *Quick.* A free or in-place file was created, renamed to, removed, or closed after writing.
     fn touched(&self, caller: Caller, path: &Path);
 
+    /// *Quick.* A file became executable, or stopped being so.
+    fn mode_changed(&self, _caller: Caller, _path: &Path) {}
+
     /// An in-place file is about to be created, opened for writing or truncated. Also asked before
     /// a symlink or special file is created at a path that is not free.
     fn admit(&self, caller: Caller, path: &Path) -> io::Result<()>;

@@ -60,7 +60,9 @@ impl Daemon {
     fn admit_in_place(&self, who: &Arc<Identity>, path: &Path) -> Result<(), Stop> {
         if self.treatment_of(path, false) != Treatment::InPlace || !self.is_leased(path) {
             self.guard_policy(who, path, &[], |_| false)?;
-            return self.admit_path(who, path);
+            self.admit_path(who, path)?;
+            self.record_textless(who, path);
+            return Ok(());
         }
         let mut attempt = Attempt::new(Arc::clone(who), Base::Exact, false);
         let view = self.view_for(&attempt, path)?;
@@ -114,6 +116,16 @@ impl leasefs_mount::Gate for Gate {
     fn touched(&self, _: Caller, path: &Path) {
         if holds_rules(path) {
             self.0.ignores.forget_rules();
+        }
+    }
+
+    fn mode_changed(&self, caller: Caller, path: &Path) {
+        let daemon = &self.0;
+        if daemon.is_governed(path) {
+            let who = daemon
+                .sessions
+                .identify_reader(caller.thread, &daemon.policy());
+            daemon.record_textless(&daemon.sessions.for_path(who, path), path);
         }
     }
 

@@ -44,6 +44,7 @@ impl Daemon {
         self.admit_removal(who, path, false)?;
         let found = self.disk.metadata(path)?;
         if !found.is_file() {
+            self.record_textless(who, path);
             return Ok(apply()?);
         }
         let view = self.view_for(&attempt, path)?;
@@ -164,6 +165,8 @@ impl Daemon {
                 |_| false,
             )?;
             self.admit_path(who, to)?;
+            self.record_textless(who, from);
+            self.record_textless(who, to);
             let apply = &mut || apply(Moved::AsAsked);
             return if target_exists {
                 self.remove(who, to, false, apply)

@@ -117,6 +117,17 @@ impl Daemon {
         }
     }
 
+    /// Notes a change that no text shows, so that `commit` takes it: a new empty file, a symlink or
+    /// a mode.
+    pub(super) fn record_textless(&self, who: &Identity, path: &Path) {
+        if !who.checks_out() && self.repo.is_some() && self.is_governed(path) {
+            let (session, path) = (who.session.clone(), path.into());
+            let next_save = self.reads.newest() + 1;
+            self.fleet
+                .defer(move |step| step.record_touch(&session, &path, next_save));
+        }
+    }
+
     /// The saver may have meant an echo, or an old copy, as a revert. So it is told, and its text is kept.
     pub(super) fn explain_merge(
         &self,

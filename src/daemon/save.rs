@@ -1,6 +1,7 @@
 //! One open of a file for writing: judged at each write, so that programs which ignore an error
 //! from `close()` still hear of a refusal.
 
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub struct Save {
     daemon: Arc<Daemon>,
     path: PathBuf,
     attempt: Attempt,
+    is_new: bool,
     watch: Watch,
 }
 
@@ -46,6 +48,7 @@ impl Save {
             daemon,
             path: path.to_owned(),
             attempt: Attempt::new(who, Base::Opened, creating),
+            is_new: creating,
             watch: Watch::NotBegun,
         }
     }
@@ -200,6 +203,10 @@ impl leasefs_mount::Save for Save {
 impl Drop for Save {
     fn drop(&mut self) {
         self.daemon.give_back(&mut self.attempt);
+        let is_empty = |file: Metadata| file.len() == 0;
+        if self.is_new && self.daemon.disk.metadata(&self.path).is_ok_and(is_empty) {
+            self.daemon.record_textless(&self.attempt.who, &self.path);
+        }
         self.daemon
             .fleet
             .set_writing(&self.attempt.who.session, false);

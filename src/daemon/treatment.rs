@@ -46,7 +46,15 @@ pub fn is_scratch(path: &Path) -> bool {
     let is_from_sed = matches!(name, [b's', b'e', b'd', rest @ ..] if rest.len() == 6 && rest.iter().all(u8::is_ascii_alphanumeric));
     let is_from_emacs = matches!(name, [b'.', b'#', ..] | [b'#', .., b'#']);
     let is_numbered = memchr::memmem::find(name, b".tmp.").is_some() && !has_grammar(path);
+    // `git apply` ends its temporary file's name with a process id.
+    let digits = name
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    let is_from_git = digits > 1 && name[..name.len() - digits].ends_with(b"~");
     is_swap
+        || is_from_git
         || is_from_sed
         || is_from_emacs
         || is_numbered
@@ -139,6 +147,7 @@ mod tests {
     fn scratch_files_are_told_from_real_ones() {
         for name in [
             "a.py~",
+            "a.py~4711",
             "sedX1b2C3",
             ".a.py.swp",
             "4913",

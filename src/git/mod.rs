@@ -177,6 +177,21 @@ impl Repo {
         self.checked_out(id.as_bytes(), path)
     }
 
+    /// `None` when HEAD lacks the file, or git is told to ignore modes.
+    pub fn is_executable_at_head(&self, path: &Path) -> Option<bool> {
+        self.line(&["config", "--bool", "--default=true", "core.fileMode"])
+            .filter(|trusts_modes| trusts_modes == "true")?;
+        let list = [
+            "--literal-pathspecs",
+            "ls-tree",
+            "--full-tree",
+            "HEAD",
+            "--",
+        ];
+        let entry = output(self.git().args(list).arg(self.prefix.join(path))).ok()??;
+        (!entry.is_empty()).then(|| entry.starts_with(b"100755"))
+    }
+
     /// A rename counts as both its ends.
     pub fn changed_paths(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>> {
         self.paths(&[

@@ -203,7 +203,9 @@ impl Step<'_> {
             ..self.held_refusal(&lease, &lease.node.path)
         }
         .then("take back only your own edits: `leasefs undo --all`")
-        .then("name your own files: `git checkout -- FILE` or `git stash push -- FILE`")
+        .then(
+            "name files that only you changed: `git checkout -- FILE` or `git stash push -- FILE`",
+        )
         .into())
     }
 

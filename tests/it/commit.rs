@@ -28,6 +28,20 @@ fn add_hook(repo: &Repo, name: &str, line: &str) {
 }
 
 #[test]
+fn empty_files_symlinks_and_modes_are_committed_by_whoever_made_them() {
+    let repo = both_edit("");
+    let (alice, bob) = (repo.session("alice"), repo.session("bob"));
+    alice.ok("touch hers.py; ln -s old.py her_link.py");
+    bob.ok("mkdir pkg; touch pkg/__init__.py; ln -s old.py link.py; chmod +x old.py");
+    bob.ok("leasefs commit -m first");
+    let hers = " M shop.py\n?? her_link.py\n?? hers.py\n";
+    assert_eq!(bob.ok("git status --porcelain"), hers);
+    bob.ok("mv link.py moved.py; rm pkg/__init__.py; chmod -x old.py; leasefs commit -m second");
+    assert_eq!(bob.ok("git status --porcelain"), hers);
+    assert_eq!(bob.run("leasefs commit -m third").code, 1);
+}
+
+#[test]
 fn only_the_callers_nodes_imports_and_files_are_committed() {
     let repo = both_edit("");
     let bob = repo.session("bob");

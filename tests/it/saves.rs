@@ -390,6 +390,30 @@ fn a_refused_patch_leaves_no_file_missing() {
 }
 
 #[test]
+fn a_refused_stash_of_one_file_leaves_no_stray_file() {
+    let repo = held("");
+    let (_, ben) = sessions(&repo);
+    edit(&ben, HI).succeeded();
+    ben.run("git stash push -- shop.py").refused();
+    ben.ok("leasefs commit -m greet");
+    assert_eq!(ben.ok("git show --name-only --format="), "shop.py\n");
+    assert_eq!(repo.text(FILE), with(&[FSUM, HI]));
+}
+
+#[test]
+fn a_refusal_is_explained_where_stderr_is_a_file() {
+    let repo = held("");
+    let (_, ben) = sessions(&repo);
+    let script = "{ echo before >&2; sed -i 's/+= 1/+= 2/' shop.py; echo after >&2; }";
+    let told = ben.ok(&format!("{script} 2>> ~/told; cat ~/told"));
+    assert!(told.starts_with("before\nleasefs: refused"), "{told}");
+    assert!(told.ends_with("Permission denied\nafter\n"), "{told}");
+    // Writing to a file in the mount would wait for the refused call.
+    let told = ben.ok(&format!("{script} 2>> told.txt; cat told.txt"));
+    assert!(told.starts_with("before\nsed:"), "{told}");
+}
+
+#[test]
 fn a_patch_beside_a_held_function_lands_without_a_collision() {
     let repo = Repo::shop("");
     let (ann, ben) = sessions(&repo);

@@ -75,7 +75,7 @@ impl Volume {
                 (Some(size), None) => volume.truncate_by_path(caller, id, size)?,
                 (None, _) => {}
             }
-            volume.change_metadata(id, &changes)?;
+            volume.change_metadata(caller, id, &changes)?;
             volume.attributes(id)
         })
     }
@@ -180,7 +180,7 @@ impl Volume {
         outcome.and(released)
     }
 
-    fn change_metadata(&self, id: NodeId, changes: &Changes) -> io::Result<()> {
+    fn change_metadata(&self, caller: Caller, id: NodeId, changes: &Changes) -> io::Result<()> {
         let inode = self.inode(id)?;
         let is_chown = changes.uid.is_some() || changes.gid.is_some();
         // `chown(-1, -1)` arrives as no change at all, and still updates the change time.
@@ -193,7 +193,13 @@ impl Volume {
             rustix::fs::chownat(&inode, "", uid, gid, AtFlags::EMPTY_PATH)?;
         }
         if let Some(mode) = changes.mode {
+            let before = rustix::fs::fstat(&inode)?;
             rustix::fs::chmod(descriptor_path(&inode), Mode::from_raw_mode(mode))?;
+            if kind_of(&before).is_file() && (before.st_mode ^ mode) & libc::S_IXUSR != 0 {
+                let path = self.tree.lock().path(id);
+                path.iter()
+                    .for_each(|path| self.gate.mode_changed(caller, path));
+            }
         }
         if let Some(times) = &changes.times {
             let staged = self.draft(id).and_then(|draft| draft.staging.lock().copy());

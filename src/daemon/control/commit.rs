@@ -1,5 +1,8 @@
 //! Commits that hold one session's work and no peer's.
 
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use super::{Answer, Call, done};
@@ -25,7 +28,7 @@ impl Call<'_> {
     }
 
     pub(super) fn commit_plan(&self) -> Answer {
-        self.repo()?;
+        let repo = self.repo()?;
         let mut plan = Vec::new();
         for touch in self
             .touches_to_commit()
@@ -40,7 +43,12 @@ impl Call<'_> {
                     touch.path
                 )));
             }
-            if text != committed {
+            let has_new_mode = || {
+                let found = self.daemon.disk.metadata(&touch.path).ok()?;
+                let is_executable = found.is_file() && found.mode() & libc::S_IXUSR != 0;
+                Some(repo.is_executable_at_head(&touch.path)? != is_executable)
+            };
+            if text != committed || has_new_mode() == Some(true) {
                 plan.push(PlannedFile {
                     path: touch.path,
                     text: text.map(|text| Bytes(text.to_vec())),
@@ -65,6 +73,9 @@ impl Call<'_> {
     /// HEAD's text of a file with only the caller's changes.
     fn own_text(&self, touch: &Touch, committed: Option<&Text>) -> Result<Option<Text>, Failure> {
         let (daemon, path) = (self.daemon, &touch.path);
+        if let Ok(target) = fs::read_link(daemon.disk.proc_path().join(&**path)) {
+            return Ok(Some(target.as_os_str().as_bytes().into()));
+        }
         let on_disk = daemon.text_on_disk(path).map_err(Stop::from)?;
         let entries = self.landings_since(touch)?;
         let is_mine = |entry: &&crate::store::Entry| self.who.commits_for(&entry.session);
@@ -78,11 +89,12 @@ impl Call<'_> {
                 .iter()
                 .any(|edit| edit.uncommitted && !self.who.commits_for(&edit.session))
         });
-        if !daemon.is_leased(path) || (!has_peer_edits && is_all_mine) {
+        let is_empty = committed.is_none() && on_disk.as_ref().is_some_and(|text| text.is_empty());
+        if !daemon.is_leased(path) || (!has_peer_edits && (is_all_mine || is_empty)) {
             return Ok(on_disk);
         }
         if on_disk.is_none() {
-            return Ok(if entries.first().is_some_and(|last| is_mine(&last)) {
+            return Ok(if entries.first().is_none_or(|last| is_mine(&last)) {
                 None
             } else {
                 committed.cloned()

@@ -95,6 +95,7 @@ impl Call<'_> {
         match daemon.disk.metadata(&path) {
             Ok(found) if found.is_file() => {}
             Ok(_) => {
+                let shown = RepoPath::from(typed);
                 return Err(Failure::Error(format!(
                     "{shown} is not a file; name a file inside it"
                 )));

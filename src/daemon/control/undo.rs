@@ -43,16 +43,16 @@ impl Call<'_> {
             what.as_ref()
                 .is_none_or(|what| what.covers_path(&touch.path))
         });
+        let mut undone = Vec::new();
         for touch in &touches {
-            self.undo_file(touch)?;
+            if self.undo_file(touch)? {
+                undone.push(touch.path.key());
+            }
         }
-        if touches.is_empty() {
+        if undone.is_empty() {
             return done("you have no uncommitted edits there", Vec::new());
         }
-        done_to(
-            "took back your edits in",
-            touches.iter().map(|touch| touch.path.key()).collect(),
-        )
+        done_to("took back your edits in", undone)
     }
 
     fn undo_last_save(&self) -> Answer {
@@ -121,14 +121,15 @@ impl Call<'_> {
         edits
     }
 
-    fn undo_file(&self, touch: &Touch) -> Result<(), Failure> {
+    /// Returns whether the caller had saved any text there.
+    fn undo_file(&self, touch: &Touch) -> Result<bool, Failure> {
         let entries = self.landings_since(touch)?;
         let mine: Vec<&Entry> = entries
             .iter()
             .filter(|entry| entry.session == self.who.session)
             .collect();
         let Some(first) = mine.last() else {
-            return Ok(());
+            return Ok(false);
         };
         let is_alone = mine.len() == entries.len();
         if is_alone {
@@ -160,7 +161,7 @@ impl Call<'_> {
         self.daemon
             .fleet
             .defer(move |step| step.clear_touches(&path, |touch| touch.session == session));
-        Ok(())
+        Ok(true)
     }
 
     /// For each edit, its node and the file's text before the caller first changed that node.
