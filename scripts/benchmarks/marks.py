@@ -20,13 +20,13 @@ def count_functions(path: Path, text: bytes) -> int:
 
 def with_mark(path: Path, text: bytes, function: int, mark: str) -> bytes:
     header = list(HEADERS[path.suffix].finditer(text))[function]
-    opening = b"" if b" mark_" in header.group() else COMMENTS[path.suffix]
+    opening = b"" if COMMENTS[path.suffix] in header.group() else COMMENTS[path.suffix]
     return text[: header.end()] + opening + f" {mark}".encode() + text[header.end() :]
 
 
 def marks_in(repo: Path, files: list[str]) -> set[str]:
     texts = ((repo / name).read_bytes() for name in files)
-    return {mark.decode() for text in texts for mark in re.findall(rb"\bmark_\w+", text)}
+    return {mark.decode() for text in texts for mark in re.findall(rb"\bmark_\d+_\d+", text)}
 
 
 def make_repo(rig: Rig, source: Path, name: str) -> Path:

@@ -50,7 +50,7 @@ class Rig:
             check=False,
         )
         if done.returncode != 0:
-            raise SystemExit(f"`{script}` exited {done.returncode}: {done.stderr}")
+            raise SystemExit(f"`{script}` exited {done.returncode}: {done.stdout}{done.stderr}")
         return done.stdout
 
     def time(self, script: str, folder: Path | None = None) -> float:
