@@ -125,31 +125,28 @@ impl Daemon {
         let mut outcome = Ok(());
         editor.edit(path, &mut |replace| {
             outcome = self.with_file(path, |file| {
-                if file.vacancy.as_ref().is_some_and(is_abandoned)
-                    && !text::is_stand_in(file.version().text())
-                {
-                    replace(Some(file.version().text()))?;
-                    if let Some(Vacancy {
-                        who,
-                        entry,
-                        taken,
-                        permissions,
-                        ..
-                    }) = file.vacancy.take()
-                    {
-                        self.fleet
-                            .defer(move |step| step.give_back(&who.session, &taken));
-                        self.history.remove(entry)?;
-                        permissions
-                            .map(|mode| fs::set_permissions(self.disk.proc_path().join(path), mode))
-                            .transpose()?;
-                    }
+                let text = Arc::clone(file.version().text());
+                if !file.vacancy.as_ref().is_some_and(is_abandoned) || text::is_stand_in(&text) {
+                    return Ok(());
                 }
-                Ok(())
+                replace(Some(&text))?;
+                (file.vacancy.take()).map_or(Ok(()), |vacancy| self.cancel_removal(path, vacancy))
             });
             Ok(())
         })?;
         outcome
+    }
+
+    /// The file's text is back, so its removal leaves no lease, no entry and no change of mode.
+    fn cancel_removal(&self, path: &Path, vacancy: Vacancy) -> Result<(), Stop> {
+        let (who, taken) = (vacancy.who, vacancy.taken);
+        self.fleet
+            .defer(move |step| step.give_back(&who.session, &taken));
+        self.history.remove(vacancy.entry)?;
+        if let Some(mode) = vacancy.permissions {
+            fs::set_permissions(self.disk.proc_path().join(path), mode)?;
+        }
+        Ok(())
     }
 
     /// Confirms what has become clear. Returns whether the file is settled.

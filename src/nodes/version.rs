@@ -368,7 +368,6 @@ impl Reading {
             .map(|(_, base)| base)
             .filter(speaks)
             .filter(|base| !text::is_blank(&base.text));
-        let earlier = near.and_then(|near| Some((near.reading.tree.lock().clone()?, &*near.text)));
         let patched = |old: &Version| {
             (old.reading.errors == 0)
                 .then(|| patch::patch(language, old.pieces(), &old.text, text))?
@@ -383,6 +382,7 @@ impl Reading {
                 ..Self::default()
             });
         }
+        let earlier = near.and_then(|near| Some((near.reading.tree.lock().clone()?, &*near.text)));
         if let Some(pieces) = near.and_then(patched) {
             let tree = earlier.map(|(tree, old)| parse::edit(language, tree, old, text));
             return Some(Self {

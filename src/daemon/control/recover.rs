@@ -215,13 +215,14 @@ impl Call<'_> {
     /// Takes back what one landing changed, and leaves what came after it.
     pub(super) fn reverse(&self, entry: &Entry, exact: bool, fate: Fate) -> Result<(), Failure> {
         let (after, before) = self.texts(entry)?;
-        let now = self.daemon.text_on_disk(&entry.path).map_err(Stop::from)?;
-        if !exact && !self.daemon.is_leased(&entry.path) && now.unwrap_or_else(text::empty) != after
-        {
+        if !exact && !self.daemon.is_leased(&entry.path) {
             let (path, id) = (&entry.path, entry.id);
-            return Err(Failure::Error(format!(
-                "{path} has changed since, and is never merged; `leasefs retry --exact {id}` puts back its earlier text whole"
-            )));
+            let now = self.daemon.text_on_disk(path).map_err(Stop::from)?;
+            if now.unwrap_or_else(text::empty) != after {
+                return Err(Failure::Error(format!(
+                    "{path} has changed since, and is never merged; `leasefs retry --exact {id}` puts back its earlier text whole"
+                )));
+            }
         }
         let reversed = |file: &File| {
             let is_as_left = *file.version().text() == after;
