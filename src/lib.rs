@@ -8,6 +8,7 @@ pub mod daemon;
 mod dashboard;
 pub mod git;
 pub mod hooks;
+pub mod ids;
 pub mod leases;
 pub mod mcp;
 pub mod nodes;
