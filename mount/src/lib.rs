@@ -16,6 +16,7 @@ mod mounting;
 mod native;
 mod pacer;
 mod process;
+pub mod protocol;
 mod replace;
 mod replies;
 mod staging;
