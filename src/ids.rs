@@ -82,8 +82,22 @@ impl fmt::Display for EntryId {
 
 /// The BLAKE3 hash of a text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(try_from = "String", into = "String")]
 pub struct TextId(pub [u8; 32]);
+
+impl TryFrom<String> for TextId {
+    type Error = blake3::HexError;
+
+    fn try_from(hex: String) -> Result<Self, Self::Error> {
+        blake3::Hash::from_hex(hex).map(|hash| Self(hash.into()))
+    }
+}
+
+impl From<TextId> for String {
+    fn from(id: TextId) -> Self {
+        blake3::Hash::from(id.0).to_string()
+    }
+}
 
 impl TextId {
     pub fn of(text: &[u8]) -> Self {

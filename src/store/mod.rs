@@ -3,14 +3,15 @@
 //! Every daemon of a fleet keeps all records in memory. To change them it takes the fleet's write
 //! lock, catches up, decides, and writes what changed, so one set of rules serves every database.
 
-mod history;
+mod journal;
 mod postgres;
 mod rows;
 mod sqlite;
+mod texts;
 
 use jiff::Timestamp;
 
-pub use history::{Entry, Fate, Filter, History, NewEntry, TextId};
+pub use journal::{Checkpoint, Entry, EntryState, Filter, Journal, NewEntry, Stored};
 pub use postgres::open_postgres;
 pub use sqlite::open_sqlite;
 

@@ -107,6 +107,23 @@ impl Database {
         Ok((database, warnings))
     }
 
+    /// One that lasts as long as this value, for simulations.
+    pub fn in_memory(schema: &'static Schema) -> Result<Self, StoreError> {
+        let path = PathBuf::from(":memory:");
+        let connection = connect(&path, schema)
+            .map_err(|_| StoreError::Other("cannot make a database in memory".to_owned()))?;
+        Ok(Self {
+            connection,
+            inode: 0,
+            queue: Queue::new(&path),
+            folder: path.clone(),
+            path,
+            schema,
+            writes: 0,
+            checkpointer: Some(crossbeam_channel::bounded(0).0),
+        })
+    }
+
     /// Moves to the new file if another daemon set this one aside, so that a fleet never splits.
     /// Tells whether it did.
     pub fn follow_replacement(&mut self) -> Result<bool, StoreError> {

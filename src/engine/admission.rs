@@ -1,0 +1,240 @@
+//! Asks the ledger and the policy, and gets a refusal to the one who was refused.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::attempt::{Attempt, Base};
+use super::booking;
+use super::checkout::Checkout;
+use super::committed::file_at_head;
+use super::error::{Result, SaveError, report};
+use super::state::file::View;
+use super::state::landed::EntryDetails;
+use super::state::reads::Read;
+use super::text::is_stand_in;
+use super::upkeep;
+use super::world::{Found, Repository};
+use crate::api::Refusal;
+use crate::api::wording::hints::Hint;
+use crate::api::wording::refusals::Reason;
+use crate::authorship::{FileMode, Text};
+use crate::leases::{self, Stage, Transaction};
+use crate::policy::FILE_NAME;
+use crate::sessions::{Identity, Origin};
+use crate::store::{EntryState, StoreError};
+use crate::verdict::{Change, Conflict};
+
+type Ruling<R> = std::result::Result<R, Box<Refusal>>;
+
+/// Asks the ledger. A refusal that the copy in memory foresees may rest on a lease that a commit or
+/// an exit has just ended, so those are looked for first.
+///
+/// `rule` says whether its grant has to be stored. One that need not be costs no round trip.
+pub fn ask<R>(
+    checkout: &mut Checkout,
+    path: &Path,
+    rule: impl Fn(&mut Transaction) -> Ruling<(R, bool)>,
+) -> Result<R> {
+    let fleet = Arc::clone(&checkout.fleet);
+    if !fleet.is_remote && fleet.peek(|tx| leases::has_other_checkouts(tx)) {
+        fleet.refresh()?;
+    }
+    let foreseen = match fleet.peek(&rule) {
+        Ok((granted, false)) => return Ok(granted),
+        Ok(_) => None,
+        Err(refusal) => Some(refusal),
+    };
+    if foreseen.is_some() {
+        upkeep::catch_up(checkout);
+    }
+    match (fleet.transact(&rule), foreseen) {
+        (Ok(ruling), _) => Ok(ruling?.0),
+        (Err(_), Some(refusal)) => Err(refusal.into()),
+        (Err(error @ StoreError::Unreachable(_)), None) => {
+            let reason = Reason::StoreUnavailable(&error.to_string());
+            Err(reason.refusal(&path.into(), checkout.now).into())
+        }
+        (Err(error), None) => Err(error.into()),
+    }
+}
+
+/// As [`ask`], for a rule whose grant changes nothing that has to be stored.
+pub fn check(
+    checkout: &mut Checkout,
+    path: &Path,
+    rule: impl Fn(&mut Transaction) -> Ruling<()>,
+) -> Result<()> {
+    ask(checkout, path, |tx| Ok((rule(tx)?, false)))
+}
+
+/// What comes before any change: a commit must be seen before the next change hides what it took in.
+pub fn begin(checkout: &mut Checkout, who: &Arc<Identity>) -> Result<()> {
+    if upkeep::has_head_moved(checkout) {
+        upkeep::follow_head(checkout);
+    }
+    let is_first_sight = !checkout.head.runs.iter().any(|it| it.who.process == who.process);
+    checkout.head.saw(who);
+    // This comes first at `index.lock`. A linked worktree has that outside the mount, so there the
+    // first file stops the command, still before any has changed.
+    let Some(git) = who.git.as_ref().filter(|git| git.discards_tree && is_first_sight) else {
+        return Ok(());
+    };
+    booking::catch_up_on_peers(checkout, who, Path::new(""))?;
+    check(checkout, Path::new(".git/index"), |tx| {
+        leases::admit_discard(tx, who, &git.subcommand)
+    })
+}
+
+/// Takes the leases that the changes need, all or none.
+pub fn admit(
+    checkout: &mut Checkout,
+    attempt: &mut Attempt,
+    path: &Path,
+    changes: &[Change],
+) -> Result<()> {
+    let (who, stage) = (&attempt.who, stage(checkout, &attempt.base));
+    let taken = ask(checkout, path, |tx| {
+        let needs_leases = leases::needs_leases(tx, who, changes);
+        Ok((leases::admit(tx, who, path, changes, stage)?, needs_leases))
+    })?;
+    attempt.taken.extend(taken);
+    Ok(())
+}
+
+pub fn stage(checkout: &Checkout, base: &Base) -> Stage {
+    let is_merging = || {
+        checkout.fleet.peek(|tx| leases::has_other_checkouts(tx))
+            && (checkout.world.repository()).is_some_and(Repository::is_merging)
+    };
+    if matches!(base, Base::Synced) || is_merging() {
+        Stage::Merging
+    } else {
+        Stage::Ordinary
+    }
+}
+
+pub fn admit_path(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<()> {
+    check(checkout, path, |tx| leases::admit_path(tx, who, path))
+}
+
+pub fn admit_writer(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<()> {
+    check(checkout, path, |tx| leases::admit_writer(tx, who, path))
+}
+
+/// Refuses to delete, move or replace a file or folder in which a peer is at work.
+pub fn admit_removal(checkout: &mut Checkout, who: &Identity, path: &Path, is_dir: bool) -> Result<()> {
+    booking::catch_up_on_peers(checkout, who, path)?;
+    let mut writers = checkout.writers.values();
+    let maker = writers.find(|it| {
+        it.is_new_file && it.path.starts_with(path) && it.who.session != who.session
+    });
+    if let Some(maker) = maker.filter(|_| who.origin != Origin::Person && !who.checks_out()) {
+        let reason = Reason::BeingWritten(&maker.who.session);
+        return Err(refuse(checkout, who, &maker.path, &reason));
+    }
+    check(checkout, path, |tx| leases::admit_removal(tx, who, path, is_dir))
+}
+
+/// Only a person changes an existing policy to something that is not committed.
+pub fn guard_policy(
+    checkout: &Checkout,
+    who: &Identity,
+    path: &Path,
+    current: &[u8],
+    could_be: impl Fn(&[u8]) -> bool,
+) -> Result<()> {
+    let is_free = who.origin == Origin::Person || who.checks_out();
+    if path != Path::new(FILE_NAME) || is_free || could_be(current) {
+        return Ok(());
+    }
+    let committed = file_at_head(checkout, path)?;
+    if committed.map_or(current.is_empty(), |found| could_be(&found.text)) {
+        return Ok(());
+    }
+    Err(refuse(checkout, who, path, &Reason::PolicyIsForPersons))
+}
+
+/// Makes a refusal that the ledger has to know of, even while the store cannot be reached.
+fn refusal_by(checkout: &Checkout, make: impl Fn(&mut Transaction) -> Refusal) -> Refusal {
+    let fleet = &checkout.fleet;
+    fleet.transact(&make).unwrap_or_else(|_| fleet.peek(&make))
+}
+
+/// Refuses for a reason that is no collision.
+pub fn refuse(checkout: &Checkout, who: &Identity, path: &Path, reason: &Reason) -> SaveError {
+    let refusal = reason.refusal(&path.into(), checkout.now);
+    refusal_by(checkout, |tx| leases::refuse_plainly(tx, who, refusal.clone())).into()
+}
+
+pub fn refuse_stale(
+    checkout: &mut Checkout,
+    who: &Identity,
+    path: &Path,
+    conflict: &Conflict,
+) -> SaveError {
+    upkeep::catch_up(checkout);
+    let refusal = refusal_by(checkout, |tx| leases::refuse_stale(tx, who, path, conflict));
+    let current = checkout.files.peek(path).map(|file| file.version().text());
+    if current.is_none_or(|text| !text.is_empty()) {
+        return refusal.into();
+    }
+    // A file that is not there cannot be read again, so the refusal stands for that.
+    let (version, at) = (checkout.reads.latest(path), checkout.now);
+    checkout.reads.note(&who.session, path, Read { version, at });
+    let Refusal { reason, next, .. } = Reason::FileRemoved.refusal(&path.into(), at);
+    Refusal { reason, next, ..refusal }.into()
+}
+
+/// What a refused saver wrote.
+pub struct Refused<'a> {
+    pub view: Option<&'a View>,
+    pub text: &'a Text,
+    /// The writer was stopped before the end of the file.
+    pub is_partial: bool,
+}
+
+/// Keeps the draft of a refused save, and names it in the refusal.
+pub fn keep_draft(
+    checkout: &mut Checkout,
+    who: &Identity,
+    path: &Path,
+    error: SaveError,
+    Refused { view, text, is_partial }: Refused,
+) -> SaveError {
+    let SaveError::Refused(mut refusal) = error else {
+        return error;
+    };
+    if !is_stand_in(text) {
+        let details = EntryDetails {
+            reason: refusal.reason.clone(),
+            seen: view.iter().flat_map(|it| &it.reads).map(|it| it.version).collect(),
+            refusal: Some((*refusal).clone()),
+            ..EntryDetails::default()
+        };
+        let state = if is_partial { EntryState::Partial } else { EntryState::Refused };
+        let [base, draft] = [view.map(|view| view.base().text()), Some(text)]
+            .map(|text| text.map(|text| Found::new(text.clone(), FileMode::Regular)));
+        let kept = checkout.keep(path, &who.session, state, [base.as_ref(), draft.as_ref()], details);
+        refusal.draft = report("keeping a refused draft", kept).map(|kept| kept.entry.id.0);
+    }
+    SaveError::Refused(refusal)
+}
+
+/// The error number for a system call, explained on the caller's standard error.
+pub fn explain(checkout: &mut Checkout, who: &Arc<Identity>, error: &SaveError) -> i32 {
+    tracing::debug!(%error, "refused");
+    let errno = match error {
+        SaveError::Refused(refusal) => {
+            checkout.refusals.remember(who, refusal);
+            checkout.tell(who, refusal);
+            return libc::EACCES;
+        }
+        SaveError::Io(error) if error.kind() == io::ErrorKind::NotFound => return libc::ENOENT,
+        SaveError::Io(error) => error.raw_os_error().unwrap_or(libc::EIO),
+        SaveError::Store(StoreError::Full) => libc::ENOSPC,
+        SaveError::Store(_) => libc::EIO,
+    };
+    checkout.tell(who, Hint::NothingChanged(&error.to_string()));
+    errno
+}

@@ -1,0 +1,65 @@
+//! One change of one file, on its way to a verdict.
+
+use std::sync::Arc;
+
+use crate::authorship::{How, Text};
+use crate::ids::EntryId;
+use crate::nodes::{NodeId, Version};
+use crate::sessions::Identity;
+use crate::store::EntryState;
+use crate::verdict::Landing;
+
+/// What a saver is taken to have started from.
+#[derive(Clone)]
+pub enum Base {
+    /// What it has read.
+    Read,
+    /// These versions, as at an earlier refusal.
+    Seen(Vec<EntryId>),
+    /// The text lands as written.
+    Exact,
+    /// The text is the current one with a change that the saver has not seen in place: an append,
+    /// or what the engine put together from the journal.
+    Unseen,
+    /// As `Unseen`, from another checkout: the change is not the saver's own.
+    Synced,
+}
+
+pub struct Attempt {
+    pub who: Arc<Identity>,
+    pub base: Base,
+    pub how: How,
+    pub state: EntryState,
+    /// Its own open made the empty file that is there.
+    pub is_new_file: bool,
+    pub writer_died: bool,
+    /// The judgement of this very text against that version, where a write already made it.
+    pub judged: Option<(Arc<Version>, Text, Landing)>,
+    /// Leases taken for it so far.
+    pub taken: Vec<NodeId>,
+}
+
+impl Attempt {
+    pub fn new(who: &Arc<Identity>, base: Base) -> Self {
+        Self {
+            who: Arc::clone(who),
+            base,
+            how: how(who),
+            state: EntryState::Saved,
+            is_new_file: false,
+            writer_died: false,
+            judged: None,
+            taken: Vec::new(),
+        }
+    }
+}
+
+/// What a program's changes are to authorship.
+pub fn how(who: &Identity) -> How {
+    match who.git.as_ref().map(|git| git.subcommand.as_str()) {
+        _ if who.checks_out() => How::Replace,
+        Some("clean") => How::Replace,
+        Some("apply") => How::Restore,
+        _ => How::Edit,
+    }
+}

@@ -1,0 +1,150 @@
+//! The parts that make up one checkout's engine. The rules are functions over this, in other files.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use leasefs_mount::Treatment;
+use leasefs_mount::protocol::DraftId;
+
+use super::error::Result;
+use super::state::backlog::Backlog;
+use super::state::files::Files;
+use super::state::fleet::Fleet;
+use super::state::grants::Grants;
+use super::state::head::HeadWatch;
+use super::state::landed::{EntryDetails, Landed};
+use super::state::library::{Library, Reader};
+use super::state::life::Lives;
+use super::state::reads::Reads;
+use super::state::refusals::Refusals;
+use super::state::trails::Trails;
+use super::world::{Found, World};
+use crate::api::RepoPath;
+use crate::authorship::{Authorship, Owner, State, Text, Texts};
+use crate::ids::{EntryId, SessionId, TextId};
+use crate::policy::Policy;
+use crate::sessions::Identity;
+use crate::store::{EntryState, Journal, NewEntry};
+use crate::treatment::is_inside_git;
+
+/// What `status` says of the mount.
+#[derive(Clone, Debug, Default)]
+pub struct Mount {
+    pub point: PathBuf,
+    pub source: PathBuf,
+    pub front_pid: u32,
+    pub engine_pid: u32,
+}
+
+/// A file that is open for writing.
+pub struct Writer {
+    pub who: Arc<Identity>,
+    pub path: PathBuf,
+    pub is_new_file: bool,
+}
+
+pub struct Checkout {
+    pub mount: Mount,
+    /// When the change in hand arrived.
+    pub now: Timestamp,
+    /// Nodes are worked out only once a peer has a stake, or someone asks.
+    pub is_lazy: bool,
+    pub world: Box<dyn World>,
+    pub fleet: Arc<Fleet>,
+    pub journal: Journal,
+    /// The last entry from before this engine started.
+    pub first_entry: EntryId,
+
+    pub authorship: Authorship,
+    pub library: Library,
+    /// For a file's text, the owner of the change that broke its syntax, if one did.
+    pub breakers: HashMap<PathBuf, (Option<TextId>, Option<Owner>)>,
+    pub backlog: Backlog,
+    pub files: Files,
+    pub trails: Trails,
+    pub lives: Lives,
+    pub grants: Grants,
+    pub reads: Reads,
+    pub refusals: Refusals,
+    pub head: HeadWatch,
+    pub writers: HashMap<DraftId, Writer>,
+    /// Who last opened each in-place file for writing, and so owns what changes in it.
+    pub in_place_writers: HashMap<PathBuf, Arc<Identity>>,
+    /// When the ledger was last told that a session is there, and whether at work.
+    pub greeted: HashMap<(SessionId, bool), Timestamp>,
+    /// Files that have changed since their calls were last read.
+    pub unindexed: BTreeSet<RepoPath>,
+    /// Folders in which git may have come to ignore files.
+    pub reruled: BTreeSet<PathBuf>,
+    /// What `status` warns of, by subject.
+    pub warnings: BTreeMap<&'static str, String>,
+    /// Text for callers' standard error, which goes out before the outcome.
+    pub tells: Vec<(Arc<Identity>, String)>,
+}
+
+impl Checkout {
+    pub fn policy(&self) -> Arc<Policy> {
+        self.fleet.policy()
+    }
+
+    pub fn treatment(&self, path: &Path, is_dir: bool) -> Treatment {
+        self.world.treatment(path, is_dir, &self.policy())
+    }
+
+    pub fn is_governed(&self, path: &Path) -> bool {
+        !is_inside_git(path) && self.treatment(path, false) != Treatment::Free
+    }
+
+    /// Governed, and not given over to the last writer.
+    pub fn is_leased(&self, path: &Path) -> bool {
+        self.world.is_leased(path, &self.policy())
+    }
+
+    pub fn tell(&mut self, who: &Arc<Identity>, text: impl ToString) {
+        self.tells.push((Arc::clone(who), text.to_string()));
+    }
+
+    pub fn texts(&mut self) -> Reader<'_> {
+        Reader {
+            library: &mut self.library,
+            journal: &self.journal,
+        }
+    }
+
+    /// Empty for a file that is not there.
+    pub fn text(&mut self, id: Option<TextId>) -> Result<Text> {
+        Ok((id.map(|id| self.texts().get(id)).transpose()?).unwrap_or_default())
+    }
+
+    pub fn found(&mut self, state: State) -> Result<Option<Found>> {
+        let found = |file: crate::authorship::File| Ok(Found::new(self.text(Some(file.text))?, file.mode));
+        state.map(found).transpose()
+    }
+
+    /// Writes an entry. For a change, that comes before the disk, so that no crash can lose the
+    /// text that it replaces.
+    pub fn keep(
+        &mut self,
+        path: &Path,
+        session: &str,
+        state: EntryState,
+        [before, after]: [Option<&Found>; 2],
+        mut details: EntryDetails,
+    ) -> Result<Landed> {
+        details.modes = [before, after].map(|side| side.map(|it| it.mode).unwrap_or_default());
+        details.permissions = before.and_then(|found| found.permissions);
+        let mut entry = self.journal.add(&NewEntry {
+            at: self.now,
+            path,
+            session,
+            state,
+            before: before.map(|found| &*found.text),
+            after: after.map(|found| &*found.text),
+            details: &serde_json::to_string(&details).unwrap_or_default(),
+        })?;
+        entry.details = String::new();
+        Ok(Landed { entry, details })
+    }
+}

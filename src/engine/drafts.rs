@@ -1,0 +1,287 @@
+//! Files that are open for writing. While a peer has a stake they are judged at each write, so that
+//! programs which ignore an error from `close()` still hear of a refusal.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use leasefs_mount::protocol::{Content, Draft, DraftId, Ending, LARGEST_TEXT, Landing, Outcome};
+
+use super::admission::{self, Refused};
+use super::attempt::{Attempt, Base};
+use super::checkout::{Checkout, Writer};
+use super::error::{Result, SaveError};
+use super::state::file::View;
+use super::state::grants::Step;
+use super::world::{Found, source_text};
+use super::{bypass, landing, save, text, versions};
+use crate::api::wording::history::Story;
+use crate::api::wording::refusals::Reason;
+use crate::authorship::Text;
+use crate::leases;
+use crate::nodes::NodeId;
+use crate::policy::FILE_NAME;
+use crate::sessions::Identity;
+use crate::verdict::Progress;
+
+/// A write that ends on a multiple of this probably came from a full buffer, with more to follow.
+const BUFFER: usize = 1024;
+
+/// The drafts that are being judged as they are written. It only saves work: after a restart each
+/// is judged from its start.
+#[derive(Default)]
+pub struct Drafts(HashMap<DraftId, Judging>);
+
+struct Judging {
+    attempt: Attempt,
+    view: View,
+    progress: Progress,
+    prefix: Vec<u8>,
+    admitted: Vec<NodeId>,
+}
+
+fn note_open(checkout: &mut Checkout, who: &Arc<Identity>, draft: &Draft) {
+    let writer = Writer {
+        who: Arc::clone(who),
+        path: draft.path.clone().into(),
+        is_new_file: draft.is_new_file,
+    };
+    if checkout.writers.insert(draft.id, writer).is_none() {
+        checkout.fleet.set_writing(&who.session, true);
+    }
+}
+
+fn attempt_of(who: &Arc<Identity>, draft: &Draft, content: Option<&Content>) -> Attempt {
+    let is_append = matches!(content, Some(Content::Appended(_))) && !draft.is_new_file;
+    Attempt {
+        is_new_file: draft.is_new_file,
+        ..Attempt::new(who, if is_append { Base::Unseen } else { Base::Read })
+    }
+}
+
+/// A shell misses an error from `close()`. What it then appends was meant for the refused text.
+fn guard_append(checkout: &mut Checkout, attempt: &Attempt, path: &Path, content: &Content) -> Result<()> {
+    let (who, Content::Appended(added)) = (&attempt.who, content) else {
+        return Ok(());
+    };
+    if !checkout.refusals.is_unheard(&who.session, path, checkout.now) {
+        return Ok(());
+    }
+    let error = admission::refuse(checkout, who, path, &Reason::AppendAfterRefusal);
+    let refused = Refused { view: None, text: &Text::from(&added[..]), is_partial: true };
+    Err(admission::keep_draft(checkout, who, path, error, refused))
+}
+
+impl Drafts {
+    pub fn open(&mut self, checkout: &mut Checkout, who: &Arc<Identity>, draft: &Draft) -> Result<Outcome> {
+        let path = Path::new(&draft.path);
+        // A new file is there from its open on, so a zone cannot wait for the first write.
+        if draft.is_new_file && checkout.is_leased(path) {
+            admission::admit_path(checkout, who, path)?;
+        } else {
+            admission::admit_writer(checkout, who, path)?;
+        }
+        note_open(checkout, who, draft);
+        let is_alone = draft.is_new_file
+            && !save::needs_verdict(checkout, &attempt_of(who, draft, None), path)?;
+        Ok(if is_alone { Outcome::Unwatched } else { Outcome::Proceed })
+    }
+
+    pub fn write(
+        &mut self,
+        checkout: &mut Checkout,
+        who: &Arc<Identity>,
+        draft: &Draft,
+        content: Content,
+    ) -> Result<Outcome> {
+        let path = Path::new(&draft.path);
+        note_open(checkout, who, draft);
+        let mut judging = match (self.0.remove(&draft.id), content) {
+            (Some(mut judging), Content::Continued { kept, bytes })
+                if judging.can_continue(checkout, path, kept) =>
+            {
+                if (kept as usize) < judging.prefix.len() {
+                    judging.prefix.truncate(kept as usize);
+                    judging.progress = Progress::default();
+                }
+                judging.prefix.extend(bytes);
+                judging
+            }
+            (earlier, content) => {
+                let attempt = attempt_of(who, draft, Some(&content));
+                let taken = earlier.map(|it| it.attempt.taken).unwrap_or_default();
+                landing::give_back(checkout, &who.session, taken);
+                guard_append(checkout, &attempt, path, &content)?;
+                let prefix = match content {
+                    Content::Whole(bytes) | Content::Appended(bytes) => bytes,
+                    Content::Continued { .. } => return Ok(Outcome::Resend),
+                    Content::Digest(_) => return Ok(Outcome::Unwatched),
+                };
+                match Judging::begin(checkout, attempt, path, prefix)? {
+                    Some(judging) => judging,
+                    None => return Ok(Outcome::Unwatched),
+                }
+            }
+        };
+        let is_too_large = judging.prefix.len() as u64 > LARGEST_TEXT;
+        if !is_too_large && let Err(error) = judging.advance(checkout, path) {
+            return Err(judging.give_up(checkout, path, error));
+        }
+        self.0.insert(draft.id, judging);
+        Ok(if is_too_large { Outcome::Unwatched } else { Outcome::Proceed })
+    }
+
+    pub fn save(
+        &mut self,
+        checkout: &mut Checkout,
+        who: &Arc<Identity>,
+        draft: &Draft,
+        (content, ending): (Content, Ending),
+    ) -> Result<Outcome> {
+        let path = Path::new(&draft.path);
+        let known = self.0.get(&draft.id).map_or(0, |it| it.prefix.len() as u64);
+        if matches!(content, Content::Continued { kept, .. } if kept > known) {
+            return Ok(Outcome::Resend);
+        }
+        note_open(checkout, who, draft);
+        let mut attempt = attempt_of(who, draft, Some(&content));
+        guard_append(checkout, &attempt, path, &content)?;
+        let mut prefix = Vec::new();
+        if let Some(judging) = self.0.remove(&draft.id) {
+            if matches!(content, Content::Continued { .. }) {
+                attempt.base = judging.attempt.base;
+            }
+            (attempt.judged, attempt.taken) = (judging.attempt.judged, judging.attempt.taken);
+            prefix = judging.prefix;
+        }
+        attempt.writer_died = ending == Ending::WriterDied;
+        let on_disk = checkout.world.read(path)?;
+        let text = match content {
+            Content::Whole(bytes) => bytes.into(),
+            Content::Appended(added) => text::of_bytes([&source_text(on_disk.as_ref())[..], &added].concat()),
+            Content::Continued { kept, bytes } => text::of_bytes([&prefix[..kept as usize], &bytes].concat()),
+            Content::Digest(digest) => text::stand_in(digest.into()),
+        };
+        let mode = on_disk.filter(|it| !it.is_symlink()).map(|it| it.mode);
+        let new = Found::new(text, mode.unwrap_or_default());
+        let step = save::plan(checkout, &mut attempt, path, Some(new)).inspect_err(|_| {
+            checkout.refusals.note_unheard(&who.session, path, checkout.now);
+        })?;
+        checkout.refusals.forget_unheard(&who.session, path);
+        if let Some(writer) = checkout.writers.get_mut(&draft.id) {
+            writer.is_new_file = false;
+        }
+        Ok(grant(checkout, who, vec![step]))
+    }
+
+    pub fn close(&mut self, checkout: &mut Checkout, who: &Arc<Identity>, draft: &Draft) -> Result<()> {
+        if let Some(judging) = self.0.remove(&draft.id) {
+            landing::give_back(checkout, &who.session, judging.attempt.taken);
+        }
+        if let Some(writer) = checkout.writers.remove(&draft.id) {
+            checkout.fleet.set_writing(&writer.who.session, false);
+        }
+        let path = Path::new(&draft.path);
+        let is_contested = checkout.grants.covers(path) || checkout.writers.values().any(|it| it.path == path);
+        if !draft.is_new_file || is_contested || !checkout.is_governed(path) {
+            return Ok(());
+        }
+        // Nothing was written, so no save has said that the file is there.
+        let Some(empty) = checkout.world.read(path)?.filter(|it| it.text.is_empty()) else {
+            return Ok(());
+        };
+        let mut attempt = Attempt { base: Base::Exact, ..attempt_of(who, draft, None) };
+        if checkout.lives.vacated(path).is_some() {
+            let step = save::plan(checkout, &mut attempt, path, Some(empty))?;
+            landing::take_in_all(checkout, Some(who), vec![step]);
+        } else if checkout.trails.get(path, &checkout.journal)?.is_none_or(|it| it.text.is_none()) {
+            bypass::record_quietly(checkout, who, path, [None, Some(&empty)], Story::Made)?;
+        }
+        Ok(())
+    }
+}
+
+/// Hands steps to the front. The last is the one whose text may have been merged.
+pub fn grant(checkout: &mut Checkout, who: &Arc<Identity>, steps: Vec<Step>) -> Outcome {
+    let merged = steps.last().and_then(Step::merged);
+    let landing = merged.map_or(Landing::AsAsked, |text| Landing::Merged(text.to_vec()));
+    Outcome::Land(checkout.grants.issue(who, steps), landing)
+}
+
+impl Judging {
+    /// `None` where nobody else has a stake in the file, so the judgement can wait for the whole text.
+    fn begin(checkout: &mut Checkout, attempt: Attempt, path: &Path, mut prefix: Vec<u8>) -> Result<Option<Self>> {
+        if !save::needs_verdict(checkout, &attempt, path)? {
+            return Ok(None);
+        }
+        let current = save::current(checkout, &attempt, path)?;
+        let view = save::view(checkout, &attempt, path)?;
+        let (fleet, session) = (&checkout.fleet, &attempt.who.session);
+        let is_watched = path == Path::new(FILE_NAME)
+            || view.may_be_stale()
+            || fleet.is_remote
+            || fleet.peek(|tx| leases::is_contested(tx, session, path));
+        if matches!(attempt.base, Base::Unseen) {
+            prefix = [&source_text(current.as_ref())[..], &prefix].concat();
+        }
+        Ok(is_watched.then(|| Self {
+            attempt,
+            view,
+            progress: Progress::default(),
+            prefix,
+            admitted: Vec::new(),
+        }))
+    }
+
+    fn can_continue(&self, checkout: &mut Checkout, path: &Path, kept: u64) -> bool {
+        let is_current = |file: &mut super::state::file::File| Arc::ptr_eq(file.version(), &self.view.current);
+        kept <= self.prefix.len() as u64 && versions::file(checkout, path).is_ok_and(is_current)
+    }
+
+    fn advance(&mut self, checkout: &mut Checkout, path: &Path) -> Result<()> {
+        let Self { attempt, view, progress, prefix, admitted } = self;
+        let who = Arc::clone(&attempt.who);
+        admission::guard_policy(checkout, &who, path, view.current.text(), |it| it.starts_with(prefix))?;
+        let proven = progress
+            .advance(&view.context(), prefix, &mut view.allocator())
+            .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?;
+        let mut changes = Vec::new();
+        if let Some(proven) = proven {
+            if let Some(landing) = &proven.whole {
+                save::guard_revival(checkout, &who, path, view, landing)?;
+            }
+            attempt.judged = proven.whole.map(|landing| {
+                let text = landing.draft.as_ref().unwrap_or(&landing.version).text().clone();
+                (Arc::clone(&view.current), text, landing)
+            });
+            changes = proven.changes;
+            changes.retain(|change| !admitted.contains(&change.id));
+        }
+        // A write is put to the ledger whatever it holds, for a zone over the file.
+        admission::admit(checkout, attempt, path, &changes)?;
+        admitted.extend(changes.into_iter().map(|change| change.id));
+        Ok(())
+    }
+
+    fn give_up(self, checkout: &mut Checkout, path: &Path, error: SaveError) -> SaveError {
+        let is_partial = looks_cut_short(&self.view, &self.prefix);
+        let who = &self.attempt.who;
+        landing::give_back(checkout, &who.session, self.attempt.taken);
+        let refused = Refused { view: Some(&self.view), text: &self.prefix.into(), is_partial };
+        admission::keep_draft(checkout, who, path, error, refused)
+    }
+}
+
+/// Whether a writer that was refused in mid-save probably had more to write.
+fn looks_cut_short(view: &View, prefix: &[u8]) -> bool {
+    let base = view.base();
+    if prefix.len().is_multiple_of(BUFFER) || prefix.len() * 2 < base.text().len() {
+        return true;
+    }
+    let written = base.next(prefix.into(), &mut view.allocator());
+    let lost_the_end = (base.nodes().last()).is_some_and(|last| written.node(&last.id).is_none());
+    let stops_mid_line = base.text().ends_with(b"\n") && !prefix.ends_with(b"\n");
+    lost_the_end
+        || stops_mid_line
+        || (prefix.len() < base.text().len() && written.syntax_errors() > base.syntax_errors())
+}

@@ -1,0 +1,342 @@
+//! Changes of names: unlinks, renames, symlinks, and opens of files that are written in place.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use leasefs_mount::Treatment;
+use leasefs_mount::protocol::{Landing, Outcome, RawPath};
+
+use super::attempt::{Attempt, Base, how};
+use super::checkout::Checkout;
+use super::committed::settle_work;
+use super::drafts::grant;
+use super::error::Result;
+use super::state::grants::Step;
+use super::state::landed::{EntryDetails, Vacancy};
+use super::world::{Found, Kind, source_text};
+use super::{admission, booking, bypass, landing, save, upkeep};
+use crate::api::RepoPath;
+use crate::api::wording::hints::Hint;
+use crate::api::wording::history::Story;
+use crate::authorship::{FileMode, Text};
+use crate::leases;
+use crate::policy::FILE_NAME;
+use crate::sessions::Identity;
+use crate::store::EntryState;
+use crate::treatment::{Backup, backup, is_inside_git};
+use crate::verdict;
+
+/// Programs that can be told to keep the original under any suffix.
+const IN_PLACE_EDITORS: [&str; 6] = ["sed", "perl", "ruby", "gawk", "patch", "rsync"];
+/// Programs that unlink a file only to write another in its place.
+const REPLACERS: [&str; 3] = ["mv", "cp", "install"];
+
+/// Runs `plan`, which adds steps. If it fails, those that it had added are cancelled.
+pub fn planning(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    plan: impl FnOnce(&mut Checkout, &mut Vec<Step>) -> Result<()>,
+) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    match plan(checkout, &mut steps) {
+        Ok(()) => Ok(steps),
+        Err(error) => {
+            landing::cancel(checkout, who, steps);
+            Err(error)
+        }
+    }
+}
+
+fn details(who: &Arc<Identity>, story: Story) -> EntryDetails {
+    EntryDetails {
+        reason: story.to_string(),
+        by_checkout: who.checks_out(),
+        who: Some(Arc::clone(who)),
+        how: how(who),
+        ..EntryDetails::default()
+    }
+}
+
+fn step(
+    checkout: &mut Checkout,
+    who: &Identity,
+    path: &Path,
+    sides: [Option<&Found>; 2],
+    details: EntryDetails,
+) -> Result<Step> {
+    let landed = Some(checkout.keep(path, &who.session, EntryState::Saved, sides, details)?);
+    Ok(Step { landed, ..Step::at(path) })
+}
+
+pub fn remove(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Result<Outcome> {
+    if !checkout.is_governed(path) {
+        return Ok(Outcome::Proceed);
+    }
+    if is_kept_from_patch(checkout, who, path)? {
+        return Ok(Outcome::Fail(libc::EACCES));
+    }
+    let vacancy = match REPLACERS.contains(&who.program.as_str()) && checkout.is_leased(path) {
+        true if must_stay(checkout, who, path)? => Vacancy::Borrowed,
+        true => Vacancy::Aside,
+        false => Vacancy::Unlink,
+    };
+    let step = plan_removal(checkout, who, path, Some(vacancy))?;
+    Ok(grant(checkout, who, vec![step]))
+}
+
+/// Whether removing the file would be refused.
+fn must_stay(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<bool> {
+    booking::catch_up_on_peers(checkout, who, path)?;
+    Ok(path == Path::new(FILE_NAME)
+        || (checkout.fleet).peek(|tx| leases::admit_removal(tx, who, path, false).is_err()))
+}
+
+/// Without a `vacancy`, the removal is known to be meant.
+pub fn plan_removal(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    path: &Path,
+    vacancy: Option<Vacancy>,
+) -> Result<Step> {
+    let found = bypass::read(checkout, path)?;
+    let mut attempt = Attempt::new(who, Base::Exact);
+    if !checkout.is_leased(path) || vacancy == Some(Vacancy::Borrowed) {
+        admission::admit_writer(checkout, who, path)?;
+    } else {
+        admission::admit_removal(checkout, who, path, false)?;
+        admission::guard_policy(checkout, who, path, &source_text(found.as_ref()), |_| false)?;
+    }
+    if checkout.lives.is_temporary_of(path, &who.session) {
+        return Ok(Step { was_temporary: true, ..Step::at(path) });
+    }
+    // An empty file in a vacancy is a save that never came.
+    if found.is_none() || checkout.lives.vacated(path).is_some() {
+        return Ok(Step::default());
+    }
+    let is_meant = matches!(vacancy, None | Some(Vacancy::Unlink)) && !who.checks_out();
+    if is_meant && checkout.is_leased(path) && checkout.fleet.peek(|tx| leases::has_other_checkouts(tx)) {
+        let view = save::view(checkout, &attempt, path)?;
+        let gone = view.current.next(Text::default(), &mut view.allocator());
+        admission::admit(checkout, &mut attempt, path, &verdict::changes(&view.current, &gone))?;
+    }
+    let git = who.git.as_ref().map(|git| git.subcommand.as_str());
+    let details = EntryDetails { vacancy, ..details(who, Story::Deleted { git }) };
+    match step(checkout, who, path, [found.as_ref(), None], details) {
+        Ok(step) => Ok(Step { taken: attempt.taken, ..step }),
+        Err(error) => {
+            landing::give_back(checkout, &who.session, attempt.taken);
+            Err(error)
+        }
+    }
+}
+
+/// `git apply` unlinks a file before it patches it. If that fails, it renames the new text over
+/// the file instead, which can be judged by node. So its unlink is no collision yet.
+fn is_kept_from_patch(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Result<bool> {
+    if who.git.as_ref().is_none_or(|git| git.subcommand != "apply") {
+        return Ok(false);
+    }
+    booking::catch_up_on_peers(checkout, who, path)?;
+    let holder = |checkout: &Checkout| {
+        let held = (checkout.fleet).peek(|tx| leases::blocking_leases(tx, who, path, false));
+        held.into_iter().next().map(|lease| lease.session)
+    };
+    if holder(checkout).is_some() {
+        upkeep::catch_up(checkout);
+    }
+    let (path, holder) = (&RepoPath::from(path), holder(checkout));
+    Ok((holder.map(|holder| checkout.tell(who, Hint::PatchKeepsFile { path, holder: &holder }))).is_some())
+}
+
+pub fn rename(checkout: &mut Checkout, who: &Arc<Identity>, from: &Path, to: &Path) -> Result<Outcome> {
+    if is_inside_git(from) && is_inside_git(to) {
+        return Ok(Outcome::Proceed);
+    }
+    let kind = (checkout.world.kind(from)).ok_or_else(|| io::Error::from(io::ErrorKind::NotFound))?;
+    if kind == Kind::File && checkout.is_leased(from) && backup(from, to) != Backup::No {
+        return move_aside(checkout, who, from, to);
+    }
+    let steps = planning(checkout, who, |checkout, steps| match kind {
+        Kind::Folder => move_folder(checkout, who, [from, to], steps),
+        _ => move_file(checkout, who, [from, to], steps),
+    })?;
+    Ok(grant(checkout, who, steps))
+}
+
+fn move_file(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    [from, to]: [&Path; 2],
+    steps: &mut Vec<Step>,
+) -> Result<()> {
+    let is_from_governed = checkout.is_governed(from);
+    if !checkout.is_governed(to) {
+        let removal = is_from_governed.then(|| plan_removal(checkout, who, from, Some(Vacancy::Unlink)));
+        steps.extend(removal.transpose()?);
+        return Ok(());
+    }
+    let source = match is_from_governed {
+        true => bypass::read(checkout, from)?,
+        false => checkout.world.read(from)?,
+    };
+    let is_free_name = checkout.world.kind(to).is_none() && checkout.lives.vacated(to).is_none();
+    let is_temporary = checkout.lives.is_temporary_of(from, &who.session);
+    if let Some(file) = source.as_ref().filter(|_| is_from_governed && is_free_name && !is_temporary) {
+        if checkout.is_leased(from) {
+            admission::admit_removal(checkout, who, from, false)?;
+            admission::guard_policy(checkout, who, from, &file.text, |_| false)?;
+        }
+        admission::admit_path(checkout, who, to)?;
+        admission::guard_policy(checkout, who, to, &[], |_| false)?;
+        return plan_move(checkout, who, [from, to], file, steps);
+    }
+    if is_from_governed {
+        steps.push(plan_removal(checkout, who, from, None)?);
+    }
+    // A rename over a governed file is a save of the source's content.
+    let is_text = source.as_ref().is_some_and(|it| !it.is_symlink());
+    if !is_text && checkout.is_leased(to) {
+        admission::admit_removal(checkout, who, to, false)?;
+    }
+    let mut attempt = Attempt::new(who, if is_text { Base::Read } else { Base::Exact });
+    steps.push(save::plan(checkout, &mut attempt, to, source)?);
+    Ok(())
+}
+
+/// A file goes to a free name, and its ids, leases and owners go with it.
+pub fn plan_move(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    [from, to]: [&Path; 2],
+    file: &Found,
+    steps: &mut Vec<Step>,
+) -> Result<()> {
+    settle_work(checkout, from, false)?;
+    bypass::read(checkout, to)?;
+    let leaving = EntryDetails { moves_away: true, ..details(who, Story::MovedTo(&to.into())) };
+    let left = step(checkout, who, from, [Some(file), None], leaving)?;
+    let arriving = EntryDetails {
+        moved_from: left.landed.as_ref().map(|it| it.entry.id),
+        ..details(who, Story::MovedFrom(&from.into()))
+    };
+    steps.push(left);
+    steps.push(step(checkout, who, to, [None, Some(file)], arriving)?);
+    Ok(())
+}
+
+/// A program makes a backup of a file by renaming it, and is about to write the new one.
+fn move_aside(checkout: &mut Checkout, who: &Arc<Identity>, from: &Path, to: &Path) -> Result<Outcome> {
+    let will_write = backup(from, to) == Backup::Yes || IN_PLACE_EDITORS.contains(&who.program.as_str());
+    // The program then writes over the original, and that save is judged like any other.
+    let is_copied = will_write && must_stay(checkout, who, from)?;
+    let steps = planning(checkout, who, |checkout, steps| {
+        let original = checkout.world.read(from)?;
+        if !is_copied {
+            steps.push(plan_removal(checkout, who, from, Some(Vacancy::Aside))?);
+        }
+        if checkout.is_governed(to) {
+            admission::admit_removal(checkout, who, to, false)?;
+            let before = bypass::read(checkout, to)?;
+            let details = EntryDetails { is_quiet: true, ..details(who, Story::ReplacedByBackup) };
+            steps.push(step(checkout, who, to, [before.as_ref(), original.as_ref()], details)?);
+        }
+        Ok(())
+    })?;
+    let landing = if is_copied { Landing::Copied } else { Landing::AsAsked };
+    Ok(Outcome::Land(checkout.grants.issue(who, steps), landing))
+}
+
+fn move_folder(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    [from, to]: [&Path; 2],
+    steps: &mut Vec<Step>,
+) -> Result<()> {
+    admission::admit_removal(checkout, who, from, true)?;
+    let has_zones = checkout.fleet.peek(|tx| tx.ledger.zones.iter().next().is_some());
+    for rest in files_within(checkout, [from, to])? {
+        let (old, new) = (&from.join(&rest), &to.join(&rest));
+        let governed = [old, new].map(|path| checkout.is_governed(path));
+        for (path, _) in [old, new].into_iter().zip(governed).filter(|it| has_zones && it.1) {
+            admission::admit_path(checkout, who, path)?;
+        }
+        let found = match governed[0] {
+            true => bypass::read(checkout, old)?,
+            false => checkout.world.read(old)?,
+        };
+        let Some(file) = &found else { continue };
+        // What the folder's own rules ignore here, they will ignore there.
+        let is_ignored_inside = checkout.treatment(from, true) != Treatment::Free;
+        match governed {
+            [true, true] => plan_move(checkout, who, [old, new], file, steps)?,
+            [true, false] => steps.push(plan_removal(checkout, who, old, None)?),
+            [false, true] if !is_ignored_inside => {
+                let details = details(who, Story::MovedFrom(&old.as_path().into()));
+                steps.push(step(checkout, who, new, [None, Some(file)], details)?);
+            }
+            [false, _] => {}
+        }
+    }
+    Ok(())
+}
+
+/// The files and symlinks beneath `from`, in folders that are governed there or will be beneath `to`.
+fn files_within(checkout: &Checkout, [from, to]: [&Path; 2]) -> Result<Vec<PathBuf>> {
+    let (mut found, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(folder) = folders.pop() {
+        for (name, kind) in checkout.world.list(&from.join(&folder))? {
+            let (rest, is_dir) = (folder.join(name), kind == Kind::Folder);
+            let is_governed = |root: &Path| checkout.treatment(&root.join(&rest), is_dir) != Treatment::Free;
+            if !is_inside_git(&rest) && (is_governed(from) || is_governed(to)) {
+                if is_dir { &mut folders } else { &mut found }.push(rest);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// A symlink, or without a target a special file.
+pub fn make(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path, target: Option<RawPath>) -> Result<Outcome> {
+    if !checkout.is_governed(path) {
+        return Ok(Outcome::Proceed);
+    }
+    admission::guard_policy(checkout, who, path, &[], |_| false)?;
+    admission::admit_path(checkout, who, path)?;
+    let Some(target) = target else {
+        return Ok(Outcome::Proceed);
+    };
+    let link = Found::new(target.as_bytes().into(), FileMode::Symlink);
+    let step = save::plan(checkout, &mut Attempt::new(who, Base::Exact), path, Some(link))?;
+    Ok(grant(checkout, who, vec![step]))
+}
+
+/// A database is leased whole when it is opened for writing, and its text before that is kept.
+pub fn open_in_place(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Result<Outcome> {
+    if !checkout.is_governed(path) {
+        return Ok(Outcome::Proceed);
+    }
+    let is_same_writer = |it: &Arc<Identity>| it.process == who.process;
+    if checkout.in_place_writers.get(path).is_some_and(is_same_writer) {
+        return Ok(Outcome::Proceed);
+    }
+    let mut attempt = Attempt::new(who, Base::Exact);
+    let before = save::current(checkout, &attempt, path)?;
+    if checkout.is_leased(path) {
+        let view = save::view(checkout, &attempt, path)?;
+        // Any binary text stands for the change to come.
+        let changed = view.current.next(Text::from(&b"\0"[..]), &mut view.allocator());
+        admission::admit(checkout, &mut attempt, path, &verdict::changes(&view.current, &changed))?;
+        let (who, taken) = (Arc::clone(who), attempt.taken);
+        checkout.fleet.defer(move |tx| leases::end_with_process(tx, &who, &taken));
+    } else {
+        admission::admit_writer(checkout, who, path)?;
+    }
+    if checkout.trails.get(path, &checkout.journal)?.is_none() {
+        let after = before.clone().unwrap_or(Found::new(Text::default(), FileMode::Regular));
+        bypass::record_quietly(checkout, who, path, [before.as_ref(), Some(&after)], Story::OpenedInPlace)?;
+    }
+    checkout.in_place_writers.insert(path.to_owned(), Arc::clone(who));
+    Ok(Outcome::Proceed)
+}

@@ -1,0 +1,320 @@
+//! The one path by which a text reaches a governed file: judge it, admit it, and write its entry.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::admission::{self, Refused};
+use super::attempt::{Attempt, Base};
+use super::checkout::Checkout;
+use super::error::{Result, report};
+use super::state::file::{NEVER, Saver, View};
+use super::state::grants::{Step, Verdict};
+use super::state::landed::{EntryDetails, Vacancy};
+use super::state::reads::Read;
+use super::world::{Found, source_text};
+use super::{booking, bypass, landing, losses, versions};
+use crate::api::RepoPath;
+use crate::api::wording::hints::Hint;
+use crate::api::wording::history::{ANOTHER_CHECKOUT, Story};
+use crate::api::wording::refusals::Reason;
+use crate::authorship::{FileMode, Text};
+use crate::ids::TextId;
+use crate::leases;
+use crate::nodes::NodeId;
+use crate::policy::FILE_NAME;
+use crate::sessions::Identity;
+use crate::store::EntryState;
+use crate::timers::later;
+use crate::verdict::{self, Change, Conflict, Landing};
+
+/// The file that a save would replace. One that is only vacated still counts.
+pub fn current(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<Option<Found>> {
+    let found = bypass::read(checkout, path)?;
+    if let Some(vacated) = checkout.lives.vacated(path) {
+        let removal = &vacated.removal;
+        let is_meant = removal.details.vacancy == Some(Vacancy::Unlink)
+            && removal.entry.session != attempt.who.session;
+        if !is_meant {
+            let (state, permissions) = (removal.states()[0], removal.details.permissions);
+            return Ok(checkout.found(state)?.map(|it| Found { permissions, ..it }));
+        }
+        landing::settle(checkout, path);
+    }
+    Ok(found.filter(|it| !(attempt.is_new_file && it.text.is_empty())))
+}
+
+/// Whether anything could come of judging the save now. If not, its nodes can wait.
+pub fn needs_verdict(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<bool> {
+    let (who, key) = (&attempt.who, RepoPath::from(path));
+    if !checkout.is_leased(path) {
+        return Ok(false);
+    }
+    booking::catch_up_on_peers(checkout, who, path)?;
+    let fleet = &checkout.fleet;
+    if who.checks_out() && fleet.peek(|tx| leases::is_of_no_concern(tx, &who.session, &key)) {
+        return Ok(false);
+    }
+    let is_alone = checkout.is_lazy
+        && !fleet.is_remote
+        && !attempt.writer_died
+        && path != Path::new(FILE_NAME)
+        && fleet.peek(|tx| leases::is_alone_in(tx, &who.session, &key));
+    if !is_alone {
+        return Ok(true);
+    }
+    let trail = checkout.trails.get(path, &checkout.journal)?;
+    let by_peer = trail.and_then(|trail| trail.last_by_peer(&who.session));
+    Ok(match (&attempt.base, by_peer) {
+        (Base::Seen(_), _) => true,
+        (Base::Read, Some((entry, at))) if !who.checks_out() => {
+            let last_read = checkout.reads.of(&who.session, path).pop();
+            checkout.now < later(at, checkout.policy().window)
+                || last_read.is_some_and(|read| read.version < entry)
+        }
+        _ => false,
+    })
+}
+
+/// The file as this saver knows it. Call [`current`] first.
+pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<View> {
+    booking::catch_up(checkout, path)?;
+    let (session, now, window) = (&attempt.who.session, checkout.now, checkout.policy().window);
+    let (reads, until) = match &attempt.base {
+        Base::Seen(seen) => {
+            let reads = seen.iter().map(|&version| Read { version, at: now });
+            (reads.collect(), seen.iter().copied().max().unwrap_or_default())
+        }
+        _ => (checkout.reads.of(session, path), NEVER),
+    };
+    let vacancy = checkout.lives.vacated(path).and_then(|it| it.removal.details.vacancy);
+    let current = &versions::file(checkout, path)?.current;
+    // Whoever makes a file where there is none means all of it, unless they moved it aside to do
+    // so, or have a copy from before a peer removed it.
+    let has_old_copy = current.by.as_ref().is_some_and(|by| by != session)
+        && reads.last().is_some_and(|read: &Read| {
+            !current.numbers.contains(&read.version) && now < later(read.at, window)
+        });
+    let starts_afresh = match vacancy {
+        Some(vacancy) => vacancy == Vacancy::Unlink,
+        None => current.version.text().is_empty() && !has_old_copy && until == NEVER,
+    };
+    let is_exact = !matches!(attempt.base, Base::Read | Base::Seen(_))
+        || starts_afresh
+        || attempt.who.checks_out();
+    for read in [reads.first(), reads.last()].into_iter().flatten().filter(|_| !is_exact) {
+        versions::recall(checkout, path, read.version)?;
+    }
+    let saver = Saver { session, reads, until, is_exact };
+    Ok(versions::file(checkout, path)?.view(saver, window, now))
+}
+
+/// Decides what becomes of `new`, or with `None` of the file's removal. The front holds the file's
+/// turn. On a refusal, the leases that the attempt took have gone back.
+pub fn plan(
+    checkout: &mut Checkout,
+    attempt: &mut Attempt,
+    path: &Path,
+    new: Option<Found>,
+) -> Result<Step> {
+    let mut step = Step::at(path);
+    let planned = plan_step(checkout, attempt, &mut step, new);
+    step.taken = std::mem::take(&mut attempt.taken);
+    match planned {
+        Ok(()) => Ok(step),
+        Err(error) => {
+            landing::cancel(checkout, &attempt.who, vec![step]);
+            Err(error)
+        }
+    }
+}
+
+fn plan_step(
+    checkout: &mut Checkout,
+    attempt: &mut Attempt,
+    step: &mut Step,
+    mut new: Option<Found>,
+) -> Result<()> {
+    let (path, who) = (&step.path.clone(), Arc::clone(&attempt.who));
+    if !checkout.is_governed(path) {
+        return Ok(());
+    }
+    let before = current(checkout, attempt, path)?;
+    let draft = source_text(new.as_ref());
+    let is_judged = needs_verdict(checkout, attempt, path)?;
+    tracing::debug!(is_judged, session = %who.session, "saving");
+    let view = is_judged.then(|| view(checkout, attempt, path)).transpose()?;
+    let judged = match &view {
+        Some(view) => judge(checkout, attempt, path, view, &draft).map(Some),
+        None => admission::admit_writer(checkout, &who, path).map(|()| None),
+    };
+    let landing = judged.map_err(|error| match (&attempt.base, &new) {
+        (Base::Read | Base::Unseen, Some(_)) if attempt.how == super::attempt::how(&who) => {
+            let (view, is_partial) = (view.as_ref(), attempt.writer_died);
+            let refused = Refused { view, text: &draft, is_partial };
+            admission::keep_draft(checkout, &who, path, error, refused)
+        }
+        _ => error,
+    })?;
+    if let (Some(view), Some(landing)) = (&view, landing) {
+        tracing::debug!(changes = ?landing.changes.iter().map(|it| &it.address).collect::<Vec<_>>(), is_merged = landing.draft.is_some(), "granted");
+        if let Some(new) = new.as_mut().filter(|_| landing.draft.is_some()) {
+            new.text = landing.version.text().clone();
+        }
+        explain_merge(checkout, &who, path, view, &landing);
+        step.verdict = Some(Verdict {
+            against: Arc::clone(&view.current),
+            same_changes: same_changes(view, &landing),
+            landing,
+        });
+    }
+    let essence = |found: &Option<Found>| found.clone().map(|it| (it.text, it.mode));
+    if essence(&before) != essence(&new) {
+        write_entry(checkout, attempt, step, [before.as_ref(), new.as_ref()])?;
+    }
+    Ok(())
+}
+
+fn write_entry(
+    checkout: &mut Checkout,
+    attempt: &Attempt,
+    step: &mut Step,
+    sides: [Option<&Found>; 2],
+) -> Result<()> {
+    let (path, who) = (&step.path.clone(), &attempt.who);
+    let landing = step.verdict.as_ref().map(|verdict| &verdict.landing);
+    let written = landing.and_then(|it| it.draft.as_ref()).map(|it| it.text().clone());
+    let nodes: Vec<&str> = landing.iter().flat_map(|it| &it.changes).map(|it| &*it.address).collect();
+    let git = who.git.as_ref().map(|git| git.subcommand.as_str());
+    let is_synced = matches!(attempt.base, Base::Synced);
+    let details = EntryDetails {
+        reason: Story::Changed { git, nodes: &nodes }.to_string(),
+        merged: written.is_some() || matches!(attempt.base, Base::Unseen | Base::Synced),
+        by_checkout: who.checks_out(),
+        who: Some(Arc::clone(who)),
+        how: attempt.how,
+        written: written.as_deref().map(TextId::of),
+        is_synced,
+        ..EntryDetails::default()
+    };
+    let session = if is_synced { ANOTHER_CHECKOUT } else { &who.session };
+    let landed = checkout.keep(path, session, attempt.state, sides, details)?;
+    let entry = landed.entry.id;
+    step.landed = Some(landed);
+    if let Some(written) = written {
+        checkout.journal.add_text(&written, entry)?;
+    }
+    let losers = losers(checkout, who, step, sides);
+    step.losers = report("looking for lost lines", losers).unwrap_or_default();
+    if !step.losers.is_empty() && !who.checks_out() {
+        let (path, peers) = (&path.as_path().into(), &step.losers);
+        checkout.tell(who, Hint::CostPeers { path, peers, entry });
+    }
+    Ok(())
+}
+
+fn losers(
+    checkout: &mut Checkout,
+    who: &Identity,
+    step: &Step,
+    sides: [Option<&Found>; 2],
+) -> Result<Vec<crate::ids::SessionId>> {
+    let (path, saver) = (&step.path, &who.session);
+    let Some(Verdict { against, landing, .. }) = &step.verdict else {
+        let [before, after] = sides.map(source_text);
+        return losses::in_unleased(checkout, saver, path, [&before, &after]);
+    };
+    let mut losers = losses::outside_nodes(checkout, saver, path, [against, &landing.version])?;
+    let vacancy = checkout.lives.vacated(path).and_then(|it| it.removal.details.vacancy);
+    if vacancy == Some(Vacancy::Unlink) && who.git.is_none() && !landing.version.text().is_empty() {
+        let reads = checkout.reads.of(saver, path);
+        let file = versions::file(checkout, path)?;
+        losers.extend(losses::by_old_copy(file, saver, &reads, &landing.changes));
+        losers.sort();
+        losers.dedup();
+    }
+    Ok(losers)
+}
+
+/// Judges the draft and takes the leases that it needs.
+fn judge(
+    checkout: &mut Checkout,
+    attempt: &mut Attempt,
+    path: &Path,
+    view: &View,
+    draft: &Text,
+) -> Result<Landing> {
+    let (who, current) = (Arc::clone(&attempt.who), &view.current);
+    admission::guard_policy(checkout, &who, path, current.text(), |it| it == &**draft)?;
+    let judged = attempt.judged.take();
+    let landing = match judged.filter(|it| Arc::ptr_eq(&it.0, current) && it.1 == *draft) {
+        Some((_, _, landing)) => landing,
+        None => verdict::judge(&view.context(), draft.clone(), &mut view.allocator())
+            .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?,
+    };
+    guard_revival(checkout, &who, path, view, &landing)?;
+    if attempt.writer_died && draft.len() < view.base().text().len() {
+        return Err(admission::refuse(checkout, &who, path, &Reason::CutShort));
+    }
+    admission::admit(checkout, attempt, path, &landing.changes)?;
+    Ok(landing)
+}
+
+/// Merging with a peer's removal of the whole file would leave an empty or gutted one.
+pub fn guard_revival(
+    checkout: &mut Checkout,
+    who: &Identity,
+    path: &Path,
+    view: &View,
+    landing: &Landing,
+) -> Result<()> {
+    if landing.draft.is_none() || !view.current.text().is_empty() {
+        return Ok(());
+    }
+    let conflict = Conflict {
+        reason: verdict::Reason::Stale,
+        id: None,
+        address: None,
+        diff: String::new(),
+    };
+    Err(admission::refuse_stale(checkout, who, path, &conflict))
+}
+
+/// The saver may have meant an echo, or an old copy, as a revert. So it is told, and its text is kept.
+fn explain_merge(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    path: &Path,
+    view: &View,
+    landing: &Landing,
+) {
+    let did_nothing = landing.version.text() == view.current.text();
+    let in_doubt = landing.kept.iter().filter(|kept| kept.echo || did_nothing);
+    let nodes: Vec<&str> = in_doubt.map(|kept| &*kept.address).collect();
+    let Some(draft) = landing.draft.as_ref().filter(|_| !nodes.is_empty()) else {
+        return;
+    };
+    let reason = Story::KeptNewerText(&nodes).to_string();
+    let details = EntryDetails {
+        reason: reason.clone(),
+        merged: true,
+        ..EntryDetails::default()
+    };
+    let [before, after] =
+        [&landing.version, draft].map(|it| Found::new(it.text().clone(), FileMode::Regular));
+    let sides = [Some(&before), Some(&after)];
+    let kept = checkout.keep(path, &who.session, EntryState::Refused, sides, details);
+    let draft = report("keeping a merged draft", kept).map(|kept| kept.entry.id);
+    let (path, reason) = (&path.into(), &reason);
+    checkout.tell(who, Hint::SavedBut { path, reason, draft });
+}
+
+/// The changes that the saver and a peer both made, which either may commit.
+fn same_changes(view: &View, landing: &Landing) -> Vec<NodeId> {
+    if view.exact || Arc::ptr_eq(view.base(), &view.current) {
+        return Vec::new();
+    }
+    let written = landing.draft.as_ref().unwrap_or(&landing.version);
+    let is_made_too = |it: &Change| written.node(&it.id).map(|node| node.fingerprint) == it.after;
+    let by_peers = verdict::changes(view.base(), &view.current).into_iter();
+    by_peers.filter(is_made_too).map(|change| change.id).collect()
+}

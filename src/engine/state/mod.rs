@@ -1,0 +1,14 @@
+//! What the engine remembers, in parts that each own their data and know nothing of the others.
+
+pub mod backlog;
+pub mod file;
+pub mod files;
+pub mod fleet;
+pub mod grants;
+pub mod head;
+pub mod landed;
+pub mod library;
+pub mod life;
+pub mod reads;
+pub mod refusals;
+pub mod trails;

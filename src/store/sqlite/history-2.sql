@@ -1,0 +1,8 @@
+-- A long text is kept as a list of the ids of its pieces, so that an append stores only the last.
+ALTER TABLE contents ADD COLUMN is_list INTEGER NOT NULL DEFAULT 0;
+
+-- The rest is the engine's last checkpoint. Entries after it are taken in again at a start.
+CREATE TABLE work (path BLOB PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE reads (id INTEGER PRIMARY KEY, at INTEGER NOT NULL, batch BLOB NOT NULL) STRICT;
+-- One row, once there has been a checkpoint.
+CREATE TABLE progress (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL) STRICT;

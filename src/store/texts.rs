@@ -1,0 +1,109 @@
+//! The journal's texts: compressed, and each stored once under its hash.
+
+use std::cell::RefCell;
+
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::ids::TextId;
+
+const ZSTD_LEVEL: i32 = -1;
+/// A longer text is stored in pieces of this size, which its versions share.
+const PIECE: usize = 128 << 10;
+
+pub enum Found {
+    Text(Vec<u8>),
+    Pruned,
+    Damaged,
+}
+
+/// Stores the text unless it is there, and keeps it for as long as `entry` is kept.
+pub fn put(sql: &Connection, id: TextId, text: &[u8], entry: i64) -> rusqlite::Result<()> {
+    if renew(sql, id, entry)? {
+        return Ok(());
+    }
+    let mut list = Vec::new();
+    for piece in text.chunks(PIECE).filter(|_| text.len() > PIECE) {
+        let id = TextId::of(piece);
+        put(sql, id, piece, entry)?;
+        list.extend(id.0);
+    }
+    let stored = compress(if list.is_empty() { text } else { &list })
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+    let content = sql
+        .prepare_cached("INSERT INTO contents (zstd, is_list) VALUES (?, ?)")?
+        .insert(params![stored, !list.is_empty()])?;
+    sql.prepare_cached("INSERT INTO texts (blake3, content, last_entry) VALUES (?, ?, ?)")?
+        .execute(params![id.0, content, entry])
+        .map(drop)
+}
+
+/// Keeps a stored text for as long as `entry` is kept. Tells whether there is one.
+pub fn renew(sql: &Connection, id: TextId, entry: i64) -> rusqlite::Result<bool> {
+    let renewed = sql
+        .prepare_cached("UPDATE texts SET last_entry = max(last_entry, ?) WHERE blake3 = ?")?
+        .execute(params![entry, id.0])?;
+    if renewed == 0 {
+        return Ok(false);
+    }
+    let list: Option<Vec<u8>> = sql
+        .prepare_cached(
+            "SELECT zstd FROM texts JOIN contents ON id = content WHERE blake3 = ? AND is_list",
+        )?
+        .query_row([id.0], |row| row.get(0))
+        .optional()?;
+    let list = list.and_then(|list| zstd::decode_all(&list[..]).ok());
+    for piece in list.iter().flat_map(|list| list.as_chunks().0) {
+        renew(sql, TextId(*piece), entry)?;
+    }
+    Ok(true)
+}
+
+pub fn get(sql: &Connection, id: TextId) -> rusqlite::Result<Found> {
+    let row: Option<(Vec<u8>, bool)> = sql
+        .prepare_cached(
+            "SELECT zstd, is_list FROM texts JOIN contents ON id = content WHERE blake3 = ?",
+        )?
+        .query_row([id.0], |row| row.try_into())
+        .optional()?;
+    let Some((stored, is_list)) = row else {
+        return Ok(Found::Pruned);
+    };
+    let Ok(mut text) = zstd::decode_all(&stored[..]) else {
+        return Ok(Found::Damaged);
+    };
+    if is_list {
+        for piece in std::mem::take(&mut text).as_chunks().0 {
+            match get(sql, TextId(*piece))? {
+                Found::Text(piece) => text.extend(piece),
+                missing => return Ok(missing),
+            }
+        }
+    }
+    Ok(if TextId::of(&text) == id {
+        Found::Text(text)
+    } else {
+        Found::Damaged
+    })
+}
+
+/// Removes the texts that no entry after `entry` uses.
+pub fn prune(sql: &Connection, entry: i64) -> rusqlite::Result<()> {
+    for statement in [
+        "DELETE FROM contents WHERE id IN (SELECT content FROM texts WHERE last_entry <= ?)",
+        "DELETE FROM texts WHERE last_entry <= ?",
+    ] {
+        sql.prepare_cached(statement)?.execute([entry])?;
+    }
+    Ok(())
+}
+
+fn compress(text: &[u8]) -> std::io::Result<Vec<u8>> {
+    thread_local! {
+        // Setting up a context costs about as much as compressing a small file.
+        static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    }
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(ZSTD_LEVEL)?;
+        compressor.compress(text)
+    })
+}
