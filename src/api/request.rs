@@ -154,6 +154,8 @@ pub enum Request {
     EndChat,
     /// Ends stale sessions and interest now.
     Sweep,
+    /// Replaces the engine with the installed binary's. The front answers this one itself.
+    Restart,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -31,7 +31,7 @@ pub struct Caller {
 }
 
 /// Ties an outcome to its change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ChangeId(pub u64);
 
 #[derive(Clone, Debug)]

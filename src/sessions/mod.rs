@@ -20,8 +20,8 @@ use crate::api::{Chat, printable};
 use crate::git::GitCommand;
 use crate::policy::Policy;
 use chats::Chats;
-pub use process::Process;
-use process::{Program, Programs};
+pub use process::{Process, Program, Programs, Stat, Variables};
+pub use resolve::resolve;
 pub use stderr::tell;
 
 const HUMAN_KIND: &str = "human";

@@ -6,8 +6,10 @@ use std::fs::File;
 use std::io::Read;
 use std::iter;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use procfs::{FromBufRead, FromRead};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +19,12 @@ const CACHE_LIMIT: usize = 4096;
 const DEEPEST_ANCESTOR: usize = 128;
 const ARGUMENT_BYTES: u64 = 4096;
 const ENVIRONMENT_BYTES: u64 = 2 << 20;
+const STATUS_BYTES: u64 = 1 << 20;
+const READER_LIMIT: usize = 1024;
+const READER_TRUSTED_FOR: Duration = Duration::from_secs(1);
+/// A new process often opens a script in the mount and then execs it, as someone else.
+const CHECKS_OF_A_NEW_READER: u8 = 4;
+const WAIT_FOR_PROC: Duration = Duration::from_secs(2);
 
 /// A process, told apart from later ones with its id by when it started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,8 +45,8 @@ impl Process {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Stat {
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stat {
     pub process: Process,
     /// The kernel's short name for it.
     pub name: String,
@@ -53,30 +61,22 @@ pub(super) struct Stat {
 }
 
 impl Stat {
-    fn read(id: u32) -> Option<Self> {
-        Self::parse(id, &String::from_utf8_lossy(&read(id, "stat", 2048)))
-    }
-
-    fn parse(pid: u32, text: &str) -> Option<Self> {
-        let (before, after) = text.rsplit_once(") ")?;
-        let fields: Vec<&str> = after.split_ascii_whitespace().collect();
-        // Numbered as in proc_pid_stat(5).
-        let field = |number: usize| fields.get(number - 3).copied();
-        let number = |number| field(number)?.parse::<u64>().ok();
+    fn read(pid: u32) -> Option<Self> {
+        let stat = procfs::process::Stat::from_read(&*read(pid, "stat", 2048)).ok()?;
         Some(Self {
             process: Process {
                 pid,
-                started: number(22)?,
+                started: stat.starttime,
             },
-            name: before.split_once('(')?.1.to_owned(),
-            parent: field(4)?.parse().ok()?,
-            group: field(5)?.parse().ok()?,
-            terminal_session: field(6)?.parse().ok()?,
-            has_terminal: field(7)? != "0",
+            parent: stat.ppid.try_into().ok()?,
+            group: stat.pgrp.try_into().ok()?,
+            terminal_session: stat.session.try_into().ok()?,
+            has_terminal: stat.tty_nr != 0,
             // A process whose first thread has ended shows as a zombie while the others run.
-            has_exited: matches!(field(3)?, "Z" | "X") && number(20)? <= 1,
-            is_thread: field(38)? == "-1",
-            image: [number(28)?, number(48)?, number(51)?],
+            has_exited: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
+            is_thread: stat.exit_signal? == -1,
+            image: [stat.startstack, stat.arg_start?, stat.env_end?],
+            name: stat.comm,
         })
     }
 
@@ -86,9 +86,11 @@ impl Stat {
         if !stat.is_thread {
             return Some(stat);
         }
-        let status = String::from_utf8_lossy(&read(thread, "status", 512)).into_owned();
-        let pid = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?;
-        Self::read(pid.trim().parse().ok()?)
+        // A thread's name need not be UTF-8.
+        let status = read(thread, "status", STATUS_BYTES);
+        let status = String::from_utf8_lossy(&status);
+        let status = procfs::process::Status::from_buf_read(status.as_bytes()).ok()?;
+        Self::read(status.tgid.try_into().ok()?)
     }
 
     /// A change of parent does not count: an orphan stays whose it was.
@@ -107,8 +109,8 @@ impl Stat {
 }
 
 /// The only variables that are kept from a process's environment.
-#[derive(Debug, Default)]
-pub(super) struct Variables {
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Variables {
     pub session: Option<String>,
     pub kind: Option<String>,
     pub intent: Option<String>,
@@ -150,16 +152,19 @@ impl Variables {
     }
 }
 
-/// A process from one exec to the next.
-#[derive(Debug)]
-pub(super) struct Program {
+/// A process from one exec to the next. The link sends its ancestors apart, each of them once.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Program {
     pub stat: Stat,
     pub arguments: Vec<String>,
     pub variables: Variables,
+    #[serde(skip)]
     pub parent: Option<Arc<Program>>,
     /// The agent that its environment names, which an orphan has no other way back to.
+    #[serde(skip)]
     pub launcher: Option<Arc<Program>>,
     /// The chat that it was first seen working for.
+    #[serde(skip)]
     pub chat: OnceLock<String>,
 }
 
@@ -170,17 +175,57 @@ impl Program {
     }
 }
 
+/// The programs behind requests, each read once.
 #[derive(Default)]
-pub(super) struct Programs(Mutex<FxHashMap<u32, Arc<Program>>>);
+pub struct Programs {
+    by_process: Mutex<FxHashMap<u32, Arc<Program>>>,
+    by_thread: Mutex<FxHashMap<u32, Reader>>,
+    /// Reading `/proc` waits for a process that is inside an exec or a page fault, which may in turn
+    /// wait for this mount. Letting one FUSE thread in at a time leaves the others to answer it.
+    reading_proc: Mutex<()>,
+}
+
+struct Reader {
+    program: Arc<Program>,
+    checked: Instant,
+    checks: u8,
+}
 
 impl Programs {
+    /// What `thread` runs now. Not for FUSE threads.
     pub fn of_thread(&self, thread: u32) -> Option<Arc<Program>> {
-        Some(self.load(Stat::of_thread(thread)?, DEEPEST_ANCESTOR))
+        let program = self.load(Stat::of_thread(thread)?, DEEPEST_ANCESTOR);
+        let mut readers = self.by_thread.lock();
+        if readers.len() >= READER_LIMIT {
+            readers.clear();
+        }
+        let before = (readers.get(&thread)).filter(|reader| Arc::ptr_eq(&reader.program, &program));
+        let reader = Reader {
+            program: Arc::clone(&program),
+            checked: Instant::now(),
+            checks: before.map_or(1, |reader| reader.checks.saturating_add(1)),
+        };
+        readers.insert(thread, reader);
+        Some(program)
+    }
+
+    /// As `of_thread`, up to a second out of date, for FUSE threads.
+    pub fn of_reader(&self, thread: u32) -> Option<Arc<Program>> {
+        let is_trusted = |reader: &&Reader| {
+            reader.checks >= CHECKS_OF_A_NEW_READER && reader.checked.elapsed() < READER_TRUSTED_FOR
+        };
+        let recent = (self.by_thread.lock().get(&thread))
+            .filter(is_trusted)
+            .map(|reader| Arc::clone(&reader.program));
+        recent.or_else(|| {
+            let _alone = self.reading_proc.try_lock_for(WAIT_FOR_PROC)?;
+            self.of_thread(thread)
+        })
     }
 
     /// Reads nothing.
     pub fn known(&self, process: Process) -> Option<Arc<Program>> {
-        self.0
+        self.by_process
             .lock()
             .get(&process.pid)
             .filter(|program| program.stat.process == process)
@@ -215,7 +260,7 @@ impl Programs {
             stat,
             chat: OnceLock::new(),
         });
-        let mut known = self.0.lock();
+        let mut known = self.by_process.lock();
         if known.len() >= CACHE_LIMIT {
             // Those that others refer to are ancestors or recent readers, and likely to come again.
             known.retain(|_, program| Arc::strong_count(program) > 1);

@@ -55,7 +55,7 @@ impl Program {
     }
 }
 
-pub(super) fn resolve(caller: &Program, policy: &Policy) -> Identity {
+pub fn resolve(caller: &Program, policy: &Policy) -> Identity {
     let mut who = claimed(caller, policy)
         .or_else(|| {
             caller

@@ -1,13 +1,13 @@
-//! Which paths are governed, and how.
+//! Which paths are governed, and how. The front and the engine each ask with rules of their own.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use leasefs_mount::Treatment;
 
-use super::Daemon;
+use crate::git::Ignores;
 use crate::nodes::has_grammar;
-use crate::policy::FILE_NAME;
+use crate::policy::{FILE_NAME, Policy};
 
 pub const INDEX_LOCK: &str = ".git/index.lock";
 /// Every git command reads one of these, which shows who is about to move HEAD.
@@ -88,55 +88,54 @@ pub fn holds_rules(path: &Path) -> bool {
     matches!(name(path), b".gitignore" | b".gitattributes") || path.starts_with(".git/info")
 }
 
-impl Daemon {
-    pub(super) fn treatment_of(&self, path: &Path, is_dir: bool) -> Treatment {
-        if path == Path::new(FILE_NAME) {
-            return Treatment::Drafted;
-        }
-        if !self.policy().enabled {
-            return Treatment::Free;
-        }
-        if is_inside_git(path) {
-            let is_watched = !is_dir
-                && GIT_ENTRANCES
-                    .iter()
-                    .chain([&INDEX_LOCK])
-                    .any(|watched| path == Path::new(watched));
-            return if is_watched {
-                Treatment::InPlace
-            } else {
-                Treatment::Free
-            };
-        }
-        if self.ignores.is_ignored(path, is_dir) {
-            return Treatment::Free;
-        }
-        if is_dir {
-            return Treatment::Drafted;
-        }
-        if ends_with_any(name(path), &DATABASES) {
-            return Treatment::InPlace;
-        }
-        let is_passing = is_scratch(path) || ends_with_any(name(path), &DATABASE_COMPANIONS);
-        if is_passing && !self.ignores.is_tracked(path) {
-            Treatment::Free
+pub fn is_git_entrance(path: &Path) -> bool {
+    GIT_ENTRANCES.iter().any(|name| path == Path::new(name))
+}
+
+/// `path` need not exist. The mount also writes in place to any file that is locked as a database.
+pub fn treatment(path: &Path, is_dir: bool, policy: &Policy, ignores: &Ignores) -> Treatment {
+    if path == Path::new(FILE_NAME) {
+        return Treatment::Drafted;
+    }
+    if !policy.enabled {
+        return Treatment::Free;
+    }
+    if is_inside_git(path) {
+        let is_watched = !is_dir && (is_git_entrance(path) || path == Path::new(INDEX_LOCK));
+        return if is_watched {
+            Treatment::InPlace
         } else {
-            Treatment::Drafted
-        }
+            Treatment::Free
+        };
     }
+    if ignores.is_ignored(path, is_dir) {
+        return Treatment::Free;
+    }
+    if is_dir {
+        return Treatment::Drafted;
+    }
+    if ends_with_any(name(path), &DATABASES) {
+        return Treatment::InPlace;
+    }
+    let is_passing = is_scratch(path) || ends_with_any(name(path), &DATABASE_COMPANIONS);
+    if is_passing && !ignores.is_tracked(path) {
+        Treatment::Free
+    } else {
+        Treatment::Drafted
+    }
+}
 
-    /// Governed, and not given over to the last writer.
-    pub(super) fn is_leased(&self, path: &Path) -> bool {
-        let is_leftover = ends_with_any(name(path), &LEFTOVERS) && !self.ignores.is_tracked(path);
-        self.is_governed(path)
-            && !is_leftover
-            && !self.policy().is_unleased(path)
-            && !self.ignores.is_generated(path)
-    }
+pub fn is_governed(path: &Path, policy: &Policy, ignores: &Ignores) -> bool {
+    !is_inside_git(path) && treatment(path, false, policy, ignores) != Treatment::Free
+}
 
-    pub(super) fn is_governed(&self, path: &Path) -> bool {
-        !is_inside_git(path) && self.treatment_of(path, false) != Treatment::Free
-    }
+/// Governed, and not given over to the last writer.
+pub fn is_leased(path: &Path, policy: &Policy, ignores: &Ignores) -> bool {
+    let is_leftover = ends_with_any(name(path), &LEFTOVERS) && !ignores.is_tracked(path);
+    is_governed(path, policy, ignores)
+        && !is_leftover
+        && !policy.is_unleased(path)
+        && !ignores.is_generated(path)
 }
 
 #[cfg(test)]
