@@ -214,3 +214,26 @@ fn a_merge_is_never_concluded_in_part() {
         .exited(1)
         .said("a merge is under way");
 }
+
+#[test]
+fn a_submodule_stays_a_link_when_a_file_in_it_was_edited() {
+    let repo = Repo::new(&[("shop.py", SHOP)]);
+    let alice = repo.session("alice");
+    alice.ok(
+        "git init -q ../lib && echo 'X = 1' > ../lib/x.py && git -C ../lib add . && git -C ../lib commit -qm x \
+         && git -c protocol.file.allow=always submodule -q add ../lib lib && git commit -qm lib",
+    );
+    repo.mount();
+    alice.ok("sed -i s/1/2/ lib/x.py && sed -i s/hello/hi/ shop.py");
+    alice
+        .run("leasefs commit -m both")
+        .succeeded()
+        .said("lib/x.py");
+    assert!(
+        alice
+            .ok("git ls-tree HEAD lib")
+            .starts_with("160000 commit")
+    );
+    assert!(alice.ok("git show HEAD:shop.py").contains("\"hi \""));
+    assert_eq!(repo.text("lib/x.py"), "X = 2\n");
+}

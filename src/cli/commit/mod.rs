@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use super::output::{complain, warn};
 use super::{Format, Outcome, connect};
 use crate::api::{
-    Client, Done, Failure, PlannedFile, Reply, Request, StagedFile, working_directory,
+    Client, Done, Failure, PlannedFile, Reply, RepoPath, Request, StagedFile, working_directory,
 };
 use crate::hooks;
 use git::Git;
@@ -68,7 +68,7 @@ impl Commit {
         };
         for _ in 0..ATTEMPTS {
             let base = git.head();
-            let files: Vec<PlannedFile> = client.ask(Request::CommitPlan)?;
+            let files = without_nested(client.root(), client.ask(Request::CommitPlan)?);
             if files.is_empty() {
                 return Err(Failure::Error(
                     "you have no uncommitted changes; `leasefs diff` shows whose there are"
@@ -106,6 +106,24 @@ impl Commit {
             "git made no commit, for the reason above; your changes are as they were".to_owned(),
         ))
     }
+}
+
+/// Staging a file of a submodule would replace the submodule's link with that file.
+fn without_nested(root: &Path, mut files: Vec<PlannedFile>) -> Vec<PlannedFile> {
+    files.retain(|file| {
+        let mut folders = file.path.ancestors().skip(1);
+        let nested = folders
+            .find(|folder| folder.parent().is_some() && root.join(folder).join(".git").exists());
+        if let Some(folder) = nested {
+            warn(format_args!(
+                "left out {}, as {} is a repository of its own; commit it there with git",
+                file.path,
+                RepoPath::from(folder)
+            ));
+        }
+        nested.is_none()
+    });
+    files
 }
 
 /// The pre-commit hook. Only a refusal stops the commit.
