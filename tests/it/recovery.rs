@@ -24,6 +24,31 @@ fn a_refused_draft_lands_on_retry_once_the_node_is_free() {
 }
 
 #[test]
+fn retry_keeps_everything_that_was_saved_after_the_refusal() {
+    const LIMIT: (&str, &str) = ("50", "60");
+    let repo = held("");
+    let (ann, ben) = sessions(&repo);
+    edit(&ben, TWICE).refused();
+    edit(&ben, HI).succeeded();
+    edit(&ann, LIMIT).succeeded();
+    ann.ok("leasefs release");
+    ben.ok("leasefs retry");
+    assert_eq!(repo.text(FILE), with(&[FSUM, TWICE, HI, LIMIT]));
+}
+
+#[test]
+fn retry_refuses_a_draft_whose_line_the_caller_has_changed_since() {
+    const THRICE: (&str, &str) = ("+= 1", "+= 3");
+    let repo = held("");
+    let (ann, ben) = sessions(&repo);
+    edit(&ben, TWICE).refused();
+    ann.ok("leasefs release");
+    edit(&ben, THRICE).succeeded();
+    ben.run("leasefs retry").exited(3);
+    assert_eq!(repo.text(FILE), with(&[FSUM, THRICE]));
+}
+
+#[test]
 fn retry_shows_both_versions_of_a_node_that_changed_meanwhile() {
     let repo = held("");
     let (ann, ben) = sessions(&repo);

@@ -156,8 +156,15 @@ impl Call<'_> {
         } else {
             Base::Seen(seen.collect())
         };
-        self.rewrite(&entry.path, base_kind, Fate::Saved, &|_| {
-            Ok(Ok(Some(Arc::clone(&draft))))
+        // The verdict keeps what peers saved since, but takes the caller to know its own saves.
+        let has_saved_since = (self.daemon.all_landings(&entry.path)?.iter())
+            .any(|later| later.id > entry.id && later.session == self.who.session);
+        self.rewrite(&entry.path, base_kind, Fate::Saved, &|file| {
+            if exact || !has_saved_since {
+                return Ok(Ok(Some(Arc::clone(&draft))));
+            }
+            let [base, draft] = [&base, &draft].map(|text| file.read_as(Arc::clone(text)));
+            Ok(verdict::rebase(&base, &draft, file.version()).map(|text| Some(text.into())))
         })
         .map_err(|stop| self.with_both_versions(stop, &entry, &base, &draft))?;
         self.daemon.history.set_fate(entry.id, Fate::Retried)?;
