@@ -6,6 +6,7 @@ pub mod api;
 pub mod cli;
 pub mod daemon;
 mod dashboard;
+pub mod folders;
 pub mod git;
 pub mod hooks;
 pub mod ids;

@@ -17,7 +17,7 @@ use super::output::say;
 
 use super::{Format, Outcome, occupants};
 use crate::api::{Client, Done, RepoPath, Request, printable_lines};
-use crate::{daemon, policy, setup};
+use crate::{folders, policy, setup};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -113,7 +113,7 @@ fn version_of(program: &str) -> Option<String> {
 }
 
 fn state_folder() -> Finding {
-    let home = match daemon::state_home() {
+    let home = match folders::state_home() {
         Ok(home) => home,
         Err(error) => return Health::Problem.of("state", error),
     };
@@ -203,7 +203,7 @@ fn other_mount(mount_point: &Path) -> Option<Finding> {
 }
 
 fn hung(mount_point: &Path) -> String {
-    let log = daemon::state_home().map(|home| RepoPath(Log::path(&home, mount_point)));
+    let log = folders::state_home().map(|home| RepoPath(Log::path(&home, mount_point)));
     format!(
         "the daemon behind {} does not answer; run `leasefs unmount --lazy {}`, end the daemon, \
          and mount again{}",

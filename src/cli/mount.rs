@@ -46,7 +46,7 @@ impl Mount {
             None => repository_around(&resolve(Path::new("."))?)?,
         };
         let mount_point = self.at.as_deref().map_or(Ok(root.clone()), resolve)?;
-        let state_home = daemon::state_home().map_err(Failure::from_error)?;
+        let state_home = crate::folders::state_home().map_err(Failure::from_error)?;
         let state_home = resolve(&state_home)?;
         if state_home.starts_with(&root) || state_home.starts_with(&mount_point) {
             return Err(Failure::Error(format!(

@@ -31,7 +31,7 @@ impl Proxy {
         let anthropic = upstream("--anthropic-url", &self.anthropic_url)?;
         let openai = upstream("--openai-url", &self.openai_url)?;
         let root = connect()?.root().to_owned();
-        let state_home = crate::daemon::state_home().map_err(Failure::from_error)?;
+        let state_home = crate::folders::state_home().map_err(Failure::from_error)?;
         let proxy = proxy::Proxy::new(&state_home, &root, anthropic, openai, warn).map_err(|error| {
             Failure::Error(format!(
                 "cannot record usage in {}: {error}; set LEASEFS_HOME to a folder that you can write to",

@@ -34,7 +34,7 @@ use std::sync::{Arc, OnceLock};
 use leasefs_mount::{Caller, Disk, Editor};
 use parking_lot::Mutex;
 
-pub use start::{StartError, serve, state_home};
+pub use start::{StartError, serve};
 
 use crate::git::{Ignores, Repo};
 use crate::policy::Policy;

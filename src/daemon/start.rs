@@ -1,8 +1,7 @@
 //! Finds a checkout's state, mounts it, and serves until it is unmounted.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -20,6 +19,7 @@ use super::timeline::LANDINGS;
 use super::unsettled::Asker;
 use super::{Daemon, report};
 use crate::api::RepoPath;
+use crate::folders::{private_folder, state_home};
 use crate::git::{Ignores, Repo};
 use crate::leases::Work;
 use crate::policy::{self, Policy, PolicyError};
@@ -33,8 +33,8 @@ const TRACKED_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("there is no folder for leasefs's state; set LEASEFS_HOME, XDG_STATE_HOME or HOME")]
-    NoHome,
+    #[error(transparent)]
+    Folder(io::Error),
     #[error("cannot use {0}: {1}; check its permissions and the free space, or set LEASEFS_HOME")]
     State(RepoPath, io::Error),
     #[error(
@@ -56,28 +56,6 @@ pub enum StartError {
     Mount(#[from] MountError),
     #[error("the daemon failed: {0}")]
     Io(#[from] io::Error),
-}
-
-pub fn state_home() -> Result<PathBuf, StartError> {
-    let set = |name| {
-        env::var_os(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
-    let state = || set("XDG_STATE_HOME").or_else(|| Some(set("HOME")?.join(".local/state")));
-    let home = set("LEASEFS_HOME")
-        .or_else(|| Some(state()?.join("leasefs")))
-        .ok_or(StartError::NoHome)?;
-    private_folder(home)
-}
-
-fn private_folder(path: PathBuf) -> Result<PathBuf, StartError> {
-    let made = DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&path)
-        .and_then(|()| path.canonicalize());
-    made.map_err(|error| StartError::State(RepoPath(path), error))
 }
 
 fn digest(bytes: &[u8]) -> String {
@@ -156,7 +134,8 @@ fn connect(
                 let folder = private_folder(
                     home.join("fleets")
                         .join(fleet_name(policy, root, repo, None)),
-                )?;
+                )
+                .map_err(StartError::Folder)?;
                 (store::open_sqlite(&folder)?, false)
             }
         },
@@ -169,14 +148,15 @@ pub fn serve(
     mount_point: &Path,
     ready: impl FnOnce(&[String]),
 ) -> Result<(), StartError> {
-    let home = state_home()?;
+    let home = state_home().map_err(StartError::Folder)?;
     if home.starts_with(root) || home.starts_with(mount_point) {
         return Err(StartError::StateInside(RepoPath(home)));
     }
     let folder = private_folder(
         home.join("checkouts")
             .join(digest(root.as_os_str().as_bytes())),
-    )?;
+    )
+    .map_err(StartError::Folder)?;
     let _lock = lock_checkout(&folder, root)?;
     let (wake, store_changed) = bounded(1);
     let daemon = Arc::new(Daemon::open(&home, &folder, root, mount_point, wake)?);

@@ -31,7 +31,7 @@ impl Dashboard {
     ) -> Result<Self, Failure> {
         let status: Status = client.ask(Request::Status)?;
         let access = Access::new(address.ip(), token, status.you_are_a_person)?;
-        let state_home = crate::daemon::state_home().map_err(Failure::from_error)?;
+        let state_home = crate::folders::state_home().map_err(Failure::from_error)?;
         let unavailable = |error: io::Error| {
             Failure::Error(format!(
                 "cannot listen on {address}: {error}; choose another address or port with \

@@ -11,7 +11,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, io};
+use std::{fs, io};
 
 pub use command::GitCommand;
 pub use ignores::Ignores;
@@ -321,13 +321,7 @@ impl Repo {
 }
 
 fn user_git_file(name: &str) -> Option<PathBuf> {
-    let folder = |name| {
-        env::var_os(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
-    let config = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
-    Some(config.join("git").join(name))
+    Some(crate::folders::config_home()?.join("git").join(name))
 }
 
 /// Bytes that differ whenever the file has been replaced or written to.

@@ -6,7 +6,7 @@ mod read;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fmt, fs, io};
+use std::{fmt, fs, io};
 
 use globset::GlobSet;
 use serde::Serialize;
@@ -229,13 +229,7 @@ pub fn load(root: &Path) -> Result<Policy, PolicyError> {
 
 /// `$XDG_CONFIG_HOME/leasefs/config.toml`, whether or not it exists.
 pub fn user_config_path() -> Option<PathBuf> {
-    let folder = |name| {
-        env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
-    let config = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
-    Some(config.join("leasefs/config.toml"))
+    Some(crate::folders::config_home()?.join("leasefs/config.toml"))
 }
 
 /// A file that is not there reads as empty.

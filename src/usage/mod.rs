@@ -71,14 +71,11 @@ pub struct Usage {
 impl Usage {
     /// Reads nothing yet.
     pub fn open(state_home: &Path, repo_root: &Path) -> Self {
-        let folder = |name| {
-            env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
-        };
+        let chosen = env::var_os("CLAUDE_CONFIG_DIR").filter(|value| !value.is_empty());
         let places = Places {
-            claude_code: folder("CLAUDE_CONFIG_DIR")
-                .or_else(|| Some(folder("HOME")?.join(".claude"))),
+            claude_code: chosen
+                .map(PathBuf::from)
+                .or_else(|| Some(crate::folders::home()?.join(".claude"))),
             prices: crate::policy::user_config_path()
                 .map(|path| path.with_file_name("prices.toml")),
         };

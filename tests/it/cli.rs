@@ -197,3 +197,20 @@ fn the_demo_passes_and_leaves_nothing_behind() {
         .said("Fix the timing attack");
     assert!(!repo.state.exists());
 }
+
+#[test]
+fn state_is_kept_in_the_first_folder_that_is_set() {
+    let repo = Repo::new(&[]);
+    for (settings, folder) in [
+        ("LEASEFS_HOME=own XDG_STATE_HOME=$PWD/xdg", "own"),
+        ("LEASEFS_HOME= XDG_STATE_HOME=$PWD/xdg", "xdg/leasefs"),
+        ("LEASEFS_HOME= XDG_STATE_HOME=", ".local/state/leasefs"),
+    ] {
+        let script = format!("{settings} leasefs doctor > /dev/null; stat -c %a {folder}");
+        assert_eq!(repo.run_outside(&script).stdout, "700\n", "{settings}");
+    }
+    repo.run_outside("LEASEFS_HOME=.gitconfig/state leasefs mount repo")
+        .exited(1)
+        .said("cannot use .gitconfig/state")
+        .said("set LEASEFS_HOME");
+}
