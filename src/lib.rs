@@ -17,5 +17,6 @@ pub mod policy;
 pub mod sessions;
 pub mod setup;
 pub mod store;
+pub mod timers;
 pub mod usage;
 pub mod verdict;

@@ -7,6 +7,7 @@ mod refusal;
 mod reply;
 mod request;
 mod text;
+pub mod wording;
 mod words;
 
 pub use bytes::{Bytes, RepoPath};

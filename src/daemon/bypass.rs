@@ -57,8 +57,14 @@ impl Daemon {
         if self.treatment_of(&file.path, false) == Treatment::Drafted && self.is_leased(&file.path)
         {
             let path = file.path.as_path().into();
-            self.fleet
-                .defer(move |step| step.record_bypass(&path, &changes, Some(entry)));
+            self.fleet.defer(move |step| {
+                crate::leases::record_bypass(
+                    step,
+                    &path,
+                    &changes,
+                    Some(crate::ids::EntryId(entry)),
+                )
+            });
         }
         Ok(())
     }

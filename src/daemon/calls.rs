@@ -52,17 +52,18 @@ impl Daemon {
         let _one_at_a_time = self.calls.indexing.lock();
         if self.calls.paths.lock().is_empty()
             || self.fleet.refresh().is_err()
-            || !self.fleet.peek(|step| step.calls_matter())
+            || !self.fleet.peek(|step| crate::leases::calls_matter(step))
         {
             return;
         }
         let paths = std::mem::take(&mut *self.calls.paths.lock());
         let _ = self.fleet.refresh();
         for path in &paths {
-            if !self
-                .fleet
-                .peek(|step| step.edits_here(path).iter().any(|edit| edit.uncommitted))
-            {
+            if !self.fleet.peek(|step| {
+                crate::leases::edits_here(step, path)
+                    .iter()
+                    .any(|edit| edit.uncommitted)
+            }) {
                 continue;
             }
             if let Some(version) = report(
@@ -70,10 +71,15 @@ impl Daemon {
                 self.with_file(path, |file| Ok(Arc::clone(file.version()))),
             ) {
                 let (path, calls) = (path.clone(), callees_by_node(&version));
+                let calls = calls
+                    .into_iter()
+                    .map(|(id, calls)| (id.as_str().into(), calls))
+                    .collect();
                 self.fleet
-                    .defer(move |step| step.record_calls(&path, &calls));
+                    .defer(move |step| crate::leases::record_calls(step, &path, &calls));
             }
         }
-        self.fleet.defer(move |step| step.check_references(&paths));
+        self.fleet
+            .defer(move |step| crate::leases::check_references(step, &paths));
     }
 }

@@ -79,7 +79,7 @@ impl Daemon {
             self.ignores.forget_outer_rules_if_changed();
             self.reads.trim();
             self.files.trim();
-            let _ = self.fleet.transact_if_changing(|step| step.tidy());
+            let _ = self.fleet.transact_if_changing(crate::leases::tidy);
         }
         if seen.ticks % 600 == 50 {
             report(
@@ -148,7 +148,7 @@ impl Daemon {
         let (is_switched, has_new_window) = (new.enabled != old.enabled, new.window != old.window);
         self.fleet.set_policy(new);
         if has_new_window {
-            self.fleet.defer(|step| step.restamp_leases());
+            self.fleet.defer(crate::leases::restamp_leases);
         }
         if is_switched {
             // Files change unwatched while leasefs is off.
@@ -161,14 +161,14 @@ impl Daemon {
 
     /// Gives other checkouts the texts that `sync` needs.
     pub(super) fn share_sources(&self) {
-        for path in self.fleet.peek(|step| step.unshared_paths()) {
+        for path in self.fleet.peek(|step| crate::leases::unshared_paths(step)) {
             let shared = self.with_file(&path, |file| {
                 let text = Arc::clone(file.version().text());
                 let text = (text.len() <= MAX_PARSED_BYTES && !super::text::is_stand_in(&text))
                     .then_some(text);
                 let path = path.clone();
                 self.fleet
-                    .defer(move |step| step.share_source(&path, text.as_deref()));
+                    .defer(move |step| crate::leases::share_source(step, &path, text.as_deref()));
                 Ok(())
             });
             report("sharing a changed file", shared);

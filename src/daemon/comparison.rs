@@ -10,7 +10,7 @@ use super::refuse::Stop;
 use super::text;
 use crate::api::RepoPath;
 use crate::git::Repo;
-use crate::leases::{Committers, NodeRef, NodeState, Saved, Step, Work, short};
+use crate::leases::{Committers, NodeRef, NodeState, Progress, Saved, Transaction, short};
 use crate::nodes::Version;
 use crate::verdict;
 
@@ -25,7 +25,9 @@ impl Daemon {
     ) -> Result<(), Stop> {
         let key = RepoPath::from(path);
         let (commit, stashes) = self.head.commit_and_stashes();
-        let has_stake = self.fleet.peek(|step| step.has_stake_in(&key));
+        let has_stake = self
+            .fleet
+            .peek(|step| crate::leases::has_stake_in(step, &key));
         if !has_stake && written.is_empty() {
             return Ok(());
         }
@@ -46,7 +48,7 @@ impl Daemon {
             if !self.is_leased(path) {
                 let by = by.clone();
                 self.fleet.defer(move |step| {
-                    step.clear_touches(&key, |touch| is_clean || by.covers(touch))
+                    crate::leases::clear_touches(step, &key, |touch| is_clean || by.covers(touch))
                 });
                 return Ok(());
             }
@@ -61,8 +63,8 @@ impl Daemon {
         // Only what git has just written, or a move of HEAD or the stash, can bring a stash into play.
         let may_be_stashed = !written.is_empty()
             || self.fleet.peek(|step| {
-                step.leases_in(&key)
-                    .any(|lease| lease.work == Work::Stashed)
+                crate::leases::leases_in(step, &key)
+                    .any(|lease| lease.progress == Progress::Stashed)
             });
         let mut stashed = Vec::new();
         for stash in stashes.iter().filter(|_| may_be_stashed) {
@@ -114,7 +116,7 @@ impl Daemon {
     fn parsed(&self, file: &File, saved: &Saved) -> Result<Saved, Stop> {
         let mut saved = saved.clone();
         if saved.changes.is_empty()
-            && let Some(entry) = self.history.get(saved.entry)?
+            && let Some(entry) = self.history.get(saved.entry.0)?
         {
             let before = file.read_as(self.kept_text(entry.before.as_ref())?);
             saved.changes = verdict::changes(&before, file.version());
@@ -147,33 +149,31 @@ impl Comparison {
         }
     }
 
-    fn apply(&self, step: &mut Step) {
+    fn apply(&self, step: &mut Transaction) {
         for saved in &self.written_by_git {
             for change in &saved.changes {
                 let node = NodeRef::new(&change.id, &change.address, &self.path);
                 let state = self.state_of(&node);
-                let is_known = step
-                    .edit_here(&node.id)
+                let is_known = crate::leases::edit_here(step, &node.id)
                     .is_some_and(|edit| edit.uncommitted && edit.fingerprint == state.on_disk);
                 if state.on_disk != state.at_head
                     && state.on_disk == short(change.after)
                     && !is_known
                 {
-                    step.start_work(&saved.who);
-                    step.record_touch(&saved.who.session, &self.path, saved.entry);
-                    step.adopt(&saved.who, &node, change, saved.entry);
+                    crate::leases::start_work(step, &saved.who);
+                    crate::leases::record_touch(step, &saved.who.session, &self.path, saved.entry);
+                    crate::leases::adopt(step, &saved.who, &node, change, saved.entry);
                 }
             }
         }
-        step.compare_with_head(&self.path, &|node| self.state_of(node), &self.by);
+        crate::leases::compare_with_head(step, &self.path, &|node| self.state_of(node), &self.by);
 
-        let authors: Vec<String> = step
-            .edits_here(&self.path)
+        let authors: Vec<_> = crate::leases::edits_here(step, &self.path)
             .into_iter()
             .filter(|edit| edit.uncommitted)
             .map(|edit| edit.session)
             .collect();
-        step.clear_touches(&self.path, |touch| {
+        crate::leases::clear_touches(step, &self.path, |touch| {
             (self.is_clean || self.by.covers(touch)) && !authors.contains(&touch.session)
         });
     }
@@ -181,7 +181,7 @@ impl Comparison {
 
 /// By id, or by address for a node that was deleted and made again.
 pub fn fingerprint_in(version: &Version, node: &NodeRef) -> Option<u64> {
-    let by_id = version.node(&node.id.as_str().into());
+    let by_id = version.node(&node.id);
     short(
         by_id
             .or_else(|| {

@@ -9,7 +9,7 @@ use crossbeam_channel::Sender;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
-use crate::leases::{Ledger, Step};
+use crate::leases::{Ledger, Transaction};
 use crate::policy::Policy;
 use crate::store::{Store, StoreError, Update};
 
@@ -19,7 +19,7 @@ const QUEUE_WAIT: Duration = Duration::from_secs(5);
 const MOST_DEFERRED: usize = 100_000;
 const DEFERRED_PER_COMMIT: usize = 256;
 
-type Deferred = Box<dyn Fn(&mut Step) + Send>;
+type Deferred = Box<dyn Fn(&mut Transaction) + Send>;
 
 #[derive(Default)]
 struct Replica {
@@ -106,7 +106,7 @@ impl Fleet {
     }
 
     /// Runs on the copy in memory, and keeps nothing that `look` changes.
-    pub fn peek<R>(&self, look: impl FnOnce(&mut Step) -> R) -> R {
+    pub fn peek<R>(&self, look: impl FnOnce(&mut Transaction) -> R) -> R {
         let mut replica = self.replica.lock();
         let now = Timestamp::now()
             .checked_add(replica.clock_offset)
@@ -117,7 +117,7 @@ impl Fleet {
     }
 
     /// Decides under the fleet's write lock, after everything that was deferred.
-    pub fn transact<R>(&self, decide: impl FnOnce(&mut Step) -> R) -> Result<R, StoreError> {
+    pub fn transact<R>(&self, decide: impl FnOnce(&mut Transaction) -> R) -> Result<R, StoreError> {
         let mut store = self.connection()?;
         // Only what is queued now, or a stream of saves could keep this caller waiting for ever.
         let backlog = self.deferred.lock().len();
@@ -130,7 +130,7 @@ impl Fleet {
     /// As `transact`, but takes no lock when the copy in memory shows that nothing would change.
     pub fn transact_if_changing<R>(
         &self,
-        decide: impl Fn(&mut Step) -> R,
+        decide: impl Fn(&mut Transaction) -> R,
     ) -> Result<R, StoreError> {
         let unchanged = self.peek(|step| {
             let outcome = decide(step);
@@ -140,7 +140,7 @@ impl Fleet {
     }
 
     /// Queues bookkeeping that no caller waits for. It may run more than once before it is stored.
-    pub fn defer(&self, job: impl Fn(&mut Step) + Send + 'static) {
+    pub fn defer(&self, job: impl Fn(&mut Transaction) + Send + 'static) {
         let mut deferred = self.deferred.lock();
         if deferred.len() >= MOST_DEFERRED {
             deferred.pop_front();
@@ -175,7 +175,7 @@ impl Fleet {
     fn commit<R>(
         &self,
         store: &mut dyn Store,
-        decide: impl FnOnce(&mut Step) -> R,
+        decide: impl FnOnce(&mut Transaction) -> R,
     ) -> Result<R, StoreError> {
         let since = self.replica.lock().revision;
         let update = store.begin(since)?;
@@ -223,15 +223,16 @@ impl Fleet {
         &self,
         ledger: &mut Ledger,
         now: Timestamp,
-        run: impl FnOnce(&mut Step) -> R,
+        run: impl FnOnce(&mut Transaction) -> R,
     ) -> std::thread::Result<R> {
         let policy = self.policy();
-        let is_writing = |session: &str| self.writers.lock().contains_key(session);
-        let mut step = Step {
+        let is_writing =
+            |session: &crate::ids::SessionId| self.writers.lock().contains_key(&**session);
+        let mut step = Transaction {
             ledger,
             now,
             policy: &policy,
-            here: &self.here,
+            here: &self.here.as_str().into(),
             is_writing: &is_writing,
         };
         panic::catch_unwind(AssertUnwindSafe(|| run(&mut step)))

@@ -50,7 +50,10 @@ impl Daemon {
         // the first file stops the command, still before any has changed.
         match who.git.as_ref().filter(|git| git.discards_tree) {
             Some(git) => self.ask(Path::new(INDEX_LOCK), |step| {
-                Ok((step.admit_discard(who, &git.subcommand)?, false))
+                Ok((
+                    crate::leases::admit_discard(step, who, &git.subcommand)?,
+                    false,
+                ))
             }),
             None => Ok(()),
         }
@@ -88,7 +91,7 @@ impl Daemon {
             })?;
             let who = Arc::clone(who);
             self.fleet
-                .defer(move |step| step.end_with_process(&who, &attempt.taken));
+                .defer(move |step| crate::leases::end_with_process(step, &who, &attempt.taken));
         }
         Ok(())
     }
@@ -151,7 +154,9 @@ impl leasefs_mount::Gate for Gate {
             if creating && daemon.is_leased(path) {
                 daemon.admit_path(who, path)?;
             } else {
-                daemon.ask(path, |step| Ok((step.admit_writer(who, path)?, false)))?;
+                daemon.ask(path, |step| {
+                    Ok((crate::leases::admit_writer(step, who, path)?, false))
+                })?;
             }
             Ok(Box::new(Save::begin(
                 Arc::clone(daemon),

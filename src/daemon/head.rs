@@ -12,7 +12,7 @@ use super::text::{self, Text};
 use super::{Daemon, report};
 use crate::api::RepoPath;
 use crate::git::Repo;
-use crate::leases::{Committers, Saved, Work};
+use crate::leases::{Committers, Progress, Saved};
 use crate::sessions::{Identity, Origin, Process};
 
 /// What git wrote is compared with HEAD when git exits, or after this long.
@@ -39,7 +39,7 @@ struct Known {
     commit: Option<String>,
     stashes: Vec<String>,
     branch: Option<String>,
-    moved_by: Option<String>,
+    moved_by: Option<crate::ids::SessionId>,
     /// The ledger has been told of the branch since HEAD last moved.
     is_announced: bool,
 }
@@ -76,7 +76,7 @@ impl HeadWatch {
             .by_git
             .iter()
             .rev()
-            .any(|(saved, _)| saved.entry == entry)
+            .any(|(saved, _)| saved.entry == crate::ids::EntryId(entry))
     }
 
     pub fn saw(&self, who: &Arc<Identity>) {
@@ -146,7 +146,7 @@ impl Daemon {
             let due = &mut *self.head.due.lock();
             due.movers.retain(|mover| !exited.contains(&mover.process));
             due.checked
-                .retain(|session| due.movers.iter().any(|mover| mover.session == *session));
+                .retain(|session| due.movers.iter().any(|mover| *mover.session == **session));
             for (unfinished, _) in &due.by_git {
                 // Git is half-way through this file; it comes up again when git is done.
                 paths.remove(&*unfinished.path);
@@ -208,7 +208,7 @@ impl Daemon {
                 .iter()
                 .find(is_person)
                 .map(|mover| mover.session.clone()),
-            last_save: self.reads.newest(),
+            last_save: crate::ids::EntryId(self.reads.newest()),
             checked: !std::mem::take(&mut self.head.due.lock().checked).is_empty(),
         }
     }
@@ -236,7 +236,7 @@ impl Daemon {
             .as_ref()
             .zip(head.commit.as_ref())
             .and_then(|(old, new)| Some(repo.changed_paths(old, new).ok()?.into_iter().collect()));
-        let committers: Vec<String> = movers
+        let committers: Vec<_> = movers
             .iter()
             .filter(|mover| {
                 mover
@@ -250,7 +250,7 @@ impl Daemon {
             self.fleet.defer(move |step| {
                 committers
                     .iter()
-                    .for_each(|session| step.end_interest(session))
+                    .for_each(|session| crate::leases::end_interest(step, session))
             });
         }
         let _ = self.fleet.refresh();
@@ -260,18 +260,18 @@ impl Daemon {
                     .as_ref()
                     .is_none_or(|changed| changed.contains(&**path))
             };
-            let leases = step.ledger.leases.iter().filter(|lease| {
-                lease.checkout == step.here
-                    && (lease.work != Work::Uncommitted || is_affected(&lease.node.path))
+            let leases = step.ledger.holds.iter().filter(|lease| {
+                lease.checkout == *step.here
+                    && (lease.progress != Progress::Uncommitted || is_affected(&lease.node.path))
             });
             let edits = step.ledger.edits.iter().filter(|edit| {
-                edit.checkout == step.here && edit.uncommitted && is_affected(&edit.node.path)
+                edit.checkout == *step.here && edit.uncommitted && is_affected(&edit.node.path)
             });
             let touches = step
                 .ledger
                 .touches
                 .iter()
-                .filter(|touch| touch.checkout == step.here && is_affected(&touch.path));
+                .filter(|touch| touch.checkout == *step.here && is_affected(&touch.path));
             let paths = leases
                 .map(|lease| &lease.node.path)
                 .chain(edits.map(|edit| &edit.node.path))
@@ -287,7 +287,7 @@ impl Daemon {
             known.is_announced = true;
             let (branch, by) = (known.branch.clone(), known.moved_by.clone());
             self.fleet
-                .defer(move |step| step.switch_branch(branch.clone(), by.as_deref()));
+                .defer(move |step| crate::leases::switch_branch(step, branch.clone(), by.as_ref()));
         }
     }
 }

@@ -127,23 +127,24 @@ impl Daemon {
     /// A store that fails here is tried again, and `status` warns of it.
     fn sweep(&self) {
         for who in self.reads.take_arrivals() {
-            self.fleet.defer(move |step| step.greet(&who));
+            self.fleet
+                .defer(move |step| crate::leases::greet(step, &who));
         }
         if self.fleet.refresh().is_err() {
             return;
         }
         let branch = self.head.branch();
-        let lifelines = self.fleet.peek(|step| step.lifelines());
+        let lifelines = self.fleet.peek(|step| crate::leases::lifelines(step));
         let exited: HashSet<_> = lifelines
             .into_iter()
             .filter(|process| !process.is_alive())
             .collect();
         let _ = self.fleet.transact_if_changing(|step| {
             if !exited.is_empty() {
-                step.bury(&exited);
+                crate::leases::bury(step, &exited);
             }
-            step.expire();
-            step.beat(branch.clone());
+            crate::leases::expire(step);
+            crate::leases::beat(step, branch.clone());
         });
     }
 }

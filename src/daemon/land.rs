@@ -15,8 +15,9 @@ use super::refuse::{Refused, Stop};
 use super::text::{self, Text};
 use super::timeline::{Keep, Remark};
 use super::{Daemon, report};
+use crate::api::wording::some_of;
 use crate::api::{Cause, Refusal};
-use crate::leases::{Saved, Stage, some_of};
+use crate::leases::{Saved, Stage};
 use crate::nodes::Version;
 use crate::policy::FILE_NAME;
 use crate::sessions::{Identity, Origin};
@@ -54,7 +55,7 @@ pub struct Attempt {
     /// The judgement of this very text against that version, where a write already made it.
     pub judged: Option<(Arc<Version>, Text, Landing)>,
     /// Leases taken for it. They go back unless it lands.
-    pub taken: Vec<String>,
+    pub taken: Vec<crate::nodes::NodeId>,
 }
 
 impl Attempt {
@@ -98,7 +99,7 @@ impl Daemon {
         if !attempt.taken.is_empty() {
             let (who, taken) = (Arc::clone(&attempt.who), std::mem::take(&mut attempt.taken));
             self.fleet
-                .defer(move |step| step.give_back(&who.session, &taken));
+                .defer(move |step| crate::leases::give_back(step, &who.session, &taken));
         }
     }
 
@@ -122,7 +123,7 @@ impl Daemon {
                 .current
                 .by
                 .as_ref()
-                .is_some_and(|by| *by != who.session);
+                .is_some_and(|by| **by != *who.session);
             let has_old_copy = is_peers_doing
                 && sightings.last().is_some_and(|seen| {
                     !file.current.numbers.contains(&seen.version)
@@ -251,7 +252,8 @@ impl Daemon {
 
     pub(super) fn refuse_stale(&self, who: &Identity, path: &Path, conflict: &Conflict) -> Stop {
         self.keeper.settle();
-        let mut stop = self.refusal_by(|step| step.refuse_stale(who, path, conflict));
+        let mut stop =
+            self.refusal_by(|step| crate::leases::refuse_stale(step, who, path, conflict));
         let is_gone = !self.disk.metadata(path).is_ok_and(|found| found.len() > 0);
         if let Stop::Refused(refusal) = &mut stop
             && is_gone
@@ -278,15 +280,20 @@ impl Daemon {
             self.stage()
         };
         let taken = self.ask(path, |step| {
-            let needs_leases = step.needs_leases(who, changes);
-            Ok((step.admit(who, path, changes, stage)?, needs_leases))
+            let needs_leases = crate::leases::needs_leases(step, who, changes);
+            Ok((
+                crate::leases::admit(step, who, path, changes, stage)?,
+                needs_leases,
+            ))
         })?;
         attempt.taken.extend(taken);
         Ok(())
     }
 
     pub(super) fn stage(&self) -> Stage {
-        let is_merging = self.fleet.peek(|step| step.has_other_checkouts())
+        let is_merging = self
+            .fleet
+            .peek(|step| crate::leases::has_other_checkouts(step))
             && self.repo.as_ref().is_some_and(|repo| repo.is_merging());
         if is_merging {
             Stage::Merging
@@ -380,11 +387,11 @@ impl Daemon {
             Some(draft) => {
                 draft.shed_tree();
                 file.own_drafts
-                    .insert(who.session.clone(), (Arc::clone(draft), Instant::now()));
+                    .insert(who.session.to_string(), (Arc::clone(draft), Instant::now()));
             }
             None if !is_seen => {}
             None => {
-                file.own_drafts.remove(&who.session);
+                file.own_drafts.remove(&*who.session);
                 self.reads.opened(&who, &file.path);
             }
         }
@@ -398,13 +405,14 @@ impl Daemon {
             path: file.path.as_path().into(),
             changes: landing.changes.clone(),
             kept,
-            entry,
+            entry: crate::ids::EntryId(entry),
         };
         if is_synced {
-            self.fleet.defer(move |step| step.log_sync(&saved));
+            self.fleet
+                .defer(move |step| crate::leases::log_sync(step, &saved));
         } else if is_change || !saved.kept.is_empty() {
             let used: HashSet<&str> = landing.changes.iter().map(|change| &*change.id.0).collect();
-            attempt.taken.retain(|id| !used.contains(id.as_str()));
+            attempt.taken.retain(|id| !used.contains(&*id.0));
             let replaced = is_replacement.then(|| saved.clone());
             self.record(file, saved, is_new);
             if let Some(saved) = replaced {

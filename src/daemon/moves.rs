@@ -49,7 +49,12 @@ impl Daemon {
         }
         let view = self.view_for(&attempt, path)?;
         self.guard_policy(who, path, view.current.text(), |_| false)?;
-        if !is_backup && !who.checks_out() && self.fleet.peek(|step| step.has_other_checkouts()) {
+        if !is_backup
+            && !who.checks_out()
+            && self
+                .fleet
+                .peek(|step| crate::leases::has_other_checkouts(step))
+        {
             let gone = view.current.next(text::empty(), &mut view.allocator());
             self.admit(&mut attempt, path, &verdict::changes(&view.current, &gone))?;
         }
@@ -106,7 +111,7 @@ impl Daemon {
         self.keeper.settle();
         let held = self
             .fleet
-            .peek(|step| step.blocking_leases(who, path, false));
+            .peek(|step| crate::leases::blocking_leases(step, who, path, false));
         let Some(lease) = held.first() else {
             return Ok(());
         };
@@ -122,12 +127,17 @@ impl Daemon {
 
     fn admit_removal(&self, who: &Identity, path: &Path, is_dir: bool) -> Result<(), Stop> {
         self.ask(path, |step| {
-            Ok((step.admit_removal(who, path, is_dir)?, false))
+            Ok((
+                crate::leases::admit_removal(step, who, path, is_dir)?,
+                false,
+            ))
         })
     }
 
     pub(super) fn admit_path(&self, who: &Identity, path: &Path) -> Result<(), Stop> {
-        self.ask(path, |step| Ok((step.admit_path(who, path)?, false)))
+        self.ask(path, |step| {
+            Ok((crate::leases::admit_path(step, who, path)?, false))
+        })
     }
 
     pub(super) fn rename(
@@ -276,7 +286,7 @@ impl Daemon {
         let must_stay = from == Path::new(crate::policy::FILE_NAME)
             || self
                 .fleet
-                .peek(|step| step.admit_removal(who, from, false).is_err());
+                .peek(|step| crate::leases::admit_removal(step, who, from, false).is_err());
         let mut move_it = || {
             if will_write && must_stay {
                 // The program then writes over the original, and that save is judged like any other.
@@ -327,7 +337,7 @@ impl Daemon {
             }
             let has_stake = || {
                 self.fleet
-                    .peek(|step| step.has_stake_in(&old.as_path().into()))
+                    .peek(|step| crate::leases::has_stake_in(step, &old.as_path().into()))
             };
             if self.is_leased(&old)
                 && self.is_leased(&new)
@@ -449,8 +459,16 @@ impl Daemon {
         })?;
         let (who, old, new) = (Arc::clone(who), from.to_owned(), to.to_owned());
         self.fleet.defer(move |step| {
-            let address_of = |id: &str| moved.node(&id.into()).map(|node| node.address.to_string());
-            step.follow_move(&who.session, &old, &new, left, &address_of);
+            let address_of =
+                |id: &crate::nodes::NodeId| moved.node(id).map(|node| node.address.to_string());
+            crate::leases::follow_move(
+                step,
+                &who.session,
+                &old,
+                &new,
+                crate::ids::EntryId(left),
+                &address_of,
+            );
         });
         self.head.compare_soon(from);
         self.head.compare_soon(to);

@@ -89,16 +89,16 @@ impl Reads {
     pub fn opened(&self, who: &Arc<Identity>, path: &Path) {
         let (file, now) = (hash(path), Instant::now());
         let table = &mut *self.table.lock();
-        if !table.readers.contains_key(&who.session) {
+        if !table.readers.contains_key(&*who.session) {
             let reader = Reader {
                 untouched: FxHashMap::default(),
                 changed: FxHashMap::default(),
                 introduced: None,
                 last_open: now,
             };
-            table.readers.insert(who.session.clone(), reader);
+            table.readers.insert(who.session.to_string(), reader);
         }
-        let Some(reader) = table.readers.get_mut(&who.session) else {
+        let Some(reader) = table.readers.get_mut(&*who.session) else {
             return;
         };
         reader.last_open = now;
@@ -150,7 +150,7 @@ impl Reads {
     pub fn forget(&self, session: &str) {
         let mut table = self.table.lock();
         table.readers.remove(session);
-        table.arrivals.retain(|who| who.session != session);
+        table.arrivals.retain(|who| *who.session != *session);
     }
 
     pub fn trim(&self) {

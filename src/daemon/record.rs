@@ -7,8 +7,9 @@ use std::sync::Arc;
 use super::file::{File, View};
 use super::timeline::{Keep, Remark};
 use super::{Daemon, report};
+use crate::api::wording::some_of;
 use crate::api::{RepoPath, printable};
-use crate::leases::{Saved, some_of};
+use crate::leases::Saved;
 use crate::nodes::Version;
 use crate::sessions::{Identity, tell};
 use crate::store::Fate;
@@ -34,7 +35,8 @@ impl Daemon {
 
     pub(super) fn store_names(&self, file: &File) {
         let names = file.names.clone();
-        self.fleet.defer(move |step| step.store_names(&names));
+        self.fleet
+            .defer(move |step| crate::leases::store_names(step, &names));
     }
 
     /// Queues what follows from a landed change.
@@ -42,13 +44,15 @@ impl Daemon {
         let saved = Arc::new(saved);
         if saved.who.checks_out() {
             self.head.git_wrote(Arc::clone(&saved));
-            return self.fleet.defer(move |step| step.record_checkout(&saved));
+            return self
+                .fleet
+                .defer(move |step| crate::leases::record_checkout(step, &saved));
         }
         let is_held_back = self.hold_back_log(file, &saved, is_new);
         self.fleet.defer(move |step| {
-            step.record_save(&saved);
+            crate::leases::record_save(step, &saved);
             if !is_held_back {
-                step.log_save(&saved);
+                crate::leases::log_save(step, &saved);
             }
         });
         self.head.compare_soon(&file.path);
@@ -67,7 +71,7 @@ impl Daemon {
                 .iter()
                 .position(|landed| landed.numbers.contains(&seen.version))
         });
-        let mut reverted: Vec<String> = Vec::new();
+        let mut reverted: Vec<crate::ids::SessionId> = Vec::new();
         if let Some([copy, since @ ..]) = own_copy.map(|index| &file.earlier[index..]) {
             let is_echo = |change: &Change| {
                 copy.version.node(&change.id).map(|node| node.fingerprint) == change.after
@@ -76,7 +80,7 @@ impl Daemon {
                 reverted.extend(
                     since
                         .iter()
-                        .filter_map(|landed| landed.by.clone())
+                        .filter_map(|landed| landed.by.as_deref().map(crate::ids::SessionId::from))
                         .filter(|peer| *peer != who.session),
                 );
             }
@@ -92,8 +96,9 @@ impl Daemon {
         }
         if lost_lines || !reverted.is_empty() {
             let saved = saved.clone();
-            self.fleet
-                .defer(move |step| step.tell_of_replacement(&saved, lost_lines, &reverted));
+            self.fleet.defer(move |step| {
+                crate::leases::tell_of_replacement(step, &saved, lost_lines, &reverted)
+            });
         }
     }
 
@@ -108,11 +113,12 @@ impl Daemon {
                 path: saved,
                 changes: Vec::new(),
                 kept: Vec::new(),
-                entry,
+                entry: crate::ids::EntryId(entry),
             }));
         } else {
-            self.fleet
-                .defer(move |step| step.record_touch(&who.session, &saved, entry));
+            self.fleet.defer(move |step| {
+                crate::leases::record_touch(step, &who.session, &saved, crate::ids::EntryId(entry))
+            });
             self.head.compare_soon(path);
         }
     }
@@ -123,8 +129,9 @@ impl Daemon {
         if !who.checks_out() && self.repo.is_some() && self.is_governed(path) {
             let (session, path) = (who.session.clone(), path.into());
             let next_save = self.reads.newest() + 1;
-            self.fleet
-                .defer(move |step| step.record_touch(&session, &path, next_save));
+            self.fleet.defer(move |step| {
+                crate::leases::record_touch(step, &session, &path, crate::ids::EntryId(next_save))
+            });
         }
     }
 
@@ -181,15 +188,15 @@ impl Daemon {
         let written = landing.draft.as_ref().unwrap_or(&landing.version);
         let made_too =
             |change: &Change| written.node(&change.id).map(|node| node.fingerprint) == change.after;
-        let same: Vec<String> = verdict::changes(view.base(), &view.current)
+        let same: Vec<_> = verdict::changes(view.base(), &view.current)
             .iter()
             .filter(|change| made_too(change))
-            .map(|change| change.id.to_string())
+            .map(|change| change.id.clone())
             .collect();
         if !same.is_empty() {
             let who = Arc::clone(who);
             self.fleet
-                .defer(move |step| step.record_same_change(&who.session, &same));
+                .defer(move |step| crate::leases::record_same_change(step, &who.session, &same));
         }
     }
 }

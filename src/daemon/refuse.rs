@@ -12,7 +12,7 @@ use super::text::is_stand_in;
 use super::timeline::{DRAFTS, Keep, Remark};
 use super::{Daemon, report};
 use crate::api::{Cause, Failure, Refusal};
-use crate::leases::Step;
+use crate::leases::Transaction;
 use crate::sessions::{Identity, Process, tell};
 use crate::store::{Fate, Filter, StoreError};
 
@@ -91,9 +91,13 @@ impl Daemon {
     pub(super) fn ask<R>(
         &self,
         path: &Path,
-        rule: impl Fn(&mut Step) -> Result<(R, bool), Box<Refusal>>,
+        rule: impl Fn(&mut Transaction) -> Result<(R, bool), Box<Refusal>>,
     ) -> Result<R, Stop> {
-        if !self.fleet.is_remote && self.fleet.peek(|step| step.has_other_checkouts()) {
+        if !self.fleet.is_remote
+            && self
+                .fleet
+                .peek(|step| crate::leases::has_other_checkouts(step))
+        {
             self.fleet.refresh()?;
         }
         let foreseen = match self.fleet.peek(&rule) {
@@ -111,7 +115,7 @@ impl Daemon {
     }
 
     /// Makes a refusal that the ledger has to know of, even while the store cannot be reached.
-    pub(super) fn refusal_by(&self, make: impl Fn(&mut Step) -> Refusal) -> Stop {
+    pub(super) fn refusal_by(&self, make: impl Fn(&mut Transaction) -> Refusal) -> Stop {
         self.fleet
             .transact(&make)
             .unwrap_or_else(|_| self.fleet.peek(&make))
@@ -120,7 +124,7 @@ impl Daemon {
 
     /// Refuses for a reason that is no collision.
     pub(super) fn refuse_plainly(&self, who: &Identity, refusal: &Refusal) -> Stop {
-        self.refusal_by(|step| step.refuse_plainly(who, refusal.clone()))
+        self.refusal_by(|step| crate::leases::refuse_plainly(step, who, refusal.clone()))
     }
 
     /// Keeps the draft of a refused save, and names it in the refusal.
@@ -196,7 +200,7 @@ impl Daemon {
             last.remove(&oldest.unwrap_or_default());
         }
         last.insert(
-            who.session.clone(),
+            who.session.to_string(),
             Remembered {
                 refusal: refusal.clone(),
                 given_to_a_hook: false,

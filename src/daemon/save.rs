@@ -65,7 +65,7 @@ impl Save {
             || daemon.fleet.is_remote
             || daemon
                 .fleet
-                .peek(|step| step.is_contested(&who.session, path))
+                .peek(|step| crate::leases::is_contested(step, &who.session, path))
         {
             return Ok(Watch::Judging(Box::new(Judging {
                 view,

@@ -21,7 +21,7 @@ use super::{Daemon, report};
 use crate::api::RepoPath;
 use crate::folders::{private_folder, state_home};
 use crate::git::{Ignores, Repo};
-use crate::leases::Work;
+use crate::leases::Progress;
 use crate::policy::{self, Policy, PolicyError};
 use crate::sessions::Origin;
 use crate::store::{self, Connection, Filter, History, StoreError};
@@ -190,9 +190,9 @@ pub fn serve(
     daemon.share_sources();
     report(
         "leaving the fleet",
-        daemon
-            .fleet
-            .transact(|step| step.set_checkout(step.branch_of(step.here), false)),
+        daemon.fleet.transact(|step| {
+            crate::leases::set_checkout(step, crate::leases::branch_of(step, step.here), false)
+        }),
     );
     Ok(served?)
 }
@@ -280,13 +280,13 @@ impl Daemon {
     fn rejoin(&self) -> Result<(), StoreError> {
         let branch = self.repo.as_ref().and_then(|repo| repo.head().branch);
         self.fleet
-            .defer(move |step| step.set_checkout(branch.clone(), true));
+            .defer(move |step| crate::leases::set_checkout(step, branch.clone(), true));
         match self.fleet.refresh() {
             Ok(()) | Err(StoreError::Unreachable(_)) => {}
             Err(error) => return Err(error),
         }
         self.fleet.peek(|step| {
-            for session in step.ledger.sessions.iter() {
+            for session in step.ledger.presence.iter() {
                 if let (Origin::Agent, Some(chat)) = (session.origin, &session.chat_id) {
                     self.sessions.remember_chat(chat, &session.party.session);
                 }
@@ -295,14 +295,16 @@ impl Daemon {
                 .ledger
                 .touches
                 .iter()
-                .filter(|touch| touch.checkout == step.here)
+                .filter(|touch| touch.checkout == *step.here)
             {
                 self.calls.add(&touch.path);
             }
         });
         let unused = self.fleet.peek(|step| {
-            step.ledger.leases.select(|lease| {
-                lease.checkout == step.here && lease.work == Work::NotStarted && !lease.claimed
+            step.ledger.holds.select(|lease| {
+                lease.checkout == *step.here
+                    && lease.progress == Progress::NotStarted
+                    && !lease.claimed
             })
         });
         for lease in unused {
@@ -315,8 +317,9 @@ impl Daemon {
                 limit: 1,
             };
             if let Some(save) = self.history.find(&filter)?.pop() {
-                self.fleet
-                    .defer(move |step| step.resume_work(&lease, save.id));
+                self.fleet.defer(move |step| {
+                    crate::leases::resume_work(step, &lease, crate::ids::EntryId(save.id))
+                });
             }
         }
         Ok(())

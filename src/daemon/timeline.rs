@@ -131,7 +131,7 @@ impl Daemon {
         let last = entries.first().filter(|last| is_on_disk(&last.after));
         let mut version = self.outline(path, on_disk.clone(), &entries)?;
         let names = self.fleet.peek(|step| {
-            step.names_for(path, &|address| {
+            crate::leases::names_for(step, path, &|address| {
                 version.nodes().iter().any(|node| &*node.address == address)
             })
         });

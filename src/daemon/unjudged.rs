@@ -21,7 +21,7 @@ impl Daemon {
             !self.files.contains(path)
                 && self
                     .fleet
-                    .peek(|step| step.is_of_no_concern(&who.session, &path.into()))
+                    .peek(|step| crate::leases::is_of_no_concern(step, &who.session, &path.into()))
         };
         self.is_leased(path) && !(who.checks_out() && is_untouched())
     }
@@ -38,24 +38,26 @@ impl Daemon {
         if !self.is_governed(path) {
             return Ok(write(Landed::AsWritten)?);
         }
-        self.ask(path, |step| Ok((step.admit_writer(&who, path)?, false)))
-            .map_err(|stop| match &text {
-                Some(text) => self.keep_draft(
-                    &who,
-                    path,
-                    stop,
-                    &Refused {
-                        view: None,
-                        text,
-                        is_partial: false,
-                    },
-                ),
-                None => stop,
-            })?;
+        self.ask(path, |step| {
+            Ok((crate::leases::admit_writer(step, &who, path)?, false))
+        })
+        .map_err(|stop| match &text {
+            Some(text) => self.keep_draft(
+                &who,
+                path,
+                stop,
+                &Refused {
+                    view: None,
+                    text,
+                    is_partial: false,
+                },
+            ),
+            None => stop,
+        })?;
         // Git unlinks a file before it writes one, and the history should show one change.
         let is_half = |last: &Entry| {
             last.after.is_none()
-                && last.session == who.session
+                && *last.session == *who.session
                 && attempt.creating
                 && who.checks_out()
         };

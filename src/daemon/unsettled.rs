@@ -23,7 +23,7 @@ pub struct Vacancy {
     pub at: Instant,
     pub entry: u64,
     pub is_backup: bool,
-    pub taken: Vec<String>,
+    pub taken: Vec<crate::nodes::NodeId>,
     /// What the file had, in case it has to be put back.
     pub permissions: Option<Permissions>,
 }
@@ -36,7 +36,9 @@ pub struct Newborn {
 
 impl Newborn {
     pub fn is_by(&self, session: &str) -> bool {
-        self.saves.iter().all(|saved| saved.who.session == session)
+        self.saves
+            .iter()
+            .all(|saved| *saved.who.session == *session)
     }
 }
 
@@ -75,18 +77,22 @@ impl Daemon {
         {
             report(
                 "forgetting a temporary file",
-                self.history.remove(saved.entry),
+                self.history.remove(saved.entry.0),
             );
         }
         self.files.forget(path);
         let path = path.into();
-        self.fleet.defer(move |step| step.forget_file(&path));
+        self.fleet
+            .defer(move |step| crate::leases::forget_file(step, &path));
     }
 
     pub(super) fn confirm_birth(&self, file: &mut File) {
         if let Some(Newborn { saves, .. }) = file.newborn.take() {
-            self.fleet
-                .defer(move |step| saves.iter().for_each(|saved| step.log_save(saved)));
+            self.fleet.defer(move |step| {
+                saves
+                    .iter()
+                    .for_each(|saved| crate::leases::log_save(step, saved))
+            });
         }
     }
 
@@ -103,7 +109,7 @@ impl Daemon {
             path: file.path.as_path().into(),
             changes,
             kept: Vec::new(),
-            entry,
+            entry: crate::ids::EntryId(entry),
         };
         self.record(file, saved.clone(), false);
         self.warn_of_replacement(file, &before, &saved);
@@ -141,7 +147,7 @@ impl Daemon {
     fn cancel_removal(&self, path: &Path, vacancy: Vacancy) -> Result<(), Stop> {
         let (who, taken) = (vacancy.who, vacancy.taken);
         self.fleet
-            .defer(move |step| step.give_back(&who.session, &taken));
+            .defer(move |step| crate::leases::give_back(step, &who.session, &taken));
         self.history.remove(vacancy.entry)?;
         if let Some(mode) = vacancy.permissions {
             fs::set_permissions(self.disk.proc_path().join(path), mode)?;

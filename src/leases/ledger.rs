@@ -1,66 +1,66 @@
-//! All the state that a fleet shares, and one step of change to it.
+//! All the state that a fleet shares, and its way to and from the store.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
-use super::collisions::{Collision, Tally};
-use super::edits::{Edit, Source, Touch};
-use super::holding::Lease;
-use super::interest::{Interest, Watch};
-use super::names::Names;
-use super::negotiation::Talk;
-use super::notices::Notice;
-use super::presence::{Checkout, Session};
-use super::rows::{Row, Rows, Table};
-use super::waiting::Waiter;
-use super::zones::Zone;
-use crate::api::{Kind, LogEntry};
-use crate::policy::Policy;
+use super::rows::Table;
+use super::state::checkouts::Checkouts;
+use super::state::collisions::Collisions;
+use super::state::counters::Counters;
+use super::state::edits::Edits;
+use super::state::holds::Holds;
+use super::state::inbox::Inbox;
+use super::state::interests::Interests;
+use super::state::names::NameTable;
+use super::state::negotiations::Negotiations;
+use super::state::presence::Presence;
+use super::state::queue::Queue;
+use super::state::sources::Sources;
+use super::state::tallies::Tallies;
+use super::state::touches::Touches;
+use super::state::watches::Watches;
+use super::state::zones::Zones;
+use crate::api::LogEntry;
 use crate::store::{Record, Update};
 
 #[derive(Default)]
 pub struct Ledger {
-    pub checkouts: Rows<Checkout>,
-    pub sessions: Rows<Session>,
-    pub leases: Rows<Lease>,
-    pub zones: Rows<Zone>,
-    pub edits: Rows<Edit>,
-    pub touches: Rows<Touch>,
-    pub sources: Rows<Source>,
-    pub names: Rows<Names>,
-    pub talks: Rows<Talk>,
-    pub(super) interests: Rows<Interest>,
-    pub(super) watches: Rows<Watch>,
-    pub(super) notices: Rows<Notice>,
-    pub(super) collisions: Rows<Collision>,
-    pub(super) tallies: Rows<Tally>,
-    pub(super) waiters: Rows<Waiter>,
-    counters: Rows<Counter>,
-    /// The log lines of the step under way.
+    pub checkouts: Checkouts,
+    pub presence: Presence,
+    pub holds: Holds,
+    pub zones: Zones,
+    pub edits: Edits,
+    pub touches: Touches,
+    pub sources: Sources,
+    pub names: NameTable,
+    pub negotiations: Negotiations,
+    pub interests: Interests,
+    pub watches: Watches,
+    pub inbox: Inbox,
+    pub collisions: Collisions,
+    pub tallies: Tallies,
+    pub queue: Queue,
+    pub counters: Counters,
+    /// The log lines of the transaction under way.
     pub log: Vec<LogEntry>,
 }
 
 impl Ledger {
     fn tables(&mut self) -> [&mut dyn Table; 16] {
         [
-            &mut self.checkouts,
-            &mut self.sessions,
-            &mut self.leases,
-            &mut self.zones,
-            &mut self.edits,
-            &mut self.touches,
-            &mut self.sources,
-            &mut self.names,
-            &mut self.talks,
-            &mut self.interests,
-            &mut self.watches,
-            &mut self.notices,
-            &mut self.collisions,
-            &mut self.tallies,
-            &mut self.waiters,
-            &mut self.counters,
+            self.checkouts.table(),
+            self.presence.table(),
+            self.holds.table(),
+            self.zones.table(),
+            self.edits.table(),
+            self.touches.table(),
+            self.sources.table(),
+            self.names.table(),
+            self.negotiations.table(),
+            self.interests.table(),
+            self.watches.table(),
+            self.inbox.table(),
+            self.collisions.table(),
+            self.tallies.table(),
+            self.queue.table(),
+            self.counters.table(),
         ]
     }
 
@@ -98,80 +98,5 @@ impl Ledger {
     pub fn take_back(&mut self) {
         self.log.clear();
         self.tables().into_iter().for_each(Table::take_back);
-    }
-
-    pub(super) fn next_number(&mut self, name: &str) -> u64 {
-        let last = self.counters.get(name).map_or(0, |counter| counter.last) + 1;
-        self.counters.put(Counter {
-            name: name.to_owned(),
-            last,
-        });
-        last
-    }
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Counter {
-    name: String,
-    last: u64,
-}
-
-impl Row for Counter {
-    const KIND: &str = "counter";
-
-    fn key(&self) -> String {
-        self.name.clone()
-    }
-}
-
-/// The ledger at one moment, as one checkout sees it. Every rule is a method of this.
-pub struct Step<'a> {
-    pub ledger: &'a mut Ledger,
-    pub now: Timestamp,
-    pub policy: &'a Policy,
-    /// The id of this checkout.
-    pub here: &'a str,
-    /// Whether a session has a file open for writing here.
-    pub is_writing: &'a dyn Fn(&str) -> bool,
-}
-
-impl Step<'_> {
-    pub(super) fn is_within(&self, span: Duration, since: Timestamp) -> bool {
-        self.now < later(since, span)
-    }
-
-    pub(super) fn in_window(&self, since: Timestamp) -> bool {
-        self.is_within(self.policy.window, since)
-    }
-
-    /// A log line about something that `session` did.
-    pub(super) fn entry(&self, kind: Kind, session: &str, detail: String) -> LogEntry {
-        LogEntry {
-            at: self.now,
-            kind,
-            agent: Some(self.party(session)),
-            detail,
-            ..LogEntry::default()
-        }
-    }
-
-    pub fn log(&mut self, entry: LogEntry) {
-        self.ledger.log.push(entry);
-    }
-}
-
-pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
-pub(super) fn later(moment: Timestamp, span: Duration) -> Timestamp {
-    moment.checked_add(span).unwrap_or(Timestamp::MAX)
-}
-
-/// The first few of a list, for a line of bounded length.
-pub fn some_of<T: AsRef<str>>(names: &[T]) -> String {
-    const SHOWN: usize = 4;
-    let shown: Vec<&str> = names.iter().take(SHOWN).map(T::as_ref).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

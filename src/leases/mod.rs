@@ -1,35 +1,62 @@
-//! Who holds what, and what each session is told. These are state machines: time is passed in, and
-//! nothing here reads a file, a process or a database.
+//! Who holds what, and what each session is told. Time is passed in, wording is in `api::wording`,
+//! and nothing here reads a file, a process or a database.
+//!
+//! Imports run one way: `rules` ▸ `transaction` ▸ `ledger` ▸ `state` ▸ `rows`.
 
-mod admission;
-mod claims;
-mod collisions;
-mod commits;
-mod edits;
-mod holding;
-mod interest;
-mod landing;
+mod glob;
 mod ledger;
-mod messages;
-mod names;
-mod negotiation;
-mod notices;
-mod presence;
-mod references;
+mod node_ref;
 mod rows;
-mod sweep;
+mod rules;
+mod saved;
+mod state;
 #[cfg(test)]
 mod tests;
-mod waiting;
-mod zones;
+mod transaction;
 
-pub use admission::Stage;
-pub use commits::{Committers, NodeState};
-pub use edits::{Edit, Touch, short};
-pub use holding::{Lease, NodeRef, Work};
-pub use interest::Watched;
-pub use landing::Saved;
-pub use ledger::{Ledger, Step, some_of};
-pub use names::Names;
-pub use references::{Callee, bare_name};
-pub use zones::{Glob, is_glob};
+pub use glob::{Glob, is_glob};
+pub use ledger::Ledger;
+pub use node_ref::{NodeRef, bare_name};
+pub use rules::admission::{
+    Stage, admit, admit_discard, admit_path, admit_removal, admit_writer, blocking_leases,
+    needs_leases, refuse_stale,
+};
+pub use rules::claims::{claim, claim_zone, release};
+pub use rules::collisions::simulate_collision;
+pub use rules::commits::{
+    Committers, NodeState, admit_commit, compare_with_head, record_same_change,
+};
+pub use rules::edits::{
+    missing_edit, names_for, share_source, source_of, store_names, unshared_paths,
+};
+pub use rules::holding::{end_with_process, give_back, restamp_leases};
+pub use rules::interest::{end_interest, snapshot, watch};
+pub use rules::landing::{
+    adopt, follow_move, forget_file, log_save, log_sync, record_bypass, record_checkout,
+    record_save,
+};
+pub use rules::lookup::{
+    branch_of, edit_here, edits_here, has_other_checkouts, has_stake_in, is_contested,
+    is_of_no_concern, lease_on, leases_in, peer_lease_on, peer_zone_over,
+};
+pub use rules::messages::send;
+pub use rules::negotiation::{decide, request};
+pub use rules::notify::{deliver, unread};
+pub use rules::presence::{
+    beat, greet, set_checkout, set_intent, set_tool, start_work, switch_branch,
+};
+pub use rules::references::{calls_matter, check_references, record_calls};
+pub use rules::refusals::refuse_plainly;
+pub use rules::sweep::{bury, end_session, expire, lifelines, tidy};
+pub use rules::touches::{clear_touches, record_touch, resume_work, tell_of_replacement};
+pub use rules::waiting::{stop_waiting, wait};
+pub use rules::zones::ask_for_zone;
+pub use saved::Saved;
+pub use state::edits::{Callee, Edit, short};
+pub use state::holds::{Lease, Progress};
+pub use state::names::Names;
+pub use state::presence::Session;
+pub use state::touches::Touch;
+pub use state::watches::Watched;
+pub use state::zones::Zone;
+pub use transaction::Transaction;

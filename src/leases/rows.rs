@@ -1,8 +1,11 @@
-//! A keyed set of rows that remembers what changed, so that a step can be stored or taken back.
+//! A keyed set of rows that remembers what changed, so that a transaction can be stored or taken back.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::ops::RangeBounds;
+use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -12,18 +15,40 @@ pub trait Row: Clone + PartialEq + Serialize + DeserializeOwned {
     /// Names the rows in the store, for good.
     const KIND: &str;
 
+    /// The ways to find a row without a scan, besides its key.
+    type Index: Ord;
+
     fn key(&self) -> String;
 
-    /// Rows of one group are found without a scan.
-    fn group(&self) -> String {
-        String::new()
-    }
-
-    /// A second group, for the few rows that have another name.
-    fn alias(&self) -> Option<String> {
-        None
+    fn indexes(&self) -> Vec<Self::Index> {
+        Vec::new()
     }
 }
+
+/// Declares a state machine: a type whose rows all may read, and only its own file may change.
+macro_rules! machine {
+    ($name:ident, $row:ty) => {
+        #[derive(Default)]
+        pub struct $name {
+            rows: $crate::leases::rows::Rows<$row>,
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = $crate::leases::rows::Rows<$row>;
+
+            fn deref(&self) -> &Self::Target {
+                &self.rows
+            }
+        }
+
+        impl $name {
+            pub(in $crate::leases) fn table(&mut self) -> &mut dyn $crate::leases::rows::Table {
+                &mut self.rows
+            }
+        }
+    };
+}
+pub(super) use machine;
 
 /// Joins the parts of a key.
 pub fn key(parts: &[&str]) -> String {
@@ -35,18 +60,18 @@ pub fn number_key(number: u64) -> String {
     format!("{number:020}")
 }
 
-pub struct Rows<T> {
-    rows: BTreeMap<String, T>,
-    groups: HashMap<String, BTreeSet<String>>,
-    /// What each changed key held when the step began.
+pub struct Rows<T: Row> {
+    rows: BTreeMap<Arc<str>, T>,
+    groups: BTreeMap<T::Index, BTreeSet<Arc<str>>>,
+    /// What each changed key held when the transaction began.
     before: BTreeMap<String, Option<T>>,
 }
 
-impl<T> Default for Rows<T> {
+impl<T: Row> Default for Rows<T> {
     fn default() -> Self {
         Self {
             rows: BTreeMap::new(),
-            groups: HashMap::new(),
+            groups: BTreeMap::new(),
             before: BTreeMap::new(),
         }
     }
@@ -64,18 +89,36 @@ impl<T: Row> Rows<T> {
     /// The rows whose key has this as its first part.
     pub fn starting_with<'a>(&'a self, part: &str) -> impl Iterator<Item = &'a T> + use<'a, T> {
         let start = key(&[part, ""]);
-        let rows = self.rows.range(start.clone()..);
+        let rows = self.rows.range(Arc::<str>::from(&*start)..);
         rows.take_while(move |(key, _)| key.starts_with(&start))
             .map(|(_, row)| row)
     }
 
     /// In key order.
-    pub fn group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a T> + use<'a, T> {
+    pub fn under<'a>(&'a self, index: &T::Index) -> impl Iterator<Item = &'a T> + use<'a, T> {
         self.groups
-            .get(group)
+            .get(index)
             .into_iter()
             .flatten()
-            .filter_map(|key| self.rows.get(key))
+            .filter_map(|key| self.get(key))
+    }
+
+    /// Each index in the range, with the rows under it.
+    pub fn groups(
+        &self,
+        range: impl RangeBounds<T::Index>,
+    ) -> impl Iterator<Item = (&T::Index, impl Iterator<Item = &T>)> {
+        self.groups
+            .range(range)
+            .map(|(index, keys)| (index, keys.iter().filter_map(|key| self.get(key))))
+    }
+
+    /// Copies, in key order, of the rows whose time in an index is at most `cutoff`.
+    pub fn due(&self, index: fn(Timestamp) -> T::Index, cutoff: Timestamp) -> Vec<T> {
+        let groups = self.groups(index(Timestamp::MIN)..=index(cutoff));
+        let mut rows: Vec<T> = groups.flat_map(|(_, rows)| rows).cloned().collect();
+        rows.sort_by_cached_key(T::key);
+        rows
     }
 
     /// Copies, for a caller that goes on to change the rows.
@@ -85,7 +128,7 @@ impl<T: Row> Rows<T> {
 
     pub fn put(&mut self, row: T) {
         let key = row.key();
-        if self.rows.get(&key) != Some(&row) {
+        if self.get(&key) != Some(&row) {
             let old = self.set(&key, Some(row));
             self.before.entry(key).or_insert(old);
         }
@@ -107,43 +150,39 @@ impl<T: Row> Rows<T> {
         Some(old)
     }
 
-    pub fn remove_where(&mut self, unwanted: impl Fn(&T) -> bool) -> Vec<T> {
-        let rows = self.select(unwanted);
+    pub fn remove_all(&mut self, rows: Vec<T>) -> Vec<T> {
         for row in &rows {
             self.remove(&row.key());
         }
         rows
     }
 
-    fn set(&mut self, key: &str, row: Option<T>) -> Option<T> {
-        let old = self.rows.remove(key);
-        self.regroup(key, old.as_ref().map(T::group), row.as_ref().map(T::group));
-        self.regroup(
-            key,
-            old.as_ref().and_then(T::alias),
-            row.as_ref().and_then(T::alias),
-        );
-        if let Some(row) = row {
-            self.rows.insert(key.to_owned(), row);
-        }
-        old
+    pub fn remove_due(&mut self, index: fn(Timestamp) -> T::Index, cutoff: Timestamp) {
+        self.remove_all(self.due(index, cutoff));
     }
 
-    fn regroup(&mut self, key: &str, from: Option<String>, to: Option<String>) {
-        if from == to {
-            return;
-        }
-        if let Some(from) = from
-            && let Some(keys) = self.groups.get_mut(&from)
-        {
-            keys.remove(key);
-            if keys.is_empty() {
-                self.groups.remove(&from);
+    fn set(&mut self, key: &str, row: Option<T>) -> Option<T> {
+        let (key, old) = match self.rows.remove_entry(key) {
+            Some((key, old)) => (key, Some(old)),
+            None => (key.into(), None),
+        };
+        let was = old.as_ref().map(T::indexes).unwrap_or_default();
+        let is = row.as_ref().map(T::indexes).unwrap_or_default();
+        for index in was.iter().filter(|index| !is.contains(index)) {
+            if let Some(keys) = self.groups.get_mut(index) {
+                keys.remove(&key);
+                if keys.is_empty() {
+                    self.groups.remove(index);
+                }
             }
         }
-        if let Some(to) = to {
-            self.groups.entry(to).or_default().insert(key.to_owned());
+        for index in is.into_iter().filter(|index| !was.contains(index)) {
+            self.groups.entry(index).or_default().insert(key.clone());
         }
+        if let Some(row) = row {
+            self.rows.insert(key, row);
+        }
+        old
     }
 }
 
@@ -168,7 +207,7 @@ impl<T: Row> Table for Rows<T> {
 
     fn changed(&self, records: &mut Vec<Record>) -> serde_json::Result<()> {
         for (key, before) in &self.before {
-            let row = self.rows.get(key);
+            let row = self.get(key);
             if row != before.as_ref() {
                 let value = row.map(serde_json::to_string).transpose()?;
                 records.push(Record {

@@ -11,9 +11,10 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::api::{Decision, Failure, NegotiationState};
+use crate::ids::{EntryId, SessionId};
 use crate::policy::Policy;
 use crate::sessions::{Identity, Origin};
-use crate::store::Update;
+use crate::store::{Record, Update};
 use crate::verdict::Change;
 
 const SESSIONS: usize = 4;
@@ -23,15 +24,15 @@ const WINDOW: u64 = 60;
 
 struct World {
     ledger: Ledger,
-    /// Another daemon, which knows only what the steps stored.
+    /// Another daemon, which knows only what the transactions stored.
     replica: Ledger,
     policy: Policy,
     second: u64,
     saves: u64,
 }
 
-fn name(session: usize) -> String {
-    format!("s{session}")
+fn name(session: usize) -> SessionId {
+    format!("s{session}").into()
 }
 
 fn who(session: usize) -> Arc<Identity> {
@@ -40,7 +41,7 @@ fn who(session: usize) -> Arc<Identity> {
 
 fn node(index: usize) -> NodeRef {
     let address = format!("py:a.py::f{index}");
-    NodeRef::new(&address, &address, Path::new("a.py"))
+    NodeRef::new(&address.as_str().into(), &address, Path::new("a.py"))
 }
 
 impl World {
@@ -57,13 +58,13 @@ impl World {
         }
     }
 
-    fn step<R>(&mut self, run: impl FnOnce(&mut Step) -> R) -> R {
+    fn transact<R>(&mut self, run: impl FnOnce(&mut Transaction) -> R) -> R {
         let now = Timestamp::UNIX_EPOCH + Duration::from_secs(self.second);
-        let outcome = run(&mut Step {
+        let outcome = run(&mut Transaction {
             ledger: &mut self.ledger,
             now,
             policy: &self.policy,
-            here: "here",
+            here: &"here".into(),
             is_writing: &|_| false,
         });
         let records = self.ledger.changed().unwrap();
@@ -83,7 +84,7 @@ impl World {
         self.saves += 1;
         let (node, entry) = (node(index), self.saves);
         let change = Change {
-            id: node.id.as_str().into(),
+            id: node.id.clone(),
             address: node.address.as_str().into(),
             old_address: None,
             kind: "function",
@@ -96,14 +97,13 @@ impl World {
             path: node.path,
             changes: vec![change],
             kept: Vec::new(),
-            entry,
+            entry: EntryId(entry),
         };
-        self.step(|step| {
-            let granted = step
-                .admit(&saved.who, &saved.path, &saved.changes, Stage::Ordinary)
-                .is_ok();
+        self.transact(|tx| {
+            let granted =
+                super::admit(tx, &saved.who, &saved.path, &saved.changes, Stage::Ordinary).is_ok();
             if granted {
-                step.record_save(&saved);
+                super::record_save(tx, &saved);
             }
             granted
         })
@@ -111,32 +111,30 @@ impl World {
 
     /// Whether the session now holds the node.
     fn wait(&mut self, session: usize, index: usize) -> Result<bool, Failure> {
-        self.step(|step| step.wait(&who(session), &[node(index)]))
+        self.transact(|tx| super::wait(tx, &who(session), &[node(index)]))
             .map(|blocker| blocker.is_none())
     }
 
     fn release(&mut self, session: usize) {
-        self.step(|step| step.release(&name(session), false, &|_| true, &|_| true));
+        self.transact(|tx| super::release(tx, &name(session), false, &|_| true, &|_| true));
     }
 
     fn pass(&mut self, seconds: u64) {
         self.second += seconds;
-        self.step(|step| step.expire());
+        self.transact(super::expire);
     }
 
     fn holder(&mut self, index: usize) -> Option<usize> {
-        let holder = self.step(|step| {
-            step.lease_on(&node(index))
-                .map(|lease| lease.session.clone())
-        })?;
+        let holder = self
+            .transact(|tx| super::lease_on(tx, &node(index)).map(|lease| lease.session.clone()))?;
         (0..SESSIONS).find(|session| name(*session) == holder)
     }
 
     fn states(&self) -> Vec<NegotiationState> {
         self.ledger
-            .talks
+            .negotiations
             .iter()
-            .flat_map(|talk| &talk.view.turns)
+            .flat_map(|negotiation| &negotiation.view.turns)
             .map(|turn| turn.state)
             .collect()
     }
@@ -214,14 +212,14 @@ proptest! {
                     belief.holds.insert(index, (now, claimed));
                     belief.last_save = Some(now);
                 }
-                Act::Claim(index) if world.step(|step| step.claim(&who(session), &[node(index)])).is_ok() => {
+                Act::Claim(index) if world.transact(|tx| super::claim(tx, &who(session), &[node(index)])).is_ok() => {
                     belief.holds.insert(index, (now, true));
                 }
                 Act::Save(_) | Act::Claim(_) => {}
                 Act::Wait(index) => drop(world.wait(session, index)),
-                Act::Yield(index) => world.step(|step| {
-                    if let Some(lease) = step.peer_lease_on(&name(session), &node(index)).cloned() {
-                        step.request(&who(session), &lease);
+                Act::Yield(index) => world.transact(|tx| {
+                    if let Some(lease) = super::peer_lease_on(tx, &name(session), &node(index)).cloned() {
+                        super::request(tx, &who(session), &lease);
                     }
                 }),
                 Act::Release => {
@@ -229,7 +227,7 @@ proptest! {
                     belief.holds.clear();
                 }
                 Act::Tool(running) => {
-                    world.step(|step| step.set_tool(&who(session), "tool", running));
+                    world.transact(|tx| super::set_tool(tx, &who(session), "tool", running));
                     belief.has_tool = running;
                 }
                 Act::Pass(seconds) => world.pass(seconds),
@@ -242,11 +240,11 @@ proptest! {
                     } else if holder != Some(other) {
                         belief.holds.remove(&index);
                     }
-                    belief.has_tool &= world.ledger.sessions.get(&name(other)).is_some();
+                    belief.has_tool &= world.ledger.presence.get(&name(other)).is_some();
                 }
             }
-            prop_assert!(world.ledger.leases.iter().eq(world.replica.leases.iter()));
-            prop_assert!(world.ledger.talks.iter().eq(world.replica.talks.iter()));
+            prop_assert!(world.ledger.holds.iter().eq(world.replica.holds.iter()));
+            prop_assert!(world.ledger.negotiations.iter().eq(world.replica.negotiations.iter()));
         }
     }
 
@@ -305,7 +303,7 @@ fn when_an_agreed_wait_ends_the_levels_rule_applies_again() {
         let mut world = World::new(level);
         assert!(world.save(0, 0) && !world.save(1, 0));
         world
-            .step(|step| step.decide(&who(1), 1, Decision::Accept))
+            .transact(|tx| super::decide(tx, &who(1), 1, Decision::Accept))
             .unwrap();
         world.pass(PROTECT - 1);
         assert_eq!(world.holder(0), Some(0));
@@ -329,15 +327,50 @@ fn a_request_that_nobody_repeats_expires() {
 }
 
 #[test]
-fn a_step_that_is_taken_back_leaves_nothing() {
+fn a_transaction_that_is_taken_back_leaves_nothing() {
     let mut world = World::new("auto");
     assert!(world.save(0, 0));
-    world.step(|step| {
-        step.claim(&who(1), &[node(1)]).unwrap();
-        step.release(&name(0), false, &|_| true, &|_| true);
-        step.ledger.take_back();
-        assert!(!step.ledger.is_changed());
-        assert_eq!(step.leases_in(&node(0).path).count(), 1);
+    world.transact(|tx| {
+        super::claim(tx, &who(1), &[node(1)]).unwrap();
+        super::release(tx, &name(0), false, &|_| true, &|_| true);
+        tx.ledger.take_back();
+        assert!(!tx.ledger.is_changed());
+        assert_eq!(super::leases_in(tx, &node(0).path).count(), 1);
     });
     assert_eq!((world.holder(0), world.holder(1)), (Some(0), None));
+}
+
+#[test]
+fn a_stored_lease_is_found_by_folder_and_session_and_written_back_as_it_was() {
+    let stored = |path: &str| Record {
+        kind: "lease".to_owned(),
+        key: format!("py:{path}::f"),
+        value: Some(format!(
+            r#"{{"node":{{"id":"py:{path}::f","address":"py:{path}::f","path":"{path}"}},"session":"s0","checkout":"here","since":"1970-01-01T00:00:00Z","renewed":"1970-01-01T00:00:00Z","expires":"1970-01-01T00:01:00Z","claimed":false,"work":"uncommitted","job":null}}"#
+        )),
+    };
+    let records = ["a.py", "a/b.py", "a/c/d.py", "ab/e.py"].map(stored);
+    let update = Update {
+        revision: 0,
+        now: Timestamp::UNIX_EPOCH,
+        complete: true,
+        records: records.to_vec(),
+    };
+    let mut world = World::new("auto");
+    world.ledger.load(&update).unwrap();
+    let holds = &world.ledger.holds;
+    let written: Vec<_> = holds
+        .in_folder(Path::new("a"))
+        .into_iter()
+        .map(|lease| serde_json::to_string(lease).ok())
+        .collect();
+    assert_eq!(
+        written,
+        [records[1].value.clone(), records[2].value.clone()]
+    );
+    assert_eq!(holds.in_folder(Path::new("")).len(), 4);
+    world.pass(WINDOW - 1);
+    assert_eq!(world.ledger.holds.of_session(&name(0)).count(), 4);
+    world.pass(1);
+    assert_eq!(world.ledger.holds.of_session(&name(0)).count(), 0);
 }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use super::{Identity, Process, SUBAGENT_MARK, session_name};
+use crate::ids::SessionId;
 
 const HOST_LIMIT: usize = 256;
 const NAME_LIMIT: usize = 4096;
@@ -34,7 +35,7 @@ struct Host {
 struct Chat {
     /// `ID`, or `ID/SUBAGENT`.
     id: String,
-    session: String,
+    session: SessionId,
 }
 
 struct Tool {
@@ -88,7 +89,7 @@ impl Chats {
         let chats = &mut self.hosts.entry(host).or_default().chats;
         let chat = Chat {
             id: chat_id.to_owned(),
-            session,
+            session: session.into(),
         };
         chats.retain(|known| known.id != chat_id);
         push_bounded(chats, chat.clone(), CHATS_PER_HOST);
@@ -102,9 +103,9 @@ impl Chats {
             None if self
                 .names
                 .iter()
-                .all(|(_, session)| *session != who.session) =>
+                .all(|(_, session)| **session != *who.session) =>
             {
-                who.session.clone()
+                who.session.to_string()
             }
             None => session_name(&who.kind, chat_id),
         };
@@ -255,9 +256,12 @@ mod tests {
                 .session
                 .starts_with("codex-1/sub-")
         );
-        assert_eq!(chats.bind(&process, host, "a").session, "codex-1");
-        assert_ne!(chats.bind(&process, host, "b").session, "codex-1");
-        assert_eq!(chats.bind(&later, later_host, "a").session, "codex-1");
+        assert_eq!(chats.bind(&process, host, "a").session, "codex-1".into());
+        assert_ne!(chats.bind(&process, host, "b").session, "codex-1".into());
+        assert_eq!(
+            chats.bind(&later, later_host, "a").session,
+            "codex-1".into()
+        );
     }
 
     #[test]

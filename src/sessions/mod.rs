@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{Chat, printable};
 use crate::git::GitCommand;
+use crate::ids::SessionId;
 use crate::policy::Policy;
 use chats::Chats;
 pub use process::Process;
@@ -52,7 +53,7 @@ pub enum Origin {
 /// `leasefs why` explains their `sed`; `origin` and `kind` are the caller's own.
 #[derive(Clone, Debug)]
 pub struct Identity {
-    pub session: String,
+    pub session: SessionId,
     pub kind: String,
     pub intent: Option<String>,
     pub origin: Origin,
@@ -70,9 +71,9 @@ pub struct Identity {
 
 impl Identity {
     /// A session with no process behind it.
-    pub fn new(session: String, kind: &str, origin: Origin) -> Self {
+    pub fn new(session: impl Into<SessionId>, kind: &str, origin: Origin) -> Self {
         Self {
-            session,
+            session: session.into(),
             kind: kind.to_owned(),
             intent: None,
             origin,

@@ -243,7 +243,7 @@ mod tests {
         let chain = "bash > leasefs run > LEASEFS_SESSION=a codex > leasefs mcp";
         let server = who(chain, true);
         assert_eq!(
-            (server.session.as_str(), server.kind.as_str(), anchor(chain)),
+            (&*server.session, server.kind.as_str(), anchor(chain)),
             ("a", "codex", Some(2))
         );
         assert_eq!(anchor("bash > LEASEFS_SESSION=a sed"), None);

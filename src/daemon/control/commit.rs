@@ -61,9 +61,9 @@ impl Call<'_> {
     /// For each file, the first touch by the caller or one of its subagents.
     fn touches_to_commit(&self) -> Vec<Touch> {
         let mut touches = self.daemon.fleet.peek(|step| {
-            step.ledger
-                .touches
-                .select(|touch| touch.checkout == step.here && self.who.commits_for(&touch.session))
+            step.ledger.touches.select(|touch| {
+                touch.checkout == *step.here && self.who.commits_for(&touch.session)
+            })
         });
         touches.sort_by_key(|touch| (touch.path.clone(), touch.first_save));
         touches.dedup_by(|later, first| later.path == first.path);
@@ -85,7 +85,7 @@ impl Call<'_> {
             .take_while(is_mine)
             .any(|entry| entry.before == committed_id);
         let has_peer_edits = daemon.fleet.peek(|step| {
-            step.edits_here(path)
+            crate::leases::edits_here(step, path)
                 .iter()
                 .any(|edit| edit.uncommitted && !self.who.commits_for(&edit.session))
         });
@@ -100,10 +100,13 @@ impl Call<'_> {
                 committed.cloned()
             });
         }
-        let ids: Vec<NodeId> = (daemon.fleet.peek(|step| step.edits_here(path)).iter())
-            .filter(|edit| edit.uncommitted && self.who.commits_for(&edit.session))
-            .map(|edit| edit.node.id.as_str().into())
-            .collect();
+        let ids: Vec<NodeId> = (daemon
+            .fleet
+            .peek(|step| crate::leases::edits_here(step, path))
+            .iter())
+        .filter(|edit| edit.uncommitted && self.who.commits_for(&edit.session))
+        .map(|edit| edit.node.id.clone())
+        .collect();
         let saves = entries
             .iter()
             .rev()
@@ -182,8 +185,7 @@ impl Call<'_> {
         let _ = daemon.fleet.refresh();
         for StagedFile { path, blob } in files {
             if !daemon.fleet.peek(|step| {
-                step.leases_in(path)
-                    .any(|lease| lease.session != who.session)
+                crate::leases::leases_in(step, path).any(|lease| lease.session != who.session)
             }) {
                 continue;
             }
@@ -201,7 +203,10 @@ impl Call<'_> {
             let is_staged =
                 |node: &NodeRef| fingerprint_in(&staged, node) != fingerprint_in(&committed, node);
             daemon.ask(path, |step| {
-                Ok((step.admit_commit(who, path, &is_staged)?, false))
+                Ok((
+                    crate::leases::admit_commit(step, who, path, &is_staged)?,
+                    false,
+                ))
             })?;
         }
         daemon.head.hook_passed(&who.session);

@@ -27,8 +27,8 @@ impl Call<'_> {
         };
         self.daemon.ask(typed, |step| {
             match &zone {
-                Some(glob) => step.claim_zone(&self.who, glob)?,
-                None => step.claim(&self.who, &nodes)?,
+                Some(glob) => crate::leases::claim_zone(step, &self.who, glob)?,
+                None => crate::leases::claim(step, &self.who, &nodes)?,
             }
             Ok(((), true))
         })?;
@@ -62,7 +62,8 @@ impl Call<'_> {
             None => true,
         };
         let (ended, others) = self.daemon.fleet.transact(|step| {
-            let ended = step.release(&self.who.session, force, &covers_node, &covers_zone);
+            let ended =
+                crate::leases::release(step, &self.who.session, force, &covers_node, &covers_zone);
             let zones = step
                 .ledger
                 .zones
@@ -71,7 +72,7 @@ impl Call<'_> {
                 .map(|zone| &zone.session);
             let other = step
                 .ledger
-                .leases
+                .holds
                 .iter()
                 .filter(|lease| covers_node(&lease.node))
                 .map(|lease| &lease.session)
@@ -99,7 +100,7 @@ impl Call<'_> {
         let holder = self
             .daemon
             .fleet
-            .transact_if_changing(|step| step.wait(&self.who, &nodes))??;
+            .transact_if_changing(|step| crate::leases::wait(step, &self.who, &nodes))??;
         let diff = if holder.is_none() {
             self.changes_since_read(&nodes)?
         } else {
@@ -141,7 +142,7 @@ impl Call<'_> {
     pub(super) fn stop_waiting(&self) -> Answer {
         self.daemon
             .fleet
-            .transact(|step| step.stop_waiting(&self.who.session))?;
+            .transact(|step| crate::leases::stop_waiting(step, &self.who.session))?;
         done("stopped waiting", Vec::new())
     }
 
@@ -151,23 +152,23 @@ impl Call<'_> {
         let blocked = self
             .daemon
             .fleet
-            .transact(|step| step.snapshot(&self.who, &key, &nodes))?;
+            .transact(|step| crate::leases::snapshot(step, &self.who, &key, &nodes))?;
         let mut views = self.node_views(&path, &version);
         if let Some(owner) = self.daemon.fleet.peek(|step| {
             Some(
-                step.peer_zone_over(&self.who.session, &path)?
+                crate::leases::peer_zone_over(step, &self.who.session, &path)?
                     .session
                     .clone(),
             )
         }) {
             views
                 .iter_mut()
-                .for_each(|view| view.holder = Some(owner.clone()));
+                .for_each(|view| view.holder = Some(owner.to_string()));
         }
         let (held, free) = views.into_iter().partition(|view| {
             view.holder
                 .as_ref()
-                .is_some_and(|holder| *holder != self.who.session)
+                .is_some_and(|holder| **holder != *self.who.session)
         });
         Ok(Reply::Snapshot(Snapshot {
             blocked,
@@ -184,7 +185,7 @@ impl Call<'_> {
             )));
         }
         self.daemon.fleet.transact(|step| {
-            step.set_intent(&self.who, (!text.is_empty()).then(|| text.to_owned()))
+            crate::leases::set_intent(step, &self.who, (!text.is_empty()).then(|| text.to_owned()))
         })?;
         done(
             if text.is_empty() {
@@ -216,15 +217,15 @@ impl Call<'_> {
             ..(*who).clone()
         };
         let party = crate::api::Party {
-            session: who.session.clone(),
+            session: who.session.to_string(),
             agent_kind: who.kind.clone(),
             intent: who.intent.clone(),
         };
         daemon.fleet.defer(move |step| {
             if human {
-                step.greet(&who)
+                crate::leases::greet(step, &who)
             } else {
-                step.start_work(&who)
+                crate::leases::start_work(step, &who)
             }
         });
         let _ = daemon.fleet.refresh();
@@ -238,11 +239,11 @@ impl Call<'_> {
         self.daemon.fleet.defer(move |step| {
             if step
                 .ledger
-                .sessions
+                .presence
                 .get(&name)
                 .is_some_and(|session| session.anchor == Some(process))
             {
-                step.end_session(&name, Resolution::Release);
+                crate::leases::end_session(step, &name.as_str().into(), Resolution::Release);
             }
         });
         let _ = self.daemon.fleet.refresh();
@@ -254,9 +255,9 @@ impl Call<'_> {
         self.daemon.sessions.chat_ended(&who);
         // A named session outlasts the chats that are held in it.
         if who.origin == Origin::Agent {
-            self.daemon
-                .fleet
-                .defer(move |step| step.end_session(&who.session, Resolution::Release));
+            self.daemon.fleet.defer(move |step| {
+                crate::leases::end_session(step, &who.session, Resolution::Release)
+            });
         }
         done("the chat has ended", Vec::new())
     }
@@ -274,7 +275,7 @@ impl Call<'_> {
         }
         self.daemon
             .fleet
-            .defer(move |step| step.set_tool(&who, &id, running));
+            .defer(move |step| crate::leases::set_tool(step, &who, &id, running));
         done("noted", Vec::new())
     }
 
@@ -293,7 +294,10 @@ impl Call<'_> {
         let view = daemon.view_for(&Attempt::new(Arc::clone(who), Base::Opened, false), &path)?;
         let Some(text) = text.map(|text| text::of_bytes(text.0)) else {
             daemon.ask(&path, |step| {
-                Ok((step.admit_removal(who, &path, false)?, false))
+                Ok((
+                    crate::leases::admit_removal(step, who, &path, false)?,
+                    false,
+                ))
             })?;
             return done("it may be removed", Vec::new());
         };
@@ -317,8 +321,8 @@ impl Call<'_> {
             .guard_policy(who, &path, view.current.text(), |allowed| allowed == &*text)
             .and_then(|()| {
                 daemon.ask(&path, |step| {
-                    let taken = step.admit(who, &path, &landing.changes, stage)?;
-                    step.give_back(&who.session, &taken);
+                    let taken = crate::leases::admit(step, who, &path, &landing.changes, stage)?;
+                    crate::leases::give_back(step, &who.session, &taken);
                     Ok(((), false))
                 })
             });
@@ -332,10 +336,10 @@ impl Call<'_> {
     }
 
     pub(super) fn sweep(&self) -> Answer {
-        let count = |step: &mut crate::leases::Step| step.ledger.sessions.iter().count();
+        let count = |step: &mut crate::leases::Transaction| step.ledger.presence.iter().count();
         let left = self.daemon.fleet.transact(|step| {
-            step.expire();
-            step.tidy();
+            crate::leases::expire(step);
+            crate::leases::tidy(step);
             count(step)
         })?;
         done(

@@ -31,36 +31,36 @@ impl Call<'_> {
         daemon.fleet.peek(|step| {
             let ledger = &step.ledger;
             let unregistered = || Party {
-                session: who.session.clone(),
+                session: who.session.to_string(),
                 agent_kind: who.kind.clone(),
                 intent: who.intent.clone(),
             };
-            let sessions = ledger.sessions.iter().map(|session| SessionView {
+            let sessions = ledger.presence.iter().map(|session| SessionView {
                 party: session.party.clone(),
-                checkout: session.checkout.clone(),
-                branch: step.branch_of(&session.checkout),
+                checkout: session.checkout.to_string(),
+                branch: crate::leases::branch_of(step, &session.checkout),
                 started: session.started,
                 last_active: session.last_active,
                 chat_id: session.chat_id.clone(),
                 may_be_several_chats: session.may_be_several_chats,
             });
             let leases = ledger
-                .leases
+                .holds
                 .iter()
-                .filter(|lease| step.is_live(lease))
+                .filter(|lease| lease.is_live(step.now))
                 .map(|lease| LeaseView {
-                    node_id: lease.node.id.clone(),
+                    node_id: lease.node.id.to_string(),
                     address: lease.node.address.clone(),
-                    session: lease.session.clone(),
+                    session: lease.session.to_string(),
                     path: lease.node.path.clone(),
-                    checkout: lease.checkout.clone(),
+                    checkout: lease.checkout.to_string(),
                     claimed: lease.claimed,
                     since: lease.since,
                     expires: lease.expires,
                 });
             let zones = ledger.zones.iter().map(|zone| ZoneView {
                 glob: zone.glob.text().to_owned(),
-                session: zone.session.clone(),
+                session: zone.session.to_string(),
                 since: zone.since,
             });
             Reply::Status(Status {
@@ -68,7 +68,7 @@ impl Call<'_> {
                     pid: std::process::id(),
                     root: daemon.mount_point.as_path().into(),
                     source: daemon.source.as_path().into(),
-                    branch: step.branch_of(step.here),
+                    branch: crate::leases::branch_of(step, step.here),
                     store: if daemon.fleet.is_remote {
                         "postgresql"
                     } else {
@@ -79,7 +79,7 @@ impl Call<'_> {
                     autonomy_level: step.policy.autonomy_level.to_string(),
                 },
                 you: ledger
-                    .sessions
+                    .presence
                     .get(&who.session)
                     .map_or_else(unregistered, |session| session.party.clone()),
                 you_are_a_person: who.origin == Origin::Person,
@@ -108,9 +108,8 @@ impl Call<'_> {
                 end_byte: node.range.end,
                 start_line: line_of(node.range.start),
                 end_line: line_of(node.range.end.saturating_sub(1).max(node.range.start)),
-                holder: step
-                    .lease_on(&NodeRef::new(&node.id, &node.address, path))
-                    .map(|lease| lease.session.clone()),
+                holder: crate::leases::lease_on(step, &NodeRef::new(&node.id, &node.address, path))
+                    .map(|lease| lease.session.to_string()),
             });
             views.collect()
         })
@@ -122,15 +121,15 @@ impl Call<'_> {
         let deliver = || {
             fleet.transact_if_changing(|step| {
                 if matches!(who.origin, Origin::Named | Origin::Agent) {
-                    step.greet(who);
+                    crate::leases::greet(step, who);
                 }
-                step.deliver(&who.session)
+                crate::leases::deliver(step, &who.session)
             })
         };
         (!peek)
             .then(deliver)
             .and_then(Result::ok)
-            .unwrap_or_else(|| fleet.peek(|step| step.unread(&who.session)))
+            .unwrap_or_else(|| fleet.peek(|step| crate::leases::unread(step, &who.session)))
     }
 
     pub(super) fn report(&self, window: Duration) -> Answer {

@@ -41,7 +41,7 @@ fn done_to(verb: &str, targets: Vec<String>) -> Answer {
     done(
         format!(
             "{verb} {}",
-            crate::api::printable(&crate::leases::some_of(&targets))
+            crate::api::printable(&crate::api::wording::some_of(&targets))
         ),
         targets,
     )
@@ -93,7 +93,8 @@ impl Daemon {
             request,
             Request::Why | Request::Tool { .. } | Request::Nodes { .. }
         ) {
-            self.keeper.settle_for(Asker::Session(who.session.clone()));
+            self.keeper
+                .settle_for(Asker::Session(who.session.to_string()));
         }
         let call = Call {
             daemon: self,

@@ -24,7 +24,7 @@ use crate::verdict::{self, Conflict};
 pub type Rewrite<'a> = &'a dyn Fn(&File) -> Result<Result<Option<Text>, Conflict>, Stop>;
 
 fn text_of<'v>(version: &'v Version, node: &NodeRef) -> &'v [u8] {
-    let found = version.node(&node.id.as_str().into()).or_else(|| {
+    let found = version.node(&node.id).or_else(|| {
         version
             .nodes()
             .iter()
@@ -158,7 +158,7 @@ impl Call<'_> {
         };
         // The verdict keeps what peers saved since, but takes the caller to know its own saves.
         let has_saved_since = (self.daemon.all_landings(&entry.path)?.iter())
-            .any(|later| later.id > entry.id && later.session == self.who.session);
+            .any(|later| later.id > entry.id && *later.session == *self.who.session);
         self.rewrite(&entry.path, base_kind, Fate::Saved, &|file| {
             if exact || !has_saved_since {
                 return Ok(Ok(Some(Arc::clone(&draft))));
@@ -199,7 +199,7 @@ impl Call<'_> {
         if let (Cause::Stale, Some(id), Some(address)) =
             (refusal.cause, &refusal.node_id, &refusal.address)
         {
-            let node = NodeRef::new(id, address, &entry.path);
+            let node = NodeRef::new(&id.as_str().into(), address, &entry.path);
             let both = self.daemon.with_file(&entry.path, |file| {
                 let (base, draft) = (
                     file.read_as(Arc::clone(base)),
@@ -292,12 +292,13 @@ impl Call<'_> {
     }
 
     pub(super) fn uncommitted(&self, session: Option<&str>) -> Vec<Edit> {
-        let is_wanted =
-            |edit: &Edit| edit.uncommitted && session.is_none_or(|session| edit.session == session);
+        let is_wanted = |edit: &Edit| {
+            edit.uncommitted && session.is_none_or(|session| *edit.session == *session)
+        };
         self.daemon.fleet.peek(|step| {
             step.ledger
                 .edits
-                .select(|edit| edit.checkout == step.here && is_wanted(edit))
+                .select(|edit| edit.checkout == *step.here && is_wanted(edit))
         })
     }
 
@@ -319,15 +320,15 @@ impl Call<'_> {
                     .text_at_head(path)
                     .map_err(Stop::from)?
                     .unwrap_or_else(text::empty),
-                None => self.text_before(first_save)?.unwrap_or_else(text::empty),
+                None => self.text_before(first_save.0)?.unwrap_or_else(text::empty),
             };
             let (before, now) = self.daemon.with_fresh_file(path, |file| {
                 Ok((file.read_as(committed), Arc::clone(file.version())))
             })?;
             let described = of_file.iter().map(|edit| AuthoredChange {
-                session: edit.session.clone(),
+                session: edit.session.to_string(),
                 path: path.clone(),
-                node_id: edit.node.id.clone(),
+                node_id: edit.node.id.to_string(),
                 address: edit.node.address.clone(),
                 diff: node_diff(&before, &now, &edit.node),
             });

@@ -28,7 +28,7 @@ impl Call<'_> {
         let paths: BTreeSet<RepoPath> = self.daemon.fleet.peek(|step| {
             let elsewhere =
                 step.ledger.edits.iter().filter(|edit| {
-                    edit.checkout != step.here && edit.node.path.starts_with(&within)
+                    edit.checkout != *step.here && edit.node.path.starts_with(&within)
                 });
             elsewhere.map(|edit| edit.node.path.clone()).collect()
         });
@@ -62,14 +62,18 @@ impl Call<'_> {
             .with_fresh_file(path, |file| Ok(Arc::clone(file.version())))?;
         Ok(self.daemon.fleet.peek(|step| {
             let is_missing = |edit: &&Edit| {
-                step.missing_edit("", &edit.node, fingerprint_in(&version, &edit.node))
-                    == Some(*edit)
+                crate::leases::missing_edit(
+                    step,
+                    &Default::default(),
+                    &edit.node,
+                    fingerprint_in(&version, &edit.node),
+                ) == Some(*edit)
             };
             // A file that was moved there is not here under that name, and only git can move it.
             let is_placeable = |edit: &&Edit| !version.text().is_empty() || edit.node.is_at_home();
             step.ledger
                 .edits
-                .group(&path.key())
+                .in_file(path)
                 .filter(is_placeable)
                 .filter(is_missing)
                 .cloned()
@@ -97,7 +101,7 @@ impl Call<'_> {
                     };
                     at_address(&source)
                         .or_else(|| at_address(here))
-                        .unwrap_or_else(|| edit.node.id.as_str().into())
+                        .unwrap_or_else(|| edit.node.id.clone())
                 })
                 .collect();
             // The imports that came with those nodes come too, or the nodes would not work.
@@ -116,7 +120,7 @@ impl Call<'_> {
             if let Some(text) = self
                 .daemon
                 .fleet
-                .peek(|step| step.source_of(edit).map(Text::from))
+                .peek(|step| crate::leases::source_of(step, edit).map(Text::from))
             {
                 let committed = self
                     .daemon

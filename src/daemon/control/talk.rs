@@ -24,7 +24,7 @@ impl Call<'_> {
         self.known_session(session)?;
         self.daemon
             .fleet
-            .transact(|step| step.send(&self.who, session, text))??;
+            .transact(|step| crate::leases::send(step, &self.who, &session.into(), text))??;
         done_to("sent to", vec![session.to_owned()])
     }
 
@@ -33,23 +33,26 @@ impl Call<'_> {
         let name = what.name();
         self.daemon
             .fleet
-            .transact(|step| step.watch(&self.who, what))?;
+            .transact(|step| crate::leases::watch(step, &self.who, what))?;
         done_to("watching", vec![name])
     }
 
     pub(super) fn ask_to_yield(&self, typed: &RepoPath) -> Answer {
         let (Target { what, .. }, who) = (self.target(typed)?, &self.who);
         let (asked, zone_owner) = self.daemon.fleet.transact(|step| {
-            step.greet(who);
-            let held: Vec<Lease> = step.ledger.leases.select(|lease| {
-                lease.session != who.session && step.is_live(lease) && what.covers(&lease.node)
+            crate::leases::greet(step, who);
+            let held: Vec<Lease> = step.ledger.holds.select(|lease| {
+                lease.session != who.session && lease.is_live(step.now) && what.covers(&lease.node)
             });
             let asked: Vec<Negotiation> = held
                 .iter()
                 .take(MOST_LISTED)
-                .map(|lease| step.request(who, lease))
+                .map(|lease| crate::leases::request(step, who, lease))
                 .collect();
-            (asked, step.ask_for_zone(&who.session, &what))
+            (
+                asked,
+                crate::leases::ask_for_zone(step, &who.session, &what),
+            )
         })?;
         let mut lines: Vec<String> = asked.iter().map(summary).collect();
         lines.extend(
@@ -74,7 +77,7 @@ impl Call<'_> {
     pub(super) fn handoffs(&self) -> Reply {
         let mut all: Vec<Negotiation> = self.daemon.fleet.peek(|step| {
             step.ledger
-                .talks
+                .negotiations
                 .iter()
                 .map(|talk| talk.view.clone())
                 .collect()
@@ -89,7 +92,7 @@ impl Call<'_> {
         let negotiation = self
             .daemon
             .fleet
-            .transact(|step| step.decide(&self.who, id, decision))??;
+            .transact(|step| crate::leases::decide(step, &self.who, id, decision))??;
         done(summary(&negotiation), vec![negotiation.node_id])
     }
 
@@ -100,12 +103,12 @@ impl Call<'_> {
         })?;
         let peer: String = peer.chars().take(LONGEST_NAME).collect();
         self.daemon.fleet.transact(|step| {
-            step.greet(&self.who);
-            step.simulate_collision(&self.who.session, node, &peer);
+            crate::leases::greet(step, &self.who);
+            crate::leases::simulate_collision(step, &self.who.session, node, &peer);
         })?;
         done(
             "a simulated collision is in your inbox; see `leasefs inbox`",
-            vec![node.id.clone()],
+            vec![node.id.to_string()],
         )
     }
 }

@@ -223,7 +223,7 @@ impl Call<'_> {
             if !self
                 .daemon
                 .fleet
-                .peek(|step| step.has_stake_in(&path.as_path().into()))
+                .peek(|step| crate::leases::has_stake_in(step, &path.as_path().into()))
             {
                 return Err(missing);
             }
@@ -235,9 +235,9 @@ impl Call<'_> {
         let mut nodes = refs(&path, &version);
         let path = RepoPath(path);
         let deleted = self.daemon.fleet.peek(|step| {
-            step.leases_in(&path)
+            crate::leases::leases_in(step, &path)
                 .map(|lease| lease.node.clone())
-                .filter(|node| version.node(&node.id.as_str().into()).is_none())
+                .filter(|node| version.node(&node.id).is_none())
                 .collect::<Vec<_>>()
         });
         nodes.extend(deleted);
@@ -252,14 +252,14 @@ impl Call<'_> {
         self.daemon.fleet.peek(|step| {
             let known = || {
                 step.ledger
-                    .leases
+                    .holds
                     .iter()
                     .map(|lease| &lease.node)
                     .chain(step.ledger.edits.iter().map(|edit| &edit.node))
             };
             known()
                 .find(|node| node.address == text)
-                .or_else(|| known().find(|node| node.id == text))
+                .or_else(|| known().find(|node| *node.id.0 == *text))
                 .cloned()
         })
     }
@@ -280,11 +280,14 @@ impl Call<'_> {
         let mut all = refs(&path, &version);
         let key = RepoPath::from(path.as_path());
         self.daemon.fleet.peek(|step| {
-            let known = step
-                .leases_in(&key)
+            let known = crate::leases::leases_in(step, &key)
                 .map(|lease| lease.node.clone())
-                .chain(step.edits_here(&key).into_iter().map(|edit| edit.node));
-            all.extend(known.filter(|node| version.node(&node.id.as_str().into()).is_none()));
+                .chain(
+                    crate::leases::edits_here(step, &key)
+                        .into_iter()
+                        .map(|edit| edit.node),
+                );
+            all.extend(known.filter(|node| version.node(&node.id).is_none()));
         });
         let is_member = |node: &NodeRef| {
             name_in(&node.address)
@@ -293,7 +296,7 @@ impl Call<'_> {
         };
         let tests: [&dyn Fn(&NodeRef) -> bool; 3] = [
             &|node| name_in(&node.address) == name,
-            &|node| name_in(&node.id) == name,
+            &|node| name_in(&node.id.0) == name,
             &is_member,
         ];
         for test in tests {
@@ -322,14 +325,14 @@ impl Call<'_> {
         let names: BTreeSet<String> = self.daemon.fleet.peek(|step| {
             let live = step
                 .ledger
-                .sessions
+                .presence
                 .iter()
                 .map(|session| session.party.session.clone());
             live.chain(
                 step.ledger
                     .touches
                     .iter()
-                    .map(|touch| touch.session.clone()),
+                    .map(|touch| touch.session.to_string()),
             )
             .collect()
         });

@@ -67,7 +67,9 @@ impl Call<'_> {
         let touches = self.touches();
         let is_a_save = |entry: &Entry| {
             !Remark::of(entry).by_checkout
-                || touches.iter().any(|touch| touch.last_save == entry.id)
+                || touches
+                    .iter()
+                    .any(|touch| touch.last_save == crate::ids::EntryId(entry.id))
         };
         let last = history
             .find(&filter)?
@@ -94,7 +96,7 @@ impl Call<'_> {
         self.daemon.fleet.peek(|step| {
             step.ledger
                 .touches
-                .select(|touch| touch.checkout == step.here && touch.session == self.who.session)
+                .select(|touch| touch.checkout == *step.here && touch.session == self.who.session)
         })
     }
 
@@ -111,12 +113,15 @@ impl Call<'_> {
             .iter()
             .find(|entry| entry.after == committed)
             .map_or(0, |entry| entry.id);
-        entries.retain(|entry| entry.id >= touch.first_save && entry.id > last_clean);
+        entries.retain(|entry| entry.id >= touch.first_save.0 && entry.id > last_clean);
         Ok(entries)
     }
 
     pub(super) fn edits_in(&self, path: &RepoPath) -> Vec<Edit> {
-        let mut edits = self.daemon.fleet.peek(|step| step.edits_here(path));
+        let mut edits = self
+            .daemon
+            .fleet
+            .peek(|step| crate::leases::edits_here(step, path));
         edits.retain(|edit| edit.uncommitted && edit.session == self.who.session);
         edits
     }
@@ -126,7 +131,7 @@ impl Call<'_> {
         let entries = self.landings_since(touch)?;
         let mine: Vec<&Entry> = entries
             .iter()
-            .filter(|entry| entry.session == self.who.session)
+            .filter(|entry| *entry.session == *self.who.session)
             .collect();
         let Some(first) = mine.last() else {
             return Ok(false);
@@ -158,15 +163,15 @@ impl Call<'_> {
             self.daemon.history.set_fate(entry.id, Fate::Undone)?;
         }
         let (path, session) = (touch.path.clone(), touch.session.clone());
-        self.daemon
-            .fleet
-            .defer(move |step| step.clear_touches(&path, |touch| touch.session == session));
+        self.daemon.fleet.defer(move |step| {
+            crate::leases::clear_touches(step, &path, |touch| touch.session == session)
+        });
         Ok(true)
     }
 
     /// For each edit, its node and the file's text before the caller first changed that node.
     fn earlier_texts(&self, edits: &[Edit]) -> Result<Vec<(String, Text)>, Failure> {
-        let earlier = |edit: &Edit| match self.text_before(edit.first_save)? {
+        let earlier = |edit: &Edit| match self.text_before(edit.first_save.0)? {
             Some(text) => Ok::<_, Failure>(text),
             None => Ok(self
                 .daemon
@@ -176,7 +181,7 @@ impl Call<'_> {
         };
         edits
             .iter()
-            .map(|edit| Ok((edit.node.id.clone(), earlier(edit)?)))
+            .map(|edit| Ok((edit.node.id.to_string(), earlier(edit)?)))
             .collect()
     }
 }

@@ -1,43 +1,31 @@
 //! Node ids. An id is its node's address until something moves, so only the exceptions are stored.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{DAY, Step, later};
-use super::rows::{Row, key};
 use crate::api::RepoPath;
+use crate::ids::CheckoutId;
+use crate::leases::rows::{Row, key, machine};
 use crate::nodes::{NodeId, Version};
+use crate::timers::Timer;
 
 /// The exceptions of one file in one checkout.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Names {
     path: RepoPath,
-    checkout: String,
+    checkout: CheckoutId,
     stored: Timestamp,
     /// Address to id, where they differ.
-    aliases: BTreeMap<String, String>,
+    aliases: BTreeMap<String, NodeId>,
     /// Ids that have left the file, with the address and fingerprint of a node that was deleted.
-    retired: BTreeMap<String, Option<(String, u64)>>,
-}
-
-impl Row for Names {
-    const KIND: &str = "names";
-
-    fn key(&self) -> String {
-        key(&[&self.path.key(), &self.checkout])
-    }
-
-    fn group(&self) -> String {
-        self.path.key()
-    }
+    retired: BTreeMap<NodeId, Option<(String, u64)>>,
 }
 
 impl Names {
     pub fn alias(&self, address: &str) -> Option<NodeId> {
-        self.aliases.get(address).map(|id| id.as_str().into())
+        self.aliases.get(address).cloned()
     }
 
     /// The id for a node at `address` that `current` has no predecessor of. A deleted node that is
@@ -58,14 +46,14 @@ impl Names {
             .filter(|(_, last)| last.0 == address && (restoring || last.1 == fingerprint as u64));
         if let Some(id) = put_back
             .next_back()
-            .map(|(id, _)| NodeId::from(id.as_str()))
+            .map(|(id, _)| id.clone())
             .filter(is_free)
         {
             return id;
         }
         let mut id = NodeId::from(address);
         for suffix in 2.. {
-            if is_free(&id) && !self.retired.contains_key(&*id.0) {
+            if is_free(&id) && !self.retired.contains_key(&id) {
                 break;
             }
             id = NodeId::from(format!("{address}~{suffix}").as_str());
@@ -82,56 +70,92 @@ impl Names {
             .filter(|node| after.node(&node.id).is_none())
         {
             let last = (!moved_away).then(|| (node.address.to_string(), node.fingerprint as u64));
-            self.retired.insert(node.id.to_string(), last);
+            self.retired.insert(node.id.clone(), last);
         }
-        self.retired
-            .retain(|id, _| after.node(&id.as_str().into()).is_none());
+        self.retired.retain(|id, _| after.node(id).is_none());
         let renamed = after
             .nodes()
             .iter()
             .filter(|node| node.id.0 != node.address);
         self.aliases = renamed
-            .map(|node| (node.address.to_string(), node.id.to_string()))
+            .map(|node| (node.address.to_string(), node.id.clone()))
             .collect();
         *self != old
     }
 }
 
-impl Step<'_> {
-    /// This checkout's names for a file. One that has none yet takes another checkout's, where
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Index {
+    Path(RepoPath),
+    OnlyRetired(Timestamp),
+}
+
+impl Row for Names {
+    const KIND: &str = "names";
+    type Index = Index;
+
+    fn key(&self) -> String {
+        key(&[&self.path.key(), &self.checkout])
+    }
+
+    fn indexes(&self) -> Vec<Index> {
+        let mut indexes = vec![Index::Path(self.path.clone())];
+        indexes.extend(
+            self.aliases
+                .is_empty()
+                .then_some(Index::OnlyRetired(self.stored)),
+        );
+        indexes
+    }
+}
+
+machine!(NameTable, Names);
+
+impl NameTable {
+    pub fn in_file<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a Names> + use<'a> {
+        self.rows.under(&Index::Path(path.clone()))
+    }
+
+    /// A checkout's names for a file. One that has none yet takes another checkout's, where
     /// those fit its text, so that ids agree across the fleet.
-    pub fn names_for(&self, path: &Path, has_address: &dyn Fn(&str) -> bool) -> Names {
-        let path = RepoPath::from(path);
-        let known = || self.ledger.names.group(&path.key());
+    pub fn of(
+        &self,
+        path: &RepoPath,
+        checkout: &CheckoutId,
+        has_address: &dyn Fn(&str) -> bool,
+    ) -> Names {
         let fits = |names: &&Names| {
             !names.aliases.is_empty() && names.aliases.keys().all(|address| has_address(address))
         };
-        let found = known()
-            .find(|names| names.checkout == self.here)
-            .or_else(|| known().find(fits));
+        let found = self
+            .in_file(path)
+            .find(|names| names.checkout == *checkout)
+            .or_else(|| self.in_file(path).find(fits));
         Names {
-            checkout: self.here.to_owned(),
+            checkout: checkout.clone(),
             path: path.clone(),
             ..found.cloned().unwrap_or_default()
         }
     }
 
-    pub fn store_names(&mut self, names: &Names) {
+    pub(in crate::leases) fn store(&mut self, names: &Names, now: Timestamp) {
         if names.aliases.is_empty() && names.retired.is_empty() {
-            self.ledger.names.remove(&names.key());
+            self.rows.remove(&names.key());
         } else {
-            self.ledger.names.put(Names {
-                stored: self.now,
+            self.rows.put(Names {
+                stored: now,
                 ..names.clone()
             });
         }
     }
 
-    /// A month after a file last lost a node, its addresses count as never used.
-    pub(super) fn sweep_names(&mut self) {
-        let now = self.now;
-        self.ledger
-            .names
-            .remove_where(|names| names.aliases.is_empty() && later(names.stored, 30 * DAY) <= now);
+    pub(in crate::leases) fn forget(&mut self, path: &RepoPath, checkout: &CheckoutId) {
+        self.rows.remove(&key(&[&path.key(), checkout]));
+    }
+
+    /// Long after a file last lost a node, its addresses count as never used.
+    pub(in crate::leases) fn sweep(&mut self, now: Timestamp) {
+        self.rows
+            .remove_due(Index::OnlyRetired, Timer::RetiredName.cutoff(now));
     }
 }

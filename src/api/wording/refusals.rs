@@ -1,0 +1,142 @@
+//! Why a change was refused, and the ways out. A new reason is a variant of [`Reason`].
+
+use jiff::Timestamp;
+
+use super::send;
+use crate::api::{Cause, Refusal, RepoPath, shell_word};
+
+/// Another checkout.
+pub struct Place<'a> {
+    pub checkout: &'a str,
+    pub branch: Option<&'a str>,
+}
+
+impl std::fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(branch) = self.branch {
+            write!(f, "on branch {branch} ")?;
+        }
+        write!(f, "in {}", self.checkout)
+    }
+}
+
+pub enum Reason<'a> {
+    UnmanagedWriter,
+    Held {
+        address: &'a str,
+        holder: &'a str,
+        elsewhere: Option<Place<'a>>,
+    },
+    InZone {
+        glob: &'a str,
+        owner: &'a str,
+    },
+    ChangedElsewhere {
+        address: &'a str,
+        place: Place<'a>,
+        moved_to: Option<&'a RepoPath>,
+    },
+    /// The save cannot be merged, for a reason that lies in no one node.
+    StaleFile {
+        conflict: &'a str,
+    },
+    StaleNode {
+        conflict: &'a str,
+    },
+    /// Redoing the edit would not help yet, since a peer holds the node.
+    StaleAndHeld {
+        conflict: &'a str,
+        address: &'a str,
+        holder: &'a str,
+    },
+    GitDiscardsWork {
+        command: &'a str,
+    },
+    CommitTakesWork {
+        address: &'a str,
+        holder: &'a str,
+    },
+}
+
+impl Reason<'_> {
+    pub fn refusal(&self, path: &RepoPath, at: Timestamp) -> Refusal {
+        Refusal {
+            next: self.next_steps(path),
+            ..Refusal::new(self.cause(), path.clone(), self.sentence(), at)
+        }
+    }
+
+    fn cause(&self) -> Cause {
+        match self {
+            Self::UnmanagedWriter => Cause::Policy,
+            Self::Held { .. } | Self::CommitTakesWork { .. } => Cause::Held,
+            Self::InZone { .. } => Cause::Zone,
+            Self::ChangedElsewhere { .. } => Cause::ChangedElsewhere,
+            Self::StaleFile { .. } | Self::StaleNode { .. } | Self::StaleAndHeld { .. } => {
+                Cause::Stale
+            }
+            Self::GitDiscardsWork { .. } => Cause::DiscardsWork,
+        }
+    }
+
+    fn sentence(&self) -> String {
+        match self {
+            Self::UnmanagedWriter => {
+                "this repository's policy denies writers that are no known agent or person".into()
+            }
+            Self::Held {
+                address,
+                holder,
+                elsewhere,
+            } => match elsewhere {
+                Some(place) => format!("{address} is held by {holder} {place}"),
+                None => format!("{address} is held by {holder}"),
+            },
+            Self::InZone { glob, owner } => format!("it is in the zone {glob}, claimed by {owner}"),
+            Self::ChangedElsewhere { address, place, .. } => {
+                format!("{address} was changed {place}, and this checkout lacks the change")
+            }
+            Self::StaleFile { conflict }
+            | Self::StaleNode { conflict }
+            | Self::StaleAndHeld { conflict, .. } => (*conflict).into(),
+            Self::GitDiscardsWork { command } => format!(
+                "`git {command}` would discard a peer's uncommitted work, so nothing was touched"
+            ),
+            Self::CommitTakesWork { address, holder } => {
+                format!("this commit holds {address}, which {holder} is still working on")
+            }
+        }
+    }
+
+    /// Best first.
+    fn next_steps(&self, path: &RepoPath) -> Vec<String> {
+        let reread = || format!("re-read {path} and redo the edit on its current text");
+        match self {
+            Self::UnmanagedWriter => vec![
+                "run it as a session: `leasefs run --name NAME -- COMMAND`".into(),
+                "as a person, on a terminal: `leasefs run --human -- COMMAND`".into(),
+            ],
+            Self::Held { address, holder, .. } | Self::StaleAndHeld { address, holder, .. } => vec![
+                format!("`leasefs wait {}`, then re-read the file and redo the edit", shell_word(address)),
+                format!("agree with the holder: {}", send(holder)),
+                "edit another part of the file meanwhile; retrying or chmod will not help".into(),
+            ],
+            Self::InZone { owner, .. } => vec![format!("ask for it: {}", send(owner))],
+            Self::ChangedElsewhere { place, moved_to, .. } => {
+                let now = match moved_to {
+                    Some(to) => format!("it was also moved to {to}, so only git can bring it in"),
+                    None => format!("`leasefs sync {}`, then re-read the file and redo the edit", shell_word(&path.to_string())),
+                };
+                let merge = |branch| format!("once it is committed: `git merge {}`", shell_word(branch));
+                [now].into_iter().chain(place.branch.map(merge)).collect()
+            }
+            Self::StaleFile { .. } => vec![reread()],
+            Self::StaleNode { .. } => vec![reread(), "if you do mean to replace the newer text: `leasefs retry --exact`".into()],
+            Self::GitDiscardsWork { .. } => vec![
+                "take back only your own edits: `leasefs undo --all`".into(),
+                "name files that only you changed: `git checkout -- FILE` or `git stash push -- FILE`".into(),
+            ],
+            Self::CommitTakesWork { .. } => vec!["commit only your own changes: `leasefs commit -m MESSAGE`".into()],
+        }
+    }
+}

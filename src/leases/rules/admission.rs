@@ -1,0 +1,248 @@
+//! Whether a session may change these nodes now.
+
+use std::path::Path;
+
+use super::collisions::collide;
+use super::edits::missing_edit;
+use super::holding::hold;
+use super::lookup::{edit_here, leases_in, mode_of_holder, peer_lease_on, peer_zone_over};
+use super::negotiation::{ask, moves_by_itself, request};
+use super::presence::start_work;
+use super::refusals::{refusal_over, refuse_held, refuse_lagging, refuse_plainly, zone_refusal};
+use super::zones::violate_zone;
+use crate::api::wording::notices::CollisionKind;
+use crate::api::wording::refusals::Reason;
+use crate::api::{Refusal, RepoPath};
+use crate::ids::CheckoutId;
+use crate::leases::node_ref::NodeRef;
+use crate::leases::state::edits::short;
+use crate::leases::state::holds::{Lease, Progress};
+use crate::leases::transaction::Transaction;
+use crate::nodes::NodeId;
+use crate::policy::{Human, Mode, Unmanaged};
+use crate::sessions::{Identity, Origin, acts_for};
+use crate::verdict::{Change, Conflict};
+
+/// Whose holds stand in a save's way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Ordinary,
+    /// The save resolves a merge or rebase, or is a sync, which other checkouts never block.
+    Merging,
+}
+
+/// A person's change wins, unless the policy says otherwise.
+fn overrides(tx: &Transaction, who: &Identity) -> bool {
+    who.origin == Origin::Person && tx.policy.human == Human::Override
+}
+
+/// Refuses a writer that the policy shuts out.
+pub fn admit_writer(tx: &mut Transaction, who: &Identity, path: &Path) -> Result<(), Box<Refusal>> {
+    if who.origin != Origin::Unmanaged || tx.policy.unmanaged != Unmanaged::Deny {
+        return Ok(());
+    }
+    let refusal = Reason::UnmanagedWriter.refusal(&path.into(), tx.now);
+    Err(refuse_plainly(tx, who, refusal).into())
+}
+
+/// Refuses a change to a path in a peer's zone.
+pub fn admit_path(tx: &mut Transaction, who: &Identity, path: &Path) -> Result<(), Box<Refusal>> {
+    admit_writer(tx, who, path)?;
+    start_work(tx, who);
+    let zone = peer_zone_over(tx, &who.session, path).cloned();
+    match zone.filter(|zone| mode_of_holder(tx, &zone.session) == Mode::Block) {
+        Some(zone) if !overrides(tx, who) && !who.checks_out() => {
+            violate_zone(tx, &who.session, &zone, &path.into(), true);
+            Err(zone_refusal(tx, &zone, path.into()).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Grants all of the changes or none, and returns the ids of the leases that are new.
+/// An idle holder's lease moves here, where the policy allows it.
+pub fn admit(
+    tx: &mut Transaction,
+    who: &Identity,
+    path: &Path,
+    changes: &[Change],
+    stage: Stage,
+) -> Result<Vec<NodeId>, Box<Refusal>> {
+    admit_path(tx, who, path)?;
+    let wanted: Vec<(NodeRef, &Change)> = changes
+        .iter()
+        .filter(|change| tx.policy.leases_kind(change.kind))
+        .map(|change| (NodeRef::new(&change.id, &change.address, path), change))
+        .collect();
+    let counts = |checkout: &CheckoutId| checkout == tx.here || stage == Stage::Ordinary;
+    let held: Vec<(Lease, Option<u64>)> = wanted
+        .iter()
+        .filter_map(|(node, change)| {
+            Some((peer_lease_on(tx, &who.session, node)?, short(change.after)))
+        })
+        .filter(|(lease, _)| counts(&lease.checkout) && blocks(tx, lease, who))
+        .map(|(lease, after)| (lease.clone(), after))
+        .collect();
+    let firm: Vec<_> = held
+        .iter()
+        .filter(|(lease, _)| !moves_by_itself(tx, lease, &who.session))
+        .cloned()
+        .collect();
+    refuse_held(tx, who, path, &firm)?;
+    if stage == Stage::Ordinary && !overrides(tx, who) && !who.checks_out() {
+        for (node, change) in &wanted {
+            if let Some(edit) = missing_edit(tx, &who.session, node, short(change.before)).cloned()
+            {
+                return Err(refuse_lagging(tx, who, node, &edit).into());
+            }
+        }
+    }
+    if who.checks_out() {
+        // What git wrote is leased afterwards, and only where it differs from the new HEAD.
+        return Ok(Vec::new());
+    }
+    for (lease, _) in &held {
+        request(tx, who, lease);
+    }
+    let here = tx.here;
+    let taken = wanted
+        .into_iter()
+        .filter(|(node, _)| hold(tx, &who.session, node, here, who.job));
+    Ok(taken.map(|(node, _)| node.id).collect())
+}
+
+/// Whether a grant of these changes would take a lease, and so has to be stored before it counts.
+pub fn needs_leases(tx: &Transaction, who: &Identity, changes: &[Change]) -> bool {
+    let is_own = |lease: &Lease| {
+        lease.session == who.session && lease.checkout == *tx.here && lease.is_live(tx.now)
+    };
+    let mut leased = changes
+        .iter()
+        .filter(|change| tx.policy.leases_kind(change.kind));
+    !who.checks_out() && leased.any(|change| !tx.ledger.holds.get(&change.id).is_some_and(is_own))
+}
+
+fn blocks(tx: &Transaction, lease: &Lease, who: &Identity) -> bool {
+    let would_be_lost = lease.checkout == *tx.here && lease.progress == Progress::Uncommitted;
+    mode_of_holder(tx, &lease.session) == Mode::Block
+        && !overrides(tx, who)
+        && (would_be_lost || !who.checks_out())
+}
+
+/// Refuses to delete, move or replace a file or folder with a peer's lease inside.
+pub fn admit_removal(
+    tx: &mut Transaction,
+    who: &Identity,
+    path: &Path,
+    is_dir: bool,
+) -> Result<(), Box<Refusal>> {
+    admit_path(tx, who, path)?;
+    let inside = blocking_leases(tx, who, path, is_dir);
+    refuse_held(
+        tx,
+        who,
+        path,
+        &inside
+            .into_iter()
+            .map(|lease| (lease, None))
+            .collect::<Vec<_>>(),
+    )
+}
+
+pub fn blocking_leases(tx: &Transaction, who: &Identity, path: &Path, is_dir: bool) -> Vec<Lease> {
+    let blocks = |lease: &Lease| {
+        !acts_for(&who.session, &lease.session) && lease.is_live(tx.now) && blocks(tx, lease, who)
+    };
+    if is_dir {
+        tx.ledger
+            .holds
+            .in_folder(path)
+            .into_iter()
+            .filter(|lease| blocks(lease))
+            .cloned()
+            .collect()
+    } else {
+        leases_in(tx, &path.into())
+            .filter(|lease| blocks(lease))
+            .cloned()
+            .collect()
+    }
+}
+
+/// Stops a git command that discards changes across the tree, before it moves anything.
+pub fn admit_discard(
+    tx: &mut Transaction,
+    who: &Identity,
+    command: &str,
+) -> Result<(), Box<Refusal>> {
+    admit_writer(tx, who, Path::new(".git/index"))?;
+    let Some(lease) = blocking_leases(tx, who, Path::new(""), true)
+        .into_iter()
+        .next()
+    else {
+        return Ok(());
+    };
+    start_work(tx, who);
+    collide(
+        tx,
+        &who.session,
+        &lease.session,
+        &lease.node,
+        CollisionKind::Refused,
+        None,
+    );
+    let reason = Reason::GitDiscardsWork { command };
+    Err(refusal_over(tx, &lease, &lease.node.path, &reason).into())
+}
+
+/// Refuses a save that cannot be merged, and tells whoever made the change that it ran into.
+pub fn refuse_stale(
+    tx: &mut Transaction,
+    who: &Identity,
+    path: &Path,
+    conflict: &Conflict,
+) -> Refusal {
+    start_work(tx, who);
+    let (why, file, now) = (&conflict.reason.to_string(), RepoPath::from(path), tx.now);
+    let stale = |reason: Reason| Refusal {
+        diff: Some(conflict.diff.clone()).filter(|diff| !diff.is_empty()),
+        ..reason.refusal(&file, now)
+    };
+    let (Some(id), Some(address)) = (&conflict.id, &conflict.address) else {
+        return refuse_plainly(tx, who, stale(Reason::StaleFile { conflict: why }));
+    };
+    let node = NodeRef::new(id, address, path);
+    let mut refusal = Refusal {
+        node_id: Some(node.id.to_string()),
+        address: Some(node.address.clone()),
+        ..stale(Reason::StaleNode { conflict: why })
+    };
+    let lease = peer_lease_on(tx, &who.session, &node).cloned();
+    let author = edit_here(tx, &node.id)
+        .map(|edit| edit.session.clone())
+        .filter(|author| *author != who.session);
+    match lease.as_ref().map(|lease| lease.session.clone()).or(author) {
+        Some(peer) => {
+            collide(tx, &who.session, &peer, &node, CollisionKind::Refused, None);
+            refusal.holder = Some(tx.party(&peer));
+        }
+        None => refusal = refuse_plainly(tx, who, refusal),
+    }
+    match lease.filter(|lease| blocks(tx, lease, who) && !moves_by_itself(tx, lease, &who.session))
+    {
+        Some(lease) => {
+            ask(tx, &who.session, &lease);
+            let reason = Reason::StaleAndHeld {
+                conflict: why,
+                address: &lease.node.address,
+                holder: &lease.session,
+            };
+            Refusal {
+                held_since: Some(lease.since),
+                next: stale(reason).next,
+                ..refusal
+            }
+        }
+        None => refusal,
+    }
+}

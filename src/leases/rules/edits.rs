@@ -1,0 +1,72 @@
+//! Changes across checkouts: what this one lacks, what it shares, and the ids of moved nodes.
+
+use std::path::Path;
+
+use super::lookup::has_other_checkouts;
+use crate::api::RepoPath;
+use crate::ids::SessionId;
+use crate::leases::node_ref::NodeRef;
+use crate::leases::state::edits::Edit;
+use crate::leases::state::names::Names;
+use crate::leases::transaction::Transaction;
+
+/// A peer's change to the node in another checkout that this one, at `fingerprint`, lacks.
+/// Each change builds on the one before, so only the newest matters.
+pub fn missing_edit<'s>(
+    tx: &'s Transaction,
+    session: &SessionId,
+    node: &NodeRef,
+    fingerprint: Option<u64>,
+) -> Option<&'s Edit> {
+    if !has_other_checkouts(tx) {
+        return None;
+    }
+    tx.ledger
+        .edits
+        .of_node(node)
+        .max_by_key(|edit| edit.at)
+        .filter(|edit| {
+            edit.checkout != *tx.here
+                && edit.session != *session
+                && edit.fingerprint != fingerprint
+                && tx.in_window(edit.at)
+                && !edit.merged_into.contains(tx.here)
+        })
+}
+
+/// Files changed here whose text other checkouts have not been given yet.
+pub fn unshared_paths(tx: &Transaction) -> Vec<RepoPath> {
+    if !has_other_checkouts(tx) {
+        return Vec::new();
+    }
+
+    let recent = tx
+        .ledger
+        .edits
+        .iter()
+        .filter(|edit| edit.checkout == *tx.here && tx.in_window(edit.at));
+    let mut paths: Vec<RepoPath> = recent
+        .filter(|edit| tx.ledger.sources.including(edit).is_none())
+        .map(|edit| edit.node.path.clone())
+        .collect();
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+pub fn share_source(tx: &mut Transaction, path: &RepoPath, text: Option<&[u8]>) {
+    tx.ledger.sources.share(path, tx.here, text, tx.now);
+}
+
+/// The text of the edit's file in its own checkout, once that includes the edit.
+pub fn source_of<'s>(tx: &'s Transaction, edit: &Edit) -> Option<&'s [u8]> {
+    Some(&tx.ledger.sources.including(edit)?.text.as_ref()?.0)
+}
+
+pub fn names_for(tx: &Transaction, path: &Path, has_address: &dyn Fn(&str) -> bool) -> Names {
+    tx.ledger.names.of(&path.into(), tx.here, has_address)
+}
+
+pub fn store_names(tx: &mut Transaction, names: &Names) {
+    tx.ledger.names.store(names, tx.now);
+}

@@ -1,0 +1,108 @@
+//! Taking and ending leases. A node that comes free goes to whoever has waited longest.
+
+use std::collections::BTreeMap;
+
+use super::collisions::resolve_collisions;
+use super::lookup::{first_waiter, lease_on, peer_lease_on};
+use super::turns::conclude_negotiations;
+use crate::api::wording::log;
+use crate::api::wording::log::LeaseEnd;
+use crate::api::{Kind, LogEntry, Resolution};
+use crate::ids::{CheckoutId, SessionId};
+use crate::leases::node_ref::NodeRef;
+use crate::leases::state::holds::{Lease, Progress};
+use crate::leases::transaction::Transaction;
+use crate::nodes::NodeId;
+use crate::sessions::{Identity, Process};
+
+/// Gives the session a node that no peer holds, or renews its lease. Returns whether it is new.
+pub(super) fn hold(
+    tx: &mut Transaction,
+    session: &SessionId,
+    node: &NodeRef,
+    checkout: &CheckoutId,
+    job: Option<Process>,
+) -> bool {
+    if let Some(lapsed) = tx
+        .ledger
+        .holds
+        .get(&node.id)
+        .filter(|lease| !lease.is_live(tx.now))
+        .cloned()
+    {
+        end_leases(tx, &[lapsed], Resolution::Expiry, LeaseEnd::WindowPassed);
+    }
+    if peer_lease_on(tx, session, node).is_some() {
+        return false;
+    }
+    tx.ledger
+        .holds
+        .grant(session, node, checkout, job, tx.now, tx.policy.window)
+}
+
+/// Ends leases, with a log line for each holder.
+pub(super) fn end_leases(tx: &mut Transaction, leases: &[Lease], how: Resolution, why: LeaseEnd) {
+    let mut by_holder: BTreeMap<&SessionId, Vec<&str>> = BTreeMap::new();
+    for lease in leases {
+        by_holder
+            .entry(&lease.session)
+            .or_default()
+            .push(&lease.node.id.0);
+    }
+    for (session, nodes) in by_holder {
+        tx.log(LogEntry {
+            node_id: nodes.first().map(|id| (*id).to_owned()),
+            resolution: Some(how),
+            ..tx.entry(Kind::Release, session, log::leases_ended(&nodes, why))
+        });
+    }
+    for lease in leases {
+        free(tx, lease, how);
+    }
+}
+
+/// Ends one lease and passes the node to whoever has waited longest.
+pub(super) fn free(tx: &mut Transaction, lease: &Lease, how: Resolution) {
+    tx.ledger.holds.end(&lease.node.id);
+    resolve_collisions(tx, &lease.node.id.0, how);
+    serve_waiter(tx, &lease.node);
+    conclude_negotiations(tx, lease);
+}
+
+/// Gives a free node to whoever has waited longest.
+pub(super) fn serve_waiter(tx: &mut Transaction, node: &NodeRef) {
+    if lease_on(tx, node).is_some() {
+        return;
+    }
+    let Some(waiter) = first_waiter(tx, node).cloned() else {
+        return;
+    };
+    let node = waiter.wanted(node).unwrap_or(node);
+    if hold(tx, &waiter.session, node, &waiter.checkout, None) {
+        tx.ledger.queue.record_taken(waiter.ticket, &node.id);
+    }
+}
+
+/// Gives back leases that were taken for a save which never landed.
+pub fn give_back(tx: &mut Transaction, session: &SessionId, nodes: &[NodeId]) {
+    for id in nodes {
+        let unused = |lease: &&Lease| {
+            lease.session == *session && lease.progress == Progress::NotStarted && !lease.claimed
+        };
+        if let Some(lease) = tx.ledger.holds.get(id).filter(unused).cloned() {
+            free(tx, &lease, Resolution::Release);
+        }
+    }
+}
+
+/// Ties leases to the caller's process.
+pub fn end_with_process(tx: &mut Transaction, who: &Identity, nodes: &[NodeId]) {
+    for id in nodes {
+        tx.ledger.holds.tie_to(id, who.process);
+    }
+}
+
+/// Applies a changed window to this checkout's leases.
+pub fn restamp_leases(tx: &mut Transaction) {
+    tx.ledger.holds.restamp(tx.here, tx.now, tx.policy.window);
+}

@@ -1,0 +1,125 @@
+//! Questions that the other rules ask of the ledger.
+
+use std::path::Path;
+
+use crate::api::RepoPath;
+use crate::ids::{CheckoutId, SessionId};
+use crate::leases::node_ref::NodeRef;
+use crate::leases::state::edits::Edit;
+use crate::leases::state::holds::Lease;
+use crate::leases::state::queue::Waiter;
+use crate::leases::state::zones::Zone;
+use crate::leases::transaction::Transaction;
+use crate::nodes::NodeId;
+use crate::policy::Mode;
+use crate::sessions::acts_for;
+
+pub fn leases_in<'s>(
+    tx: &'s Transaction,
+    path: &RepoPath,
+) -> impl Iterator<Item = &'s Lease> + use<'s> {
+    let now = tx.now;
+    tx.ledger
+        .holds
+        .in_file(path)
+        .filter(move |lease| lease.is_live(now))
+}
+
+pub fn lease_on<'s>(tx: &'s Transaction, node: &NodeRef) -> Option<&'s Lease> {
+    tx.ledger.holds.on(node, tx.here, tx.now)
+}
+
+pub fn peer_lease_on<'s>(
+    tx: &'s Transaction,
+    session: &SessionId,
+    node: &NodeRef,
+) -> Option<&'s Lease> {
+    lease_on(tx, node).filter(|lease| !acts_for(session, &lease.session))
+}
+
+pub fn peer_zone_over<'s>(
+    tx: &'s Transaction,
+    session: &SessionId,
+    path: &Path,
+) -> Option<&'s Zone> {
+    tx.ledger.zones.peer_zone_over(session, path)
+}
+
+/// What a hold of this session does to others.
+pub(super) fn mode_of_holder(tx: &Transaction, session: &SessionId) -> Mode {
+    let kind = tx
+        .ledger
+        .presence
+        .get(session)
+        .map(|known| &known.party.agent_kind);
+    match kind.and_then(|kind| tx.policy.mode_of(kind)) {
+        Some(Mode::Silent) | None => tx.policy.mode,
+        Some(mode) => mode,
+    }
+}
+
+/// Whose turn is next for a node.
+pub(super) fn first_waiter<'s>(tx: &'s Transaction, node: &NodeRef) -> Option<&'s Waiter> {
+    let holder = lease_on(tx, node).map(|lease| &lease.session);
+    tx.ledger.queue.iter().find(|waiter| {
+        Some(&waiter.session) != holder
+            && waiter.is_present(tx.now)
+            && waiter.wanted(node).is_some()
+            && peer_zone_over(tx, &waiter.session, &node.path).is_none()
+    })
+}
+
+pub fn edit_here<'s>(tx: &'s Transaction, node: &NodeId) -> Option<&'s Edit> {
+    tx.ledger.edits.get(node, tx.here)
+}
+
+pub fn edits_here(tx: &Transaction, path: &RepoPath) -> Vec<Edit> {
+    tx.ledger
+        .edits
+        .in_file(path)
+        .filter(|edit| edit.checkout == *tx.here)
+        .cloned()
+        .collect()
+}
+
+pub fn branch_of(tx: &Transaction, checkout: &CheckoutId) -> Option<String> {
+    tx.ledger.checkouts.get(checkout)?.branch.clone()
+}
+
+pub fn has_other_checkouts(tx: &Transaction) -> bool {
+    tx.ledger.checkouts.has_others(tx.here)
+}
+
+/// Whether anyone holds, or has uncommitted work in, the file in this checkout.
+pub fn has_stake_in(tx: &Transaction, path: &RepoPath) -> bool {
+    let ledger = &tx.ledger;
+    ledger
+        .holds
+        .in_file(path)
+        .any(|lease| lease.checkout == *tx.here)
+        || ledger
+            .touches
+            .in_file(path)
+            .any(|touch| touch.checkout == *tx.here)
+        || ledger
+            .edits
+            .in_file(path)
+            .any(|edit| edit.checkout == *tx.here && edit.uncommitted)
+}
+
+/// Whether a change to the file could matter to no session in any checkout.
+pub fn is_of_no_concern(tx: &Transaction, session: &SessionId, path: &RepoPath) -> bool {
+    let ledger = &tx.ledger;
+    ledger.holds.in_file(path).next().is_none()
+        && ledger.edits.in_file(path).next().is_none()
+        && ledger.touches.in_file(path).next().is_none()
+        && ledger.names.in_file(path).next().is_none()
+        && peer_zone_over(tx, session, path).is_none()
+}
+
+/// Whether a save by this session could meet anyone here, so that it must be judged as it is written.
+pub fn is_contested(tx: &Transaction, session: &SessionId, path: &Path) -> bool {
+    has_other_checkouts(tx)
+        || peer_zone_over(tx, session, path).is_some()
+        || leases_in(tx, &path.into()).any(|lease| lease.session != *session)
+}

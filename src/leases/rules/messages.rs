@@ -1,0 +1,45 @@
+//! Messages between sessions, within limits that protect the reader's context.
+
+use super::collisions::talk_over;
+use super::notify::{Notice, notify};
+use super::presence::greet;
+use crate::api::wording::{errors, notices};
+use crate::api::{Failure, Kind, LogEntry};
+use crate::ids::SessionId;
+use crate::leases::transaction::Transaction;
+use crate::sessions::Identity;
+
+const LONGEST: usize = 2_000;
+const MOST_A_MINUTE: usize = 20;
+
+pub fn send(
+    tx: &mut Transaction,
+    who: &Identity,
+    to: &SessionId,
+    text: &str,
+) -> Result<(), Failure> {
+    let length = text.chars().count();
+    if text.trim().is_empty() {
+        return Err(errors::empty_message());
+    }
+    if length > LONGEST {
+        return Err(errors::message_too_long(length, LONGEST));
+    }
+    greet(tx, who);
+    if !tx
+        .ledger
+        .presence
+        .count_message(&who.session, MOST_A_MINUTE, tx.now)
+    {
+        return Err(errors::too_many_messages(MOST_A_MINUTE));
+    }
+    let mut notice = Notice::new(notices::message(&who.session)).from(&who.session);
+    notice.text = Some(text.to_owned());
+    notify(tx, to, notice);
+    talk_over(tx, &who.session, to);
+    tx.log(LogEntry {
+        peer_agent: Some(tx.party(to)),
+        ..tx.entry(Kind::Message, &who.session, text.to_owned())
+    });
+    Ok(())
+}

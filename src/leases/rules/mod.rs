@@ -1,0 +1,32 @@
+//! Rules that span several state machines, as functions of a transaction. They are layered: a file
+//! imports only from the lines above its own.
+//!
+//! 1. `lookup`
+//! 2. `notify`, `edits`
+//! 3. `presence`, `collisions`, `turns`, `touches`, `references`
+//! 4. `zones`, `holding`, `interest`, `messages`
+//! 5. `negotiation`, `landing`
+//! 6. `waiting`, `refusals`
+//! 7. `admission`, `commits`, `sweep`
+//! 8. `claims`
+
+pub mod admission;
+pub mod claims;
+pub mod collisions;
+pub mod commits;
+pub mod edits;
+pub mod holding;
+pub mod interest;
+pub mod landing;
+pub mod lookup;
+pub mod messages;
+pub mod negotiation;
+pub mod notify;
+pub mod presence;
+pub mod references;
+pub mod refusals;
+pub mod sweep;
+pub mod touches;
+pub mod turns;
+pub mod waiting;
+pub mod zones;

@@ -1,0 +1,329 @@
+//! What happens after a refusal: asking the holder, and moving the lease.
+
+use jiff::Timestamp;
+
+use super::collisions::resolve_collisions;
+use super::holding::hold;
+use super::lookup::{first_waiter, lease_on, peer_lease_on, peer_zone_over};
+use super::notify::{Notice, notify};
+use super::presence::has_tool_in_flight;
+use super::turns::{conclude_negotiations, turn};
+use crate::api::NegotiationState::{Accepted, Countered, Declined, Expired, Open, Resolved};
+use crate::api::wording::notices::Side;
+use crate::api::wording::turns::AUTOMATIC;
+use crate::api::wording::{errors, notices, turns};
+use crate::api::{Decision, Failure, Figure, Kind, LogEntry, Negotiation, Resolution};
+use crate::ids::SessionId;
+use crate::leases::rows::Row;
+use crate::leases::state::holds::{Lease, Progress};
+use crate::leases::state::negotiations::StoredNegotiation;
+use crate::leases::transaction::Transaction;
+use crate::policy::{Autonomy, OnRequest};
+use crate::sessions::{Identity, Origin};
+use crate::timers::{Timer, later};
+
+/// What the holder's side says to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Answer {
+    Decline,
+    AskPerson,
+    WaitUntil(Timestamp),
+    Grant,
+}
+
+/// In strict order: the policy, then the holder's activity, and only then a grant.
+fn answer(tx: &Transaction, lease: &Lease, requester: &SessionId) -> Answer {
+    let policy = tx.policy;
+    match policy.on_request {
+        OnRequest::Decline => return Answer::Decline,
+        OnRequest::AskHuman => return Answer::AskPerson,
+        OnRequest::GrantIfIdle if policy.autonomy_level == Autonomy::Manual => {
+            return Answer::AskPerson;
+        }
+        OnRequest::GrantIfIdle => {}
+    }
+    let last_save = tx
+        .ledger
+        .presence
+        .get(&lease.session)
+        .and_then(|holder| holder.last_save);
+    let protected_until = later(
+        lease.renewed.max(last_save.unwrap_or(lease.since)),
+        policy.protect_holder,
+    );
+    let is_overtaking =
+        first_waiter(tx, &lease.node).is_some_and(|waiter| waiter.session != *requester);
+    if has_tool_in_flight(tx, &lease.session) || is_overtaking {
+        Answer::WaitUntil(later(
+            tx.now,
+            policy.protect_holder.max(Timer::ShortestWait.duration()),
+        ))
+    } else if tx.now < protected_until {
+        Answer::WaitUntil(protected_until)
+    } else if policy.autonomy_level == Autonomy::Auto
+        && !lease.claimed
+        && peer_zone_over(tx, requester, &lease.node.path).is_none()
+    {
+        Answer::Grant
+    } else {
+        Answer::AskPerson
+    }
+}
+
+pub(super) fn moves_by_itself(tx: &Transaction, lease: &Lease, requester: &SessionId) -> bool {
+    answer(tx, lease, requester) == Answer::Grant
+}
+
+/// Asks for a lease on behalf of a refused session, as far as the autonomy level allows.
+pub(super) fn ask(tx: &mut Transaction, requester: &SessionId, lease: &Lease) {
+    if tx.policy.autonomy_level != Autonomy::Manual {
+        negotiate(tx, requester, lease);
+    }
+}
+
+/// Asks for a lease at any level, and gives the negotiation as it then stands.
+pub fn request(tx: &mut Transaction, who: &Identity, lease: &Lease) -> Negotiation {
+    negotiate(tx, &who.session, lease)
+}
+
+fn negotiate(tx: &mut Transaction, requester: &SessionId, lease: &Lease) -> Negotiation {
+    let stands = |negotiation: &&StoredNegotiation| {
+        let just_declined = negotiation.view.state == Declined
+            && tx.is_within(tx.policy.reach_out_cooldown, negotiation.last_turn());
+        negotiation.requester() == *requester
+            && negotiation.holder() == lease.session
+            && (negotiation.is_live() || just_declined)
+    };
+    let standing = tx
+        .ledger
+        .negotiations
+        .about(&lease.node.id)
+        .find(stands)
+        .cloned();
+    let mut negotiation = standing.unwrap_or_else(|| open_negotiation(tx, requester, lease));
+    if !Timer::ActivityGrain.is_running(negotiation.last_asked, tx.now) {
+        negotiation.last_asked = tx.now;
+    }
+    if negotiation.is_live() {
+        advance(tx, &mut negotiation, lease);
+    }
+    if negotiation.is_live() {
+        reach_out(tx, &mut negotiation);
+    }
+    tx.ledger.negotiations.store(&negotiation);
+    negotiation.view
+}
+
+fn open_negotiation(
+    tx: &mut Transaction,
+    requester: &SessionId,
+    lease: &Lease,
+) -> StoredNegotiation {
+    let id = tx.ledger.counters.next(StoredNegotiation::KIND);
+    let mut negotiation = StoredNegotiation::new(id, requester, lease, tx.here, tx.now);
+    turn(
+        tx,
+        &mut negotiation,
+        Open,
+        requester,
+        turns::asked(requester, &lease.session),
+    );
+    negotiation
+}
+
+/// Once for each requester, holder and file in the cooldown.
+fn reach_out(tx: &mut Transaction, negotiation: &mut StoredNegotiation) {
+    let last = tx.ledger.negotiations.last_reach_out(negotiation);
+    if last.is_some_and(|at| tx.is_within(tx.policy.reach_out_cooldown, at)) {
+        return;
+    }
+    negotiation.reached_out = Some(tx.now);
+    let (requester, node) = (negotiation.requester(), &negotiation.node);
+    let wording = notices::lease_wanted(&requester, &node.address, negotiation.view.id);
+    notify(
+        tx,
+        &negotiation.holder(),
+        Notice::new(wording).from(&requester).about(&node.id),
+    );
+}
+
+/// Applies the holder's side's present answer.
+fn advance(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &Lease) {
+    match answer(tx, lease, &negotiation.requester()) {
+        Answer::Grant => hand_over(tx, negotiation, lease, AUTOMATIC),
+        Answer::Decline => decline(tx, negotiation, AUTOMATIC, &turns::policy_declines()),
+        Answer::AskPerson if negotiation.view.state != Open => {
+            negotiation.view.wait_until = None;
+            turn(
+                tx,
+                negotiation,
+                Open,
+                AUTOMATIC,
+                turns::person_may_approve(),
+            );
+        }
+        Answer::WaitUntil(until)
+            if negotiation
+                .view
+                .wait_until
+                .is_none_or(|agreed| agreed <= tx.now) =>
+        {
+            negotiation.view.wait_until = Some(until);
+            let seconds = until.duration_since(tx.now).as_secs().max(1);
+            turn(
+                tx,
+                negotiation,
+                Countered,
+                AUTOMATIC,
+                turns::wait_offered(seconds),
+            );
+            let wording = notices::holder_at_work(&lease.session, &lease.node.address, seconds);
+            let notice = Notice::new(wording)
+                .from(&lease.session)
+                .about(&lease.node.id);
+            notify(tx, &negotiation.requester(), notice.once(negotiation.key()));
+        }
+        Answer::AskPerson | Answer::WaitUntil(_) => {}
+    }
+}
+
+fn decline(tx: &mut Transaction, negotiation: &mut StoredNegotiation, by: &str, why: &str) {
+    turn(tx, negotiation, Declined, by, why.to_owned());
+    let wording = notices::request_declined(&negotiation.node.address, why);
+    notify(
+        tx,
+        &negotiation.requester(),
+        Notice::new(wording)
+            .from(&negotiation.holder())
+            .about(&negotiation.node.id),
+    );
+}
+
+fn hand_over(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &Lease, by: &str) {
+    let (from, to) = (&lease.session, negotiation.requester());
+    let how = turns::grounds(from, by);
+    negotiation.view.wait_until = None;
+    turn(tx, negotiation, Resolved, by, turns::handed_over(&how));
+    tx.ledger.holds.end(&lease.node.id);
+    resolve_collisions(tx, &lease.node.id.0, Resolution::Handoff);
+    hold(tx, &to, &lease.node, &negotiation.checkout, None);
+    if lease.progress == Progress::Uncommitted && lease.checkout == negotiation.checkout {
+        // The old holder's change is still in the file, and still needs guarding from git.
+        tx.ledger
+            .holds
+            .set_progress(&lease.node.id, Progress::Uncommitted);
+    }
+    conclude_negotiations(tx, lease);
+    let wording = |side| notices::handed_over(side, &lease.node.address, from, &to, &how);
+    for (side, session, peer) in [(Side::Peer, from, &to), (Side::Actor, &to, from)] {
+        notify(
+            tx,
+            session,
+            Notice::new(wording(side)).from(peer).about(&lease.node.id),
+        );
+    }
+    tx.log(LogEntry {
+        figure: (by == AUTOMATIC).then_some(Figure::CoordinatedAutonomously),
+        peer_agent: Some(tx.party(from)),
+        node_id: Some(lease.node.id.to_string()),
+        path: Some(lease.node.path.clone()),
+        ..tx.entry(Kind::Handoff, &to, wording(Side::Actor).detail)
+    });
+}
+
+/// A person's, holder's or requester's word on a negotiation.
+pub fn decide(
+    tx: &mut Transaction,
+    who: &Identity,
+    id: u64,
+    decision: Decision,
+) -> Result<Negotiation, Failure> {
+    let mut negotiation = tx
+        .ledger
+        .negotiations
+        .get(id)
+        .cloned()
+        .ok_or_else(|| errors::unknown_negotiation(id))?;
+    let lease = lease_on(tx, &negotiation.node)
+        .filter(|_| negotiation.is_live())
+        .cloned();
+    let Some(lease) = lease else {
+        let state = negotiation.view.state;
+        return Err(errors::negotiation_over(
+            id,
+            state,
+            &negotiation.node.address,
+        ));
+    };
+    let is_person = who.origin == Origin::Person;
+    let (is_holder, is_requester) = (
+        who.session == lease.session,
+        who.session == negotiation.requester(),
+    );
+    match decision {
+        Decision::Approve if is_person => hand_over(tx, &mut negotiation, &lease, &who.session),
+        Decision::Accept if is_holder => hand_over(tx, &mut negotiation, &lease, &who.session),
+        Decision::Accept if is_requester && negotiation.view.state != Open => {
+            turn(
+                tx,
+                &mut negotiation,
+                Accepted,
+                &who.session,
+                turns::wait_agreed(),
+            );
+        }
+        Decision::Decline if is_person || is_holder || is_requester => {
+            decline(
+                tx,
+                &mut negotiation,
+                &who.session,
+                &turns::said_no(&who.session),
+            );
+        }
+        Decision::Approve => {
+            return Err(errors::only_a_person_approves(id));
+        }
+        Decision::Accept | Decision::Decline => {
+            return Err(errors::not_yours_to_decide(id, &lease.session));
+        }
+    }
+    Ok(negotiation.view)
+}
+
+/// Expires old requests, and applies the level's rule again where an agreed wait has ended.
+/// Each checkout sees to its own requests, under its own policy.
+pub(super) fn sweep_negotiations(tx: &mut Transaction) {
+    let live: Vec<u64> = tx.ledger.negotiations.live().map(|it| it.view.id).collect();
+    for id in live {
+        let Some(mut negotiation) = tx
+            .ledger
+            .negotiations
+            .get(id)
+            .filter(|negotiation| negotiation.is_live())
+            .cloned()
+        else {
+            continue;
+        };
+        let lease = peer_lease_on(tx, &negotiation.requester(), &negotiation.node).cloned();
+        match lease.filter(|_| tx.in_window(negotiation.last_asked)) {
+            None => turn(
+                tx,
+                &mut negotiation,
+                Expired,
+                AUTOMATIC,
+                turns::not_repeated(),
+            ),
+            Some(lease)
+                if negotiation.checkout == *tx.here
+                    && negotiation
+                        .view
+                        .wait_until
+                        .is_none_or(|until| until <= tx.now) =>
+            {
+                advance(tx, &mut negotiation, &lease);
+            }
+            Some(_) => {}
+        }
+    }
+    tx.ledger.negotiations.sweep(tx.now);
+}

@@ -1,0 +1,135 @@
+//! Sessions and checkouts showing that they are there.
+
+use super::lookup::branch_of;
+use super::notify::{Notice, notify};
+use crate::api::wording::{log, notices};
+use crate::api::{Figure, Kind, LogEntry};
+use crate::ids::SessionId;
+use crate::leases::rows::key;
+use crate::leases::state::presence::Session;
+use crate::leases::transaction::Transaction;
+use crate::policy::Autonomy;
+use crate::sessions::{Identity, acts_for};
+
+/// A newcomer to a branch meets only its most recently active peers, or a large fleet's notices
+/// would grow with the square of its size.
+const MOST_INTRODUCED: usize = 4;
+
+/// Notes that a session is there.
+pub fn greet(tx: &mut Transaction, who: &Identity) {
+    tx.ledger.presence.greet(who, tx.here, tx.now);
+}
+
+/// Notes that a session is about to change or hold something.
+pub fn start_work(tx: &mut Transaction, who: &Identity) {
+    greet(tx, who);
+    if tx.ledger.presence.start_work(&who.session) {
+        warn_of_shared_branch(tx, &who.session);
+    }
+}
+
+fn warn_of_shared_branch(tx: &mut Transaction, newcomer: &SessionId) {
+    let Some(branch) = branch_of(tx, tx.here) else {
+        return;
+    };
+    let is_agent = tx
+        .ledger
+        .presence
+        .get(newcomer)
+        .is_some_and(Session::is_agent);
+    if tx.policy.autonomy_level == Autonomy::Manual || !is_agent {
+        return;
+    }
+    let mut peers = tx.ledger.presence.select(|peer| {
+        !acts_for(newcomer, &peer.party.session)
+            && !acts_for(&peer.party.session, newcomer)
+            && peer.working
+            && peer.is_agent()
+            && tx.in_window(peer.last_active)
+            && branch_of(tx, &peer.checkout).as_ref() == Some(&branch)
+    });
+    peers.sort_by_key(|peer| std::cmp::Reverse(peer.last_active));
+    for peer in peers.iter().take(MOST_INTRODUCED) {
+        let peer = &peer.id();
+        let mut is_news = false;
+        for (to, about) in [(newcomer, peer), (peer, newcomer)] {
+            let notice = Notice::new(notices::shared_branch(about, &branch));
+            is_news |= notify(tx, to, notice.from(about).once(key(&[about, &branch])));
+        }
+        if is_news {
+            tx.log(LogEntry {
+                figure: Some(Figure::ConflictsCaught),
+                peer_agent: Some(tx.party(peer)),
+                ..tx.entry(
+                    Kind::BranchContention,
+                    newcomer,
+                    log::shared_branch(&branch),
+                )
+            });
+        }
+    }
+}
+
+pub fn set_intent(tx: &mut Transaction, who: &Identity, intent: Option<String>) {
+    greet(tx, who);
+    tx.ledger.presence.set_intent(&who.session, intent);
+}
+
+pub fn set_tool(tx: &mut Transaction, who: &Identity, id: &str, running: bool) {
+    greet(tx, who);
+    tx.ledger
+        .presence
+        .set_tool(&who.session, id, running, tx.now);
+}
+
+/// True also when its daemon has gone quiet, since it may be working on, cut off.
+pub(super) fn has_tool_in_flight(tx: &Transaction, name: &SessionId) -> bool {
+    let Some(session) = tx.ledger.presence.get(name) else {
+        return false;
+    };
+    let elsewhere = tx
+        .ledger
+        .checkouts
+        .get(&session.checkout)
+        .filter(|checkout| checkout.id != *tx.here);
+    (tx.is_writing)(name)
+        || session.runs_tool(tx.now)
+        || elsewhere.is_some_and(|checkout| checkout.may_be_writing(name, tx.now))
+}
+
+pub fn set_checkout(tx: &mut Transaction, branch: Option<String>, mounted: bool) {
+    tx.ledger.checkouts.set(tx.here, branch, mounted, tx.now);
+}
+
+/// Shows other checkouts that this one is alive, and who is writing in it.
+pub fn beat(tx: &mut Transaction, branch: Option<String>) {
+    let sessions = tx.ledger.presence.iter().map(Session::id);
+    let writing = sessions.filter(tx.is_writing).collect();
+    tx.ledger.checkouts.beat(tx.here, branch, writing, tx.now);
+}
+
+/// Tells those at work in this checkout that the branch moved under them.
+pub fn switch_branch(tx: &mut Transaction, branch: Option<String>, by: Option<&SessionId>) {
+    let old = branch_of(tx, tx.here);
+    if old == branch {
+        return;
+    }
+    let wording = notices::branch_changed(old.as_deref(), branch.as_deref());
+    set_checkout(tx, branch, true);
+    let peers = tx
+        .ledger
+        .presence
+        .select(|peer| peer.checkout == *tx.here && peer.working && Some(&peer.id()) != by);
+    for peer in &peers {
+        let mut notice = Notice::new(wording.clone());
+        notice.peer = by.cloned();
+        notify(tx, &peer.id(), notice);
+    }
+    if !peers.is_empty() {
+        tx.log(tx.entry(
+            Kind::BranchChanged,
+            by.unwrap_or(&log::UNKNOWN_SESSION.into()),
+            wording.detail,
+        ));
+    }
+}

@@ -1,0 +1,135 @@
+//! Making a refusal, with the collision, request and log line that go with it.
+
+use std::path::Path;
+
+use super::collisions::{MOST_COLLISIONS, collide};
+use super::lookup::branch_of;
+use super::negotiation::ask;
+use super::presence::greet;
+use crate::api::wording::notices::CollisionKind;
+use crate::api::wording::refusals::{Place, Reason};
+use crate::api::{Kind, LogEntry, Refusal, RepoPath};
+use crate::leases::node_ref::NodeRef;
+use crate::leases::state::edits::Edit;
+use crate::leases::state::holds::Lease;
+use crate::leases::state::zones::Zone;
+use crate::leases::transaction::Transaction;
+use crate::sessions::Identity;
+
+/// Logs a refusal that is no collision.
+pub fn refuse_plainly(tx: &mut Transaction, who: &Identity, refusal: Refusal) -> Refusal {
+    greet(tx, who);
+    tx.log(LogEntry {
+        path: Some(refusal.path.clone()),
+        ..tx.entry(Kind::Refusal, &who.session, refusal.reason.clone())
+    });
+    refusal
+}
+
+/// A refusal that names a lease and its holder.
+pub(super) fn refusal_over(
+    tx: &Transaction,
+    lease: &Lease,
+    path: &Path,
+    reason: &Reason,
+) -> Refusal {
+    Refusal {
+        node_id: Some(lease.node.id.to_string()),
+        address: Some(lease.node.address.clone()),
+        holder: Some(tx.party(&lease.session)),
+        held_since: Some(lease.since),
+        ..reason.refusal(&path.into(), tx.now)
+    }
+}
+
+fn held_refusal(tx: &Transaction, lease: &Lease, path: &Path) -> Refusal {
+    let branch = branch_of(tx, &lease.checkout);
+    let place = Place {
+        checkout: &lease.checkout,
+        branch: branch.as_deref(),
+    };
+    let reason = Reason::Held {
+        address: &lease.node.address,
+        holder: &lease.session,
+        elsewhere: (lease.checkout != *tx.here).then_some(place),
+    };
+    refusal_over(tx, lease, path, &reason)
+}
+
+pub(super) fn zone_refusal(tx: &Transaction, zone: &Zone, path: RepoPath) -> Refusal {
+    let reason = Reason::InZone {
+        glob: zone.glob.text(),
+        owner: &zone.session,
+    };
+    Refusal {
+        holder: Some(tx.party(&zone.session)),
+        held_since: Some(zone.since),
+        ..reason.refusal(&path, tx.now)
+    }
+}
+
+pub(super) fn refuse_held(
+    tx: &mut Transaction,
+    who: &Identity,
+    path: &Path,
+    held: &[(Lease, Option<u64>)],
+) -> Result<(), Box<Refusal>> {
+    let Some((first, _)) = held.first() else {
+        return Ok(());
+    };
+    for (lease, wanted) in held.iter().take(MOST_COLLISIONS) {
+        collide(
+            tx,
+            &who.session,
+            &lease.session,
+            &lease.node,
+            CollisionKind::Refused,
+            *wanted,
+        );
+        ask(tx, &who.session, lease);
+    }
+    Err(held_refusal(tx, first, path).into())
+}
+
+pub(super) fn refuse_claim(tx: &mut Transaction, who: &Identity, lease: &Lease) -> Refusal {
+    collide(
+        tx,
+        &who.session,
+        &lease.session,
+        &lease.node,
+        CollisionKind::Refused,
+        None,
+    );
+    ask(tx, &who.session, lease);
+    held_refusal(tx, lease, &lease.node.path)
+}
+
+pub(super) fn refuse_lagging(
+    tx: &mut Transaction,
+    who: &Identity,
+    node: &NodeRef,
+    edit: &Edit,
+) -> Refusal {
+    collide(
+        tx,
+        &who.session,
+        &edit.session,
+        node,
+        CollisionKind::Refused,
+        None,
+    );
+    let reason = Reason::ChangedElsewhere {
+        address: &node.address,
+        place: Place {
+            checkout: &edit.checkout,
+            branch: edit.branch.as_deref(),
+        },
+        moved_to: Some(&edit.node.path).filter(|path| **path != node.path),
+    };
+    Refusal {
+        node_id: Some(node.id.to_string()),
+        address: Some(node.address.clone()),
+        holder: Some(tx.party(&edit.session)),
+        ..reason.refusal(&node.path, tx.now)
+    }
+}

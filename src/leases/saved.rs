@@ -1,0 +1,35 @@
+//! A save that landed, as the rules are told of it.
+
+use std::sync::Arc;
+
+use super::node_ref::NodeRef;
+use crate::api::RepoPath;
+use crate::ids::EntryId;
+use crate::sessions::Identity;
+use crate::verdict::Change;
+
+#[derive(Clone)]
+pub struct Saved {
+    pub who: Arc<Identity>,
+    pub path: RepoPath,
+    pub changes: Vec<Change>,
+    /// Addresses of peers' changes that the merge kept.
+    pub kept: Vec<String>,
+    /// Its entry in the checkout's history.
+    pub entry: EntryId,
+}
+
+impl Saved {
+    pub(super) fn nodes(&self) -> impl Iterator<Item = (NodeRef, &Change)> {
+        self.changes.iter().map(|change| {
+            (
+                NodeRef::new(&change.id, &change.address, &self.path),
+                change,
+            )
+        })
+    }
+
+    pub(super) fn addresses(&self) -> Vec<&str> {
+        self.changes.iter().map(|change| &*change.address).collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! The fleet's checkouts, and when each was last heard from.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{CheckoutId, SessionId};
+use crate::leases::rows::{Row, machine};
+use crate::timers::{Timer, later};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkout {
+    pub id: CheckoutId,
+    pub branch: Option<String>,
+    pub mounted: bool,
+    pub seen: Timestamp,
+    /// Sessions with a file open for writing.
+    pub writing: Vec<SessionId>,
+}
+
+impl Checkout {
+    /// True also when it has gone quiet, since the session may be working on, cut off.
+    pub fn may_be_writing(&self, session: &SessionId, now: Timestamp) -> bool {
+        self.mounted
+            && (self.writing.contains(session) || !Timer::Silence.is_running(self.seen, now))
+    }
+}
+
+impl Row for Checkout {
+    const KIND: &str = "checkout";
+    type Index = ();
+
+    fn key(&self) -> String {
+        self.id.to_string()
+    }
+}
+
+machine!(Checkouts, Checkout);
+
+impl Checkouts {
+    pub fn has_others(&self, here: &CheckoutId) -> bool {
+        self.rows.iter().any(|checkout| checkout.id != *here)
+    }
+
+    pub(in crate::leases) fn set(
+        &mut self,
+        id: &CheckoutId,
+        branch: Option<String>,
+        mounted: bool,
+        now: Timestamp,
+    ) {
+        self.rows.put(Checkout {
+            id: id.clone(),
+            branch,
+            mounted,
+            seen: now,
+            writing: Vec::new(),
+        });
+    }
+
+    pub(in crate::leases) fn beat(
+        &mut self,
+        here: &CheckoutId,
+        branch: Option<String>,
+        writing: Vec<SessionId>,
+        now: Timestamp,
+    ) {
+        // After a long sleep, another checkout may have given this one up.
+        let Some(mine) = self.rows.get(here) else {
+            return self.set(here, branch, true, now);
+        };
+        let due = !Timer::Heartbeat.is_running(mine.seen, now) || writing != mine.writing;
+        if due && self.has_others(here) {
+            self.rows
+                .update(here, |mine| (mine.seen, mine.writing) = (now, writing));
+        }
+    }
+
+    pub(in crate::leases) fn sweep(&mut self, here: &CheckoutId, now: Timestamp, window: Duration) {
+        let gone = self.rows.select(|checkout| {
+            let may_wake = checkout.mounted && Timer::QuietCheckout.is_running(checkout.seen, now);
+            checkout.id != *here && !may_wake && later(checkout.seen, window) <= now
+        });
+        self.rows.remove_all(gone);
+    }
+}

@@ -1,0 +1,269 @@
+//! Who changed each node in each checkout. This outlasts the lease: it names the author until the
+//! change is committed, and shows other checkouts what they lack until the window has passed.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::api::RepoPath;
+use crate::ids::{CheckoutId, EntryId, SessionId};
+use crate::leases::node_ref::NodeRef;
+use crate::leases::rows::{Row, key, machine};
+use crate::nodes::NodeId;
+use crate::timers::{Timer, earlier};
+use crate::verdict::Change;
+
+/// Half of a fingerprint is plenty to tell versions of one node apart, and fits a JSON number.
+pub fn short(fingerprint: Option<u128>) -> Option<u64> {
+    fingerprint.map(|fingerprint| fingerprint as u64)
+}
+
+/// A name that a node calls.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Callee {
+    pub name: String,
+    /// The caller's own file defines the name, so another file's function of that name is not meant.
+    pub is_local: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub node: NodeRef,
+    pub checkout: CheckoutId,
+    pub branch: Option<String>,
+    pub session: SessionId,
+    pub at: Timestamp,
+    /// `None` for a deletion.
+    pub fingerprint: Option<u64>,
+    pub uncommitted: bool,
+    /// The history entry that began this author's change.
+    pub first_save: EntryId,
+    /// The node before any uncommitted change.
+    pub base: Option<u64>,
+    /// `base` came from a commit that other checkouts may still lack.
+    pub base_is_recent: bool,
+    /// Whose uncommitted change this one replaced, in case it is taken back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replaced: Option<Replaced>,
+    /// Checkouts where git merged this change with another.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged_into: Vec<CheckoutId>,
+    /// Sessions that made this same change on their own, and so may commit it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_by: Vec<SessionId>,
+    /// The name whose callers this change breaks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub breaks: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Callee>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Replaced {
+    session: SessionId,
+    fingerprint: Option<u64>,
+    first_save: EntryId,
+}
+
+impl Edit {
+    pub fn new(
+        session: &SessionId,
+        node: &NodeRef,
+        change: &Change,
+        save: EntryId,
+        checkout: &CheckoutId,
+        branch: Option<String>,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            node: node.clone(),
+            checkout: checkout.clone(),
+            branch,
+            session: session.clone(),
+            at: now,
+            fingerprint: short(change.after),
+            uncommitted: true,
+            first_save: save,
+            base: short(change.before),
+            base_is_recent: false,
+            replaced: None,
+            merged_into: Vec::new(),
+            also_by: Vec::new(),
+            breaks: change.broken_name.clone(),
+            calls: Vec::new(),
+        }
+    }
+
+    /// Takes over from the uncommitted change beneath this one.
+    fn build_on(&mut self, old: Self) {
+        (self.base, self.base_is_recent) = (old.base, old.base_is_recent);
+        self.breaks = old.breaks.or(self.breaks.take());
+        let is_own = old.session == self.session;
+        match old.replaced {
+            Some(first) if is_own && first.fingerprint == self.fingerprint => {
+                (self.session, self.first_save) = (first.session, first.first_save);
+            }
+            first if is_own => (self.replaced, self.first_save) = (first, old.first_save),
+            _ => {
+                self.replaced = Some(Replaced {
+                    session: old.session,
+                    fingerprint: old.fingerprint,
+                    first_save: old.first_save,
+                });
+            }
+        }
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Index {
+    Path(RepoPath),
+    Alias(String),
+    Committed(Timestamp),
+    Uncommitted(Timestamp),
+    BreaksAny,
+    Breaks(String),
+    Calls(String),
+}
+
+impl Row for Edit {
+    const KIND: &str = "edit";
+    type Index = Index;
+
+    fn key(&self) -> String {
+        key(&[&self.node.id.0, &self.checkout])
+    }
+
+    fn indexes(&self) -> Vec<Index> {
+        let mut indexes = vec![Index::Path(self.node.path.clone())];
+        indexes.extend(self.node.alias().map(Index::Alias));
+        if self.uncommitted {
+            indexes.push(Index::Uncommitted(self.at));
+            indexes.extend(
+                self.calls
+                    .iter()
+                    .map(|call| Index::Calls(call.name.clone())),
+            );
+            if let Some(name) = &self.breaks {
+                indexes.extend([Index::BreaksAny, Index::Breaks(name.clone())]);
+            }
+        } else {
+            indexes.push(Index::Committed(self.at));
+        }
+        indexes
+    }
+}
+
+machine!(Edits, Edit);
+
+impl Edits {
+    pub fn get(&self, node: &NodeId, checkout: &CheckoutId) -> Option<&Edit> {
+        self.rows.get(&key(&[&node.0, checkout]))
+    }
+
+    /// In every checkout.
+    pub fn in_file<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a Edit> + use<'a> {
+        self.rows.under(&Index::Path(path.clone()))
+    }
+
+    /// In every checkout. One may come up twice.
+    pub fn of_node<'a>(&'a self, node: &NodeRef) -> impl Iterator<Item = &'a Edit> {
+        let aliased = self.rows.under(&Index::Alias(node.address.clone()));
+        let by_address = self.rows.starting_with(&node.address).chain(aliased);
+        self.rows
+            .starting_with(&node.id.0)
+            .chain(by_address)
+            .filter(|edit| edit.node.is(node))
+    }
+
+    /// Uncommitted edits that break the callers of a name.
+    pub fn breaking<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Edit> + use<'a> {
+        self.rows.under(&Index::Breaks(name.to_owned()))
+    }
+
+    /// Uncommitted edits that call a name.
+    pub fn calling<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Edit> + use<'a> {
+        self.rows.under(&Index::Calls(name.to_owned()))
+    }
+
+    pub fn any_breaks_callers(&self) -> bool {
+        self.rows.under(&Index::BreaksAny).next().is_some()
+    }
+
+    pub(in crate::leases) fn record(&mut self, mut edit: Edit) {
+        let old = self.rows.get(&edit.key()).cloned();
+        edit.base_is_recent = old.is_some();
+        if let Some(old) = old.filter(|old| old.uncommitted) {
+            edit.build_on(old);
+        }
+        self.rows.put(edit);
+    }
+
+    pub(in crate::leases) fn mark_committed(&mut self, edit: &Edit) {
+        self.rows
+            .update(&edit.key(), |edit| edit.uncommitted = false);
+    }
+
+    /// The node is as at HEAD again. The row stays if other checkouts may still lack that.
+    pub(in crate::leases) fn revert(&mut self, edit: &Edit, at_head: Option<u64>) {
+        if edit.base_is_recent {
+            self.rows.update(&edit.key(), |edit| {
+                (edit.uncommitted, edit.fingerprint) = (false, at_head)
+            });
+        } else {
+            self.forget(edit);
+        }
+    }
+
+    pub(in crate::leases) fn forget(&mut self, edit: &Edit) {
+        self.rows.remove(&edit.key());
+    }
+
+    /// The session made the same change on its own. Returns whether that is news.
+    pub(in crate::leases) fn add_author(
+        &mut self,
+        node: &NodeId,
+        checkout: &CheckoutId,
+        session: &SessionId,
+    ) -> bool {
+        let is_news = |edit: &&Edit| {
+            edit.uncommitted && edit.session != *session && !edit.also_by.contains(session)
+        };
+        let Some(mut edit) = self.get(node, checkout).filter(is_news).cloned() else {
+            return false;
+        };
+        edit.also_by.push(session.clone());
+        self.rows.put(edit);
+        true
+    }
+
+    /// Git merged a change to the node into the checkout, so committed edits of it are there.
+    pub(in crate::leases) fn absorb(&mut self, node: &NodeRef, into: &CheckoutId) {
+        let merged: Vec<Edit> = self
+            .of_node(node)
+            .filter(|edit| {
+                edit.checkout != *into && !edit.uncommitted && !edit.merged_into.contains(into)
+            })
+            .cloned()
+            .collect();
+        for mut edit in merged {
+            edit.merged_into.push(into.clone());
+            self.rows.put(edit);
+        }
+    }
+
+    pub(in crate::leases) fn set_calls(&mut self, edit: &Edit, calls: Vec<Callee>) {
+        self.rows.update(&edit.key(), |edit| edit.calls = calls);
+    }
+
+    pub(in crate::leases) fn relocate(&mut self, edit: Edit, node: NodeRef) {
+        self.rows.put(Edit { node, ..edit });
+    }
+
+    pub(in crate::leases) fn sweep(&mut self, now: Timestamp, window: Duration) {
+        self.rows.remove_due(Index::Committed, earlier(now, window));
+        self.rows
+            .remove_due(Index::Uncommitted, Timer::UncommittedEdit.cutoff(now));
+    }
+}

@@ -1,0 +1,208 @@
+//! Leases: who holds each node, until when, and how far they have come with it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::api::RepoPath;
+use crate::ids::{CheckoutId, SessionId};
+use crate::leases::node_ref::{NodeRef, bare_name};
+use crate::leases::rows::{Row, machine};
+use crate::nodes::NodeId;
+use crate::sessions::Process;
+use crate::timers::later;
+
+/// What the holder has done with a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    NotStarted,
+    Uncommitted,
+    /// A peer's commit took the change in.
+    Swept,
+    Stashed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub node: NodeRef,
+    pub session: SessionId,
+    pub checkout: CheckoutId,
+    pub since: Timestamp,
+    pub renewed: Timestamp,
+    /// By the holder's own window, which other checkouts may not share.
+    pub expires: Timestamp,
+    pub claimed: bool,
+    #[serde(rename = "work")]
+    pub progress: Progress,
+    /// The lease ends when this process does.
+    pub job: Option<Process>,
+}
+
+impl Lease {
+    pub fn is_live(&self, now: Timestamp) -> bool {
+        now < self.expires
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Index {
+    Path(RepoPath),
+    Alias(String),
+    Name(String),
+    Session(SessionId),
+    Expires(Timestamp),
+    Job(u32, u64),
+}
+
+impl Row for Lease {
+    const KIND: &str = "lease";
+    type Index = Index;
+
+    fn key(&self) -> String {
+        self.node.id.to_string()
+    }
+
+    fn indexes(&self) -> Vec<Index> {
+        let mut indexes = vec![
+            Index::Path(self.node.path.clone()),
+            Index::Name(bare_name(&self.node.address).to_owned()),
+            Index::Session(self.session.clone()),
+            Index::Expires(self.expires),
+        ];
+        indexes.extend(self.node.alias().map(Index::Alias));
+        indexes.extend(self.job.map(|job| Index::Job(job.pid, job.started)));
+        indexes
+    }
+}
+
+machine!(Holds, Lease);
+
+impl Holds {
+    /// Lapsed or not, as with every lookup here that is not given the time.
+    pub fn get(&self, node: &NodeId) -> Option<&Lease> {
+        self.rows.get(&node.0)
+    }
+
+    pub fn on(&self, node: &NodeRef, here: &CheckoutId, now: Timestamp) -> Option<&Lease> {
+        let by_id = self.get(&node.id).filter(|lease| lease.is_live(now));
+        by_id.or_else(|| {
+            // Within one checkout ids are exact, and an address may have passed to another node.
+            let aliased = self.rows.under(&Index::Alias(node.address.clone()));
+            let mut at_address = self.rows.get(&node.address).into_iter().chain(aliased);
+            at_address
+                .find(|lease| lease.checkout != *here && lease.node.is(node) && lease.is_live(now))
+        })
+    }
+
+    pub fn in_file<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a Lease> + use<'a> {
+        self.rows.under(&Index::Path(path.clone()))
+    }
+
+    pub fn of_session<'a>(
+        &'a self,
+        session: &SessionId,
+    ) -> impl Iterator<Item = &'a Lease> + use<'a> {
+        self.rows.under(&Index::Session(session.clone()))
+    }
+
+    pub fn of_job<'a>(&'a self, job: Process) -> impl Iterator<Item = &'a Lease> + use<'a> {
+        self.rows.under(&Index::Job(job.pid, job.started))
+    }
+
+    /// By the name that a caller would use.
+    pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Lease> + use<'a> {
+        self.rows.under(&Index::Name(name.to_owned()))
+    }
+
+    /// At any depth, by node id.
+    pub fn in_folder(&self, folder: &Path) -> Vec<&Lease> {
+        let groups = self.rows.groups(Index::Path(folder.into())..);
+        let inside = groups.take_while(
+            |(index, _)| matches!(index, Index::Path(path) if path.starts_with(folder)),
+        );
+        let mut leases: Vec<&Lease> = inside.flat_map(|(_, leases)| leases).collect();
+        leases.sort_by_key(|lease| &lease.node.id);
+        leases
+    }
+
+    pub fn lapsed(&self, now: Timestamp) -> Vec<Lease> {
+        self.rows.due(Index::Expires, now)
+    }
+
+    /// The processes that a checkout's leases end with.
+    pub fn jobs(&self, checkout: &CheckoutId) -> impl Iterator<Item = Process> {
+        let groups = self
+            .rows
+            .groups(Index::Job(0, 0)..=Index::Job(u32::MAX, u64::MAX));
+        groups.filter_map(move |(_, mut leases)| {
+            leases.find(|lease| lease.checkout == *checkout)?.job
+        })
+    }
+
+    /// Makes or renews a lease. Returns whether it is new.
+    pub(in crate::leases) fn grant(
+        &mut self,
+        session: &SessionId,
+        node: &NodeRef,
+        checkout: &CheckoutId,
+        job: Option<Process>,
+        now: Timestamp,
+        window: Duration,
+    ) -> bool {
+        let old = self.get(&node.id);
+        let (is_new, claimed) = (old.is_none(), old.is_some_and(|old| old.claimed));
+        let lease = Lease {
+            node: node.clone(),
+            session: session.clone(),
+            checkout: checkout.clone(),
+            since: old.map_or(now, |old| old.since),
+            renewed: now,
+            expires: later(now, window),
+            claimed,
+            progress: old.map_or(Progress::NotStarted, |old| old.progress),
+            job: job.filter(|_| !claimed),
+        };
+        self.rows.put(lease);
+        is_new
+    }
+
+    pub(in crate::leases) fn end(&mut self, node: &NodeId) {
+        self.rows.remove(&node.0);
+    }
+
+    pub(in crate::leases) fn set_progress(&mut self, node: &NodeId, progress: Progress) {
+        self.rows.update(&node.0, |lease| lease.progress = progress);
+    }
+
+    pub(in crate::leases) fn mark_claimed(&mut self, node: &NodeId, by: &SessionId) {
+        self.rows
+            .update(&node.0, |lease| lease.claimed |= lease.session == *by);
+    }
+
+    pub(in crate::leases) fn tie_to(&mut self, node: &NodeId, job: Process) {
+        self.rows.update(&node.0, |lease| lease.job = Some(job));
+    }
+
+    pub(in crate::leases) fn relocate(&mut self, node: &NodeRef) {
+        self.rows
+            .update(&node.id.0, |lease| lease.node = node.clone());
+    }
+
+    pub(in crate::leases) fn restamp(
+        &mut self,
+        checkout: &CheckoutId,
+        now: Timestamp,
+        window: Duration,
+    ) {
+        for lease in self
+            .rows
+            .select(|lease| lease.checkout == *checkout && lease.is_live(now))
+        {
+            let expires = later(lease.renewed, window);
+            self.rows.put(Lease { expires, ..lease });
+        }
+    }
+}

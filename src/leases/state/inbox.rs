@@ -1,0 +1,140 @@
+//! Each session's durable queue of notices.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::counters::Counters;
+use crate::api::{Event, Kind};
+use crate::ids::SessionId;
+use crate::leases::rows::{Row, machine, number_key};
+use crate::timers::{Timer, earlier, later};
+
+/// Past this many, a session's least important notices are dropped.
+const MOST_KEPT: usize = 200;
+/// One delivery must fit a model's context; the rest wait for the next.
+const MOST_DELIVERED: usize = 50;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredNotice {
+    number: u64,
+    session: SessionId,
+    event: Event,
+    /// A delivered notice with a topic stays for the window, to keep repeats out.
+    topic: Option<String>,
+    delivered: bool,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Index {
+    Session(SessionId),
+    Unread(Timestamp),
+    Delivered(Timestamp),
+}
+
+impl Row for StoredNotice {
+    const KIND: &str = "notice";
+    type Index = Index;
+
+    fn key(&self) -> String {
+        number_key(self.number)
+    }
+
+    fn indexes(&self) -> Vec<Index> {
+        let stage = if self.delivered {
+            Index::Delivered
+        } else {
+            Index::Unread
+        };
+        vec![
+            Index::Session(self.session.clone()),
+            stage(self.event.first_seen),
+        ]
+    }
+}
+
+machine!(Inbox, StoredNotice);
+
+impl Inbox {
+    pub fn of_session<'a>(
+        &'a self,
+        session: &SessionId,
+    ) -> impl Iterator<Item = &'a StoredNotice> + use<'a> {
+        self.rows.under(&Index::Session(session.clone()))
+    }
+
+    pub fn unread(&self, session: &SessionId) -> Vec<Event> {
+        self.of_session(session)
+            .filter(|notice| !notice.delivered)
+            .map(|notice| notice.event.clone())
+            .collect()
+    }
+
+    /// Whether the session has yet to read the same words, or has heard of the topic in the window.
+    pub fn is_repeat(
+        &self,
+        session: &SessionId,
+        event: &Event,
+        topic: Option<&str>,
+        window: Duration,
+    ) -> bool {
+        self.of_session(session).any(|old| {
+            let same_topic = topic.is_some()
+                && old.topic.as_deref() == topic
+                && event.first_seen < later(old.event.first_seen, window);
+            let still_unread =
+                !old.delivered && old.event.detail == event.detail && event.text.is_none();
+            old.event.kind == event.kind && (same_topic || still_unread)
+        })
+    }
+
+    pub(in crate::leases) fn push(
+        &mut self,
+        session: &SessionId,
+        event: Event,
+        topic: Option<String>,
+        counters: &mut Counters,
+    ) {
+        self.rows.put(StoredNotice {
+            number: counters.next(StoredNotice::KIND),
+            session: session.clone(),
+            event,
+            topic,
+            delivered: false,
+        });
+        if self.of_session(session).nth(MOST_KEPT).is_none() {
+            return;
+        }
+        let worth = |notice: &&StoredNotice| {
+            let routine = matches!(
+                notice.event.kind,
+                Kind::Merged | Kind::Impact | Kind::BranchContention
+            );
+            (!notice.delivered, !routine, notice.number)
+        };
+        if let Some(least) = self.of_session(session).min_by_key(worth).map(Row::key) {
+            self.rows.remove(&least);
+        }
+    }
+
+    pub(in crate::leases) fn deliver(&mut self, session: &SessionId) -> Vec<Event> {
+        let unread = self.of_session(session).filter(|notice| !notice.delivered);
+        let due: Vec<StoredNotice> = unread.take(MOST_DELIVERED).cloned().collect();
+        for notice in &due {
+            if notice.topic.is_some() {
+                self.rows
+                    .update(&notice.key(), |notice| notice.delivered = true);
+            } else {
+                self.rows.remove(&notice.key());
+            }
+        }
+        due.into_iter().map(|notice| notice.event).collect()
+    }
+
+    pub(in crate::leases) fn sweep(&mut self, now: Timestamp, window: Duration) {
+        self.rows.remove_due(Index::Delivered, earlier(now, window));
+        self.rows
+            .remove_due(Index::Unread, Timer::UnreadNotice.cutoff(now));
+    }
+}

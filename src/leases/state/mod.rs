@@ -1,0 +1,19 @@
+//! The ledger's state machines. Each owns one kind of row: anyone may read its rows, and only its
+//! own methods change them. None knows the policy or the ledger.
+
+pub mod checkouts;
+pub mod collisions;
+pub mod counters;
+pub mod edits;
+pub mod holds;
+pub mod inbox;
+pub mod interests;
+pub mod names;
+pub mod negotiations;
+pub mod presence;
+pub mod queue;
+pub mod sources;
+pub mod tallies;
+pub mod touches;
+pub mod watches;
+pub mod zones;

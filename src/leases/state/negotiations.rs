@@ -1,0 +1,153 @@
+//! Requests for a peer's lease, each with its turns.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::holds::Lease;
+use crate::api::{Negotiation, NegotiationState, RepoPath, Turn};
+use crate::ids::{CheckoutId, SessionId};
+use crate::leases::node_ref::NodeRef;
+use crate::leases::rows::{Row, machine, number_key};
+use crate::nodes::NodeId;
+use crate::timers::Timer;
+
+const MOST_TURNS: usize = 20;
+
+/// A stored negotiation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredNegotiation {
+    pub view: Negotiation,
+    pub node: NodeRef,
+    /// The requester's checkout, which a lease that moves takes on.
+    pub checkout: CheckoutId,
+    pub last_asked: Timestamp,
+    pub reached_out: Option<Timestamp>,
+}
+
+impl StoredNegotiation {
+    pub fn new(
+        id: u64,
+        requester: &SessionId,
+        lease: &Lease,
+        checkout: &CheckoutId,
+        now: Timestamp,
+    ) -> Self {
+        let view = Negotiation {
+            id,
+            state: NegotiationState::Open,
+            node_id: lease.node.id.to_string(),
+            holder: lease.session.to_string(),
+            requester: requester.to_string(),
+            opened: now,
+            wait_until: None,
+            turns: Vec::new(),
+        };
+        Self {
+            view,
+            node: lease.node.clone(),
+            checkout: checkout.clone(),
+            last_asked: now,
+            reached_out: None,
+        }
+    }
+
+    pub fn holder(&self) -> SessionId {
+        self.view.holder.as_str().into()
+    }
+
+    pub fn requester(&self) -> SessionId {
+        self.view.requester.as_str().into()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.view.state.is_live()
+    }
+
+    pub fn last_turn(&self) -> Timestamp {
+        self.view
+            .turns
+            .last()
+            .map_or(self.view.opened, |turn| turn.at)
+    }
+
+    /// Returns false for a wait that is offered again, which replaces the last offer.
+    pub fn take_turn(&mut self, turn: Turn) -> bool {
+        let repeats = turn.state == NegotiationState::Countered && self.view.state == turn.state;
+        if repeats || self.view.turns.len() >= MOST_TURNS {
+            self.view.turns.pop();
+        }
+        self.view.state = turn.state;
+        self.view.turns.push(turn);
+        !repeats
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Index {
+    Node(NodeId),
+    ReachedOut(RepoPath),
+    Live,
+    Ended(Timestamp),
+}
+
+impl Row for StoredNegotiation {
+    const KIND: &str = "negotiation";
+    type Index = Index;
+
+    fn key(&self) -> String {
+        number_key(self.view.id)
+    }
+
+    fn indexes(&self) -> Vec<Index> {
+        let stage = if self.is_live() {
+            Index::Live
+        } else {
+            Index::Ended(self.last_turn())
+        };
+        let mut indexes = vec![Index::Node(self.node.id.clone()), stage];
+        indexes.extend(
+            self.reached_out
+                .map(|_| Index::ReachedOut(self.node.path.clone())),
+        );
+        indexes
+    }
+}
+
+machine!(Negotiations, StoredNegotiation);
+
+impl Negotiations {
+    pub fn get(&self, id: u64) -> Option<&StoredNegotiation> {
+        self.rows.get(&number_key(id))
+    }
+
+    pub fn about<'a>(
+        &'a self,
+        node: &NodeId,
+    ) -> impl Iterator<Item = &'a StoredNegotiation> + use<'a> {
+        self.rows.under(&Index::Node(node.clone()))
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &StoredNegotiation> {
+        self.rows.under(&Index::Live)
+    }
+
+    /// When this requester last reached out to this holder over any node of the file.
+    pub fn last_reach_out(&self, like: &StoredNegotiation) -> Option<Timestamp> {
+        self.rows
+            .under(&Index::ReachedOut(like.node.path.clone()))
+            .filter(|other| {
+                other.view.holder == like.view.holder && other.view.requester == like.view.requester
+            })
+            .filter_map(|other| other.reached_out)
+            .max()
+    }
+
+    pub(in crate::leases) fn store(&mut self, negotiation: &StoredNegotiation) {
+        self.rows.put(negotiation.clone());
+    }
+
+    pub(in crate::leases) fn sweep(&mut self, now: Timestamp) {
+        self.rows
+            .remove_due(Index::Ended, Timer::EndedNegotiation.cutoff(now));
+    }
+}

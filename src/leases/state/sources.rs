@@ -1,0 +1,70 @@
+//! The texts of changed files, for other checkouts.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::edits::Edit;
+use crate::api::{Bytes, RepoPath};
+use crate::ids::CheckoutId;
+use crate::leases::rows::{Row, key, machine};
+use crate::timers::earlier;
+
+/// A changed file's text, shared so that other checkouts can `sync` from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub path: RepoPath,
+    pub checkout: CheckoutId,
+    pub at: Timestamp,
+    /// `None` for a file too large to share.
+    pub text: Option<Bytes>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Index {
+    At(Timestamp),
+}
+
+impl Row for Source {
+    const KIND: &str = "source";
+    type Index = Index;
+
+    fn key(&self) -> String {
+        key(&[&self.path.key(), &self.checkout])
+    }
+
+    fn indexes(&self) -> Vec<Index> {
+        vec![Index::At(self.at)]
+    }
+}
+
+machine!(Sources, Source);
+
+impl Sources {
+    /// The edit's file in its own checkout, once that includes the edit.
+    pub fn including(&self, edit: &Edit) -> Option<&Source> {
+        self.rows
+            .get(&key(&[&edit.node.path.key(), &edit.checkout]))
+            .filter(|source| source.at >= edit.at)
+    }
+
+    pub(in crate::leases) fn share(
+        &mut self,
+        path: &RepoPath,
+        checkout: &CheckoutId,
+        text: Option<&[u8]>,
+        now: Timestamp,
+    ) {
+        self.rows.put(Source {
+            path: path.clone(),
+            checkout: checkout.clone(),
+            at: now,
+            text: text.map(|text| Bytes(text.to_vec())),
+        });
+    }
+
+    pub(in crate::leases) fn sweep(&mut self, now: Timestamp, window: Duration) {
+        self.rows.remove_due(Index::At, earlier(now, window));
+    }
+}

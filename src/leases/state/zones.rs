@@ -1,0 +1,58 @@
+//! Claims on path globs.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::SessionId;
+use crate::leases::glob::Glob;
+use crate::leases::rows::{Row, machine};
+use crate::sessions::acts_for;
+
+/// Lasts until it is released, or its session ends or is idle for the window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Zone {
+    pub glob: Glob,
+    pub session: SessionId,
+    pub since: Timestamp,
+}
+
+impl Zone {
+    /// Stands where a node id would, in collisions over the zone.
+    pub fn subject(&self) -> String {
+        format!("zone:{}", self.glob.text())
+    }
+}
+
+impl Row for Zone {
+    const KIND: &str = "zone";
+    type Index = ();
+
+    fn key(&self) -> String {
+        self.glob.text().to_owned()
+    }
+}
+
+machine!(Zones, Zone);
+
+impl Zones {
+    pub fn peer_zone_over(&self, session: &SessionId, path: &Path) -> Option<&Zone> {
+        self.rows
+            .iter()
+            .find(|zone| !acts_for(session, &zone.session) && zone.glob.matches(path))
+    }
+
+    pub(in crate::leases) fn claim(&mut self, glob: &Glob, session: &SessionId, now: Timestamp) {
+        let since = self.rows.get(glob.text()).map_or(now, |zone| zone.since);
+        self.rows.put(Zone {
+            glob: glob.clone(),
+            session: session.clone(),
+            since,
+        });
+    }
+
+    pub(in crate::leases) fn end(&mut self, ended: impl Fn(&Zone) -> bool) -> Vec<Zone> {
+        self.rows.remove_all(self.rows.select(ended))
+    }
+}

@@ -1,0 +1,80 @@
+//! Every fixed span of time that decides an outcome, with its reason. Spans that a repository can
+//! set are in its policy.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Timer {
+    /// A session's activity, and a request that is repeated, are stored no more finely than this,
+    /// so that polling writes nothing.
+    ActivityGrain,
+    /// A hook may never report a tool's end, so a tool counts as running for this long at most.
+    LongestTool,
+    /// How often a checkout shows the others that it is alive.
+    Heartbeat,
+    /// A checkout that has missed a few heartbeats may be working on, cut off, so its sessions
+    /// keep their leases.
+    Silence,
+    /// A waiting client asks again and again; one that has not asked for this long has gone.
+    WaiterPatience,
+    /// The wait offered while the holder's tool runs, when `protect_holder` is shorter still.
+    ShortestWait,
+    /// Messages are counted over this span, to protect the reader's context.
+    MessageRate,
+    /// Collisions at a node are counted over this span, to advise splitting one that keeps colliding.
+    CollisionTally,
+    /// An ended negotiation stays this long, for `handoff list`.
+    EndedNegotiation,
+    /// A running agent stays listed this long while it idles, since its user may come back.
+    IdleAgent,
+    /// A mounted checkout that has gone quiet may be a sleeping laptop, so it is kept this long.
+    QuietCheckout,
+    /// An unread notice waits this long, for a chat that is resumed.
+    UnreadNotice,
+    /// An uncommitted change keeps its author this long, which outlasts a holiday.
+    UncommittedEdit,
+    /// The id of a deleted node is not reused while an uncommitted change may still name it.
+    RetiredName,
+}
+
+impl Timer {
+    pub const fn duration(self) -> Duration {
+        const MINUTE: u64 = 60;
+        const DAY: u64 = 24 * 60 * MINUTE;
+        Duration::from_secs(match self {
+            Self::ActivityGrain => 1,
+            Self::LongestTool => 10 * MINUTE,
+            Self::Heartbeat => 3,
+            Self::Silence => 10,
+            Self::WaiterPatience => 5,
+            Self::ShortestWait => 1,
+            Self::MessageRate => MINUTE,
+            Self::CollisionTally => DAY,
+            Self::EndedNegotiation => DAY,
+            Self::IdleAgent => DAY,
+            Self::QuietCheckout => DAY,
+            Self::UnreadNotice => 7 * DAY,
+            Self::UncommittedEdit => 30 * DAY,
+            Self::RetiredName => 30 * DAY,
+        })
+    }
+
+    pub fn is_running(self, since: Timestamp, now: Timestamp) -> bool {
+        now < later(since, self.duration())
+    }
+
+    /// The latest start from which the timer has run out by `now`.
+    pub fn cutoff(self, now: Timestamp) -> Timestamp {
+        earlier(now, self.duration())
+    }
+}
+
+pub fn later(moment: Timestamp, span: Duration) -> Timestamp {
+    moment.checked_add(span).unwrap_or(Timestamp::MAX)
+}
+
+pub fn earlier(moment: Timestamp, span: Duration) -> Timestamp {
+    moment.checked_sub(span).unwrap_or(Timestamp::MIN)
+}
