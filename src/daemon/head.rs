@@ -12,6 +12,7 @@ use super::text::{self, Text};
 use super::{Daemon, report};
 use crate::api::RepoPath;
 use crate::git::Repo;
+use crate::ids::CommitId;
 use crate::leases::{Committers, Progress, Saved};
 use crate::sessions::{Identity, Origin, Process};
 
@@ -36,8 +37,8 @@ const MOVES_HEAD: [&str; 12] = [
 #[derive(Default)]
 struct Known {
     refs: Option<u64>,
-    commit: Option<String>,
-    stashes: Vec<String>,
+    commit: Option<CommitId>,
+    stashes: Vec<CommitId>,
     branch: Option<String>,
     moved_by: Option<crate::ids::SessionId>,
     /// The ledger has been told of the branch since HEAD last moved.
@@ -97,10 +98,10 @@ impl HeadWatch {
     }
 
     /// The commit is empty before the first one.
-    pub fn commit_and_stashes(&self) -> (String, Vec<String>) {
+    pub fn commit_and_stashes(&self) -> (String, Vec<CommitId>) {
         let known = self.known.lock();
         (
-            known.commit.clone().unwrap_or_default(),
+            known.commit.as_deref().unwrap_or_default().to_owned(),
             known.stashes.clone(),
         )
     }

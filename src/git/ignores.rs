@@ -8,21 +8,40 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
-use super::Repo;
+use super::config::{Config, OuterFile};
+use super::layout::version;
+use super::repo::Repo;
 use super::rules::{self, Rules};
 
 const FOLDER_LIMIT: usize = 20_000;
 
 pub struct Ignores {
     backing: PathBuf,
-    outer_ignores: Vec<(PathBuf, PathBuf)>,
-    outer_attributes: Vec<(PathBuf, PathBuf)>,
+    config: Option<Arc<Config>>,
+    outer: RwLock<Outer>,
     /// Replaced whole, so that a slow reader cannot put an outdated rule back.
     cache: RwLock<Arc<Cache>>,
     /// Sorted hashes of the tracked files and their folders. A clash only governs one file too many.
     tracked: RwLock<Option<Vec<u64>>>,
-    /// When the rule files outside the mount were last changed.
-    outer_versions: RwLock<Vec<u8>>,
+}
+
+/// The rule files outside the mount, as last looked at.
+#[derive(Default, PartialEq)]
+struct Outer {
+    ignores: Vec<OuterFile>,
+    attributes: Vec<OuterFile>,
+    version: u64,
+}
+
+impl Outer {
+    fn of(config: &Config) -> Self {
+        let (ignores, attributes) = (config.outer_ignores(), config.outer_attributes());
+        Self {
+            version: version(ignores.iter().chain(&attributes).map(|(file, _)| file)),
+            ignores,
+            attributes,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -52,11 +71,10 @@ impl Ignores {
     pub fn new(backing: &Path, repo: Option<&Repo>) -> Self {
         Self {
             backing: backing.to_owned(),
-            outer_ignores: repo.map(Repo::outer_ignores).unwrap_or_default(),
-            outer_attributes: repo.map(Repo::outer_attributes).unwrap_or_default(),
+            config: repo.map(|repo| Arc::clone(&repo.config)),
+            outer: RwLock::new(repo.map(|repo| Outer::of(&repo.config)).unwrap_or_default()),
             cache: RwLock::default(),
             tracked: RwLock::default(),
-            outer_versions: RwLock::default(),
         }
     }
 
@@ -81,9 +99,10 @@ impl Ignores {
 
     /// Rule files outside the mount change unannounced, so they have to be looked at now and then.
     pub fn forget_outer_rules_if_changed(&self) {
-        let files = self.outer_ignores.iter().chain(&self.outer_attributes);
-        let versions: Vec<u8> = files.flat_map(|(file, _)| super::version(file)).collect();
-        if std::mem::replace(&mut *self.outer_versions.write(), versions.clone()) != versions {
+        if let Some(now) = self.config.as_deref().map(Outer::of)
+            && now != *self.outer.read()
+        {
+            *self.outer.write() = now;
             self.forget_rules();
         }
     }
@@ -97,7 +116,7 @@ impl Ignores {
         };
         let outer = cache
             .outer_generated
-            .get_or_init(|| load(&self.outer_attributes, rules::generated));
+            .get_or_init(|| load(&self.outer.read().attributes, rules::generated));
         (folder.decide(path, false, |folder| {
             folder.generated.get_or_init(|| read(folder))
         }))
@@ -129,7 +148,7 @@ impl Ignores {
         let outer = || {
             cache
                 .outer_ignored
-                .get_or_init(|| load(&self.outer_ignores, rules::ignored))
+                .get_or_init(|| load(&self.outer.read().ignores, rules::ignored))
         };
         parent.is_ignored
             || (parent.decide(path, is_dir, |folder| &folder.ignored))
@@ -166,7 +185,7 @@ impl Ignores {
     }
 }
 
-fn load(files: &[(PathBuf, PathBuf)], read: fn(&Path) -> Rules) -> Vec<(Rules, PathBuf)> {
+fn load(files: &[OuterFile], read: fn(&Path) -> Rules) -> Vec<(Rules, PathBuf)> {
     files
         .iter()
         .map(|(file, to_root)| (read(file), to_root.clone()))

@@ -1,19 +1,102 @@
-//! Runs the git program, never for longer than a time-out.
+//! The two jobs that are left to the git program: reading a reftable, and converting a file.
+//! It starts beneath the mount, and never runs for longer than a time-out.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::env;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::Arc;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
-use parking_lot::Mutex;
+use nix::unistd::User;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use super::layout::Layout;
 
 const TIME_OUT: Duration = Duration::from_secs(20);
-/// A git that stayed would keep pack files open, and with them perhaps a mount busy.
-const IDLE_LIMIT: Duration = Duration::from_millis(300);
-const LARGEST_OBJECT: u64 = 512 << 20;
+const NO_SIDE_EFFECTS: [(&str, &str); 3] = [
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("GIT_NO_LAZY_FETCH", "1"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+];
+/// The group of an owner who has no account here.
+const NO_GROUP: u32 = 65534;
+
+/// Asks a `question` that runs nothing of the repository's own. Its words are separated by spaces.
+pub(super) fn read_refs(layout: &Layout, question: &str) -> io::Result<Option<Vec<u8>>> {
+    let mut git = git();
+    name_repository(&mut git, layout);
+    output_at_top(git.args(question.split(' ')), layout)
+}
+
+/// Runs a `command` that takes `--path`. That runs the repository's filters, which are programs of
+/// its owner's choosing, so root runs it as the owner.
+pub(super) fn convert(
+    layout: &Layout,
+    command: &[&str],
+    path: &Path,
+    input: &[u8],
+) -> io::Result<Option<Vec<u8>>> {
+    let mut git = git();
+    let me = rustix::process::geteuid();
+    match other_owner(layout, me.as_raw())? {
+        None => name_repository(&mut git, layout),
+        Some(owner) if me.is_root() => {
+            run_as(&mut git, owner)?;
+            name_repository(&mut git, layout);
+        }
+        // Git trusts a repository that it is given. Left to find this one, it heeds `safe.directory`.
+        Some(_) => {}
+    }
+    let mut stdin = File::from(memfd_create("text", MemfdFlags::CLOEXEC)?);
+    stdin.write_all(input)?;
+    stdin.rewind()?;
+    git.args(command).stdin(stdin);
+    output_at_top(git.arg("--path").arg(layout.prefix.join(path)), layout)
+}
+
+/// Someone else who decides what the repository's config says.
+fn other_owner(layout: &Layout, me: u32) -> io::Result<Option<u32>> {
+    let config = layout.common_dir.join("config");
+    for path in [&config, &layout.common_dir, &layout.git_dir, &layout.top] {
+        let owner = fs::metadata(layout.reach(path))?.uid();
+        if owner != me {
+            return Ok(Some(owner));
+        }
+    }
+    Ok(None)
+}
+
+/// The owner gets none of our groups, and nothing of our environment but `PATH`.
+fn run_as(git: &mut Command, owner: u32) -> io::Result<()> {
+    let account = User::from_uid(owner.into())?;
+    let group = account.as_ref().map_or(NO_GROUP, |user| user.gid.as_raw());
+    git.uid(owner).gid(group).env_clear().envs(NO_SIDE_EFFECTS);
+    git.envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    git.envs(account.map(|user| ("HOME", user.dir)));
+    Ok(())
+}
+
+/// A relative path stays beneath the mount.
+fn name_repository(git: &mut Command, layout: &Layout) {
+    let git_dir = &layout.git_dir;
+    git.env(
+        "GIT_DIR",
+        git_dir.strip_prefix(&layout.top).unwrap_or(git_dir),
+    )
+    .env("GIT_WORK_TREE", ".");
+}
+
+fn output_at_top(git: &mut Command, layout: &Layout) -> io::Result<Option<Vec<u8>>> {
+    // Another user may not follow our entries in /proc, but the child can follow its own.
+    let top = File::open(layout.reach(&layout.top))?;
+    output(git.current_dir(format!("/proc/self/fd/{}", top.as_raw_fd())))
+}
 
 /// `git`, unaffected by the repository that our own caller may have been in.
 pub(super) fn git() -> Command {
@@ -31,11 +114,7 @@ pub(super) fn git() -> Command {
         }
     }
     git.current_dir("/")
-        .envs([
-            ("GIT_OPTIONAL_LOCKS", "0"),
-            ("GIT_NO_LAZY_FETCH", "1"),
-            ("GIT_TERMINAL_PROMPT", "0"),
-        ])
+        .envs(NO_SIDE_EFFECTS)
         .args([
             "-c",
             "core.fsmonitor=false",
@@ -93,89 +172,5 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
-    }
-}
-
-pub(super) struct Blob {
-    pub id: String,
-    pub content: Vec<u8>,
-}
-
-/// One `git cat-file --batch` that serves a burst of requests.
-#[derive(Default)]
-pub(super) struct Objects(Arc<Mutex<Option<Batch>>>);
-
-struct Batch {
-    questions: ChildStdin,
-    answers: BufReader<Running>,
-    last_used: Instant,
-}
-
-impl Objects {
-    /// The blob called `name`, which must hold no line break.
-    pub fn blob(&self, git: impl FnOnce() -> Command, name: &[u8]) -> io::Result<Option<Blob>> {
-        let mut slot = self.0.lock();
-        // After an error the stream's position is unknown, so the batch is not put back.
-        let mut batch = slot.take().map_or_else(|| self.start(git()), Ok)?;
-        let blob = batch.ask(name)?;
-        batch.last_used = Instant::now();
-        *slot = Some(batch);
-        Ok(blob)
-    }
-
-    fn start(&self, mut git: Command) -> io::Result<Batch> {
-        let mut running = Running::start(git.args(["cat-file", "--batch"]).stdin(Stdio::piped()))?;
-        let questions = running
-            .child
-            .stdin
-            .take()
-            .ok_or(io::ErrorKind::BrokenPipe)?;
-        let slot = Arc::clone(&self.0);
-        thread::Builder::new()
-            .name("git-idle".to_owned())
-            .spawn(move || {
-                loop {
-                    thread::sleep(IDLE_LIMIT);
-                    let mut slot = slot.lock();
-                    slot.take_if(|batch| batch.last_used.elapsed() >= IDLE_LIMIT);
-                    if slot.is_none() {
-                        break;
-                    }
-                }
-            })?;
-        Ok(Batch {
-            questions,
-            answers: BufReader::new(running),
-            last_used: Instant::now(),
-        })
-    }
-}
-
-impl Batch {
-    fn ask(&mut self, name: &[u8]) -> io::Result<Option<Blob>> {
-        self.answers.get_mut().deadline = Instant::now() + TIME_OUT;
-        self.questions.write_all(&[name, b"\n"].concat())?;
-        let mut header = Vec::new();
-        if self.answers.read_until(b'\n', &mut header)? == 0 {
-            return Err(io::Error::other("git cat-file stopped"));
-        }
-        let header = String::from_utf8_lossy(&header);
-        let [id, kind, size] = header.split_whitespace().collect::<Vec<_>>()[..] else {
-            return Ok(None);
-        };
-        // An object that is not there is answered with its name and a word such as `missing`.
-        let Ok(size) = size.parse::<u64>() else {
-            return Ok(None);
-        };
-        if size > LARGEST_OBJECT {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let mut content = vec![0; size as usize + 1];
-        self.answers.read_exact(&mut content)?;
-        content.pop();
-        Ok((kind == "blob").then(|| Blob {
-            id: id.to_owned(),
-            content,
-        }))
     }
 }

@@ -53,11 +53,10 @@ pub(super) fn generated(file: &Path) -> Rules {
     })
 }
 
-/// Matches the files that may differ between the repository and the working tree.
-pub(super) fn conversions(file: &Path) -> Rules {
-    let converting = ["eol=crlf", "filter=", "ident", "working-tree-encoding="];
+/// Matches the files that are given an attribute with one of these beginnings.
+pub(super) fn setting(file: &Path, starts: &[&str]) -> Rules {
     attribute(file, |word| {
-        converting
+        starts
             .iter()
             .any(|start| word.starts_with(start))
             .then_some(true)

@@ -1,9 +1,19 @@
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::process::{git, output};
 use super::*;
+
+/// The options of `git init` for each way of storing refs and naming objects.
+const FORMATS: [&str; 3] = [
+    "--object-format=sha1",
+    "--object-format=sha256",
+    "--ref-format=reftable",
+];
 
 struct Scratch {
     top: TempDir,
@@ -12,11 +22,15 @@ struct Scratch {
 
 impl Scratch {
     fn new(files: &[(&str, &str)]) -> Self {
+        Self::in_format(FORMATS[0], files)
+    }
+
+    fn in_format(format: &str, files: &[(&str, &str)]) -> Self {
         let scratch = Self {
             top: TempDir::new().unwrap(),
             opened: Vec::new(),
         };
-        scratch.git("init -q -b main");
+        scratch.git(&format!("init -q -b main {format}"));
         for (path, text) in files {
             scratch.write(path, text);
         }
@@ -32,20 +46,28 @@ impl Scratch {
     }
 
     fn git(&self, line: &str) {
+        assert!(self.try_git(line), "git {line}");
+    }
+
+    fn try_git(&self, line: &str) -> bool {
         let mut git = git();
         git.current_dir(&self.top)
             .env("GIT_CONFIG_GLOBAL", "/dev/null");
         git.args(["-c", "user.name=t", "-c", "user.email=t@example.com"])
             .args(line.split(' '));
-        assert!(output(&mut git).unwrap().is_some(), "git {line}");
+        output(&mut git).unwrap().is_some()
     }
 
     fn open(&mut self, folder: &str) -> Option<Repo> {
-        let root = self.top.path().join(folder);
-        let opened = File::open(&root).unwrap();
-        let backing = format!("/proc/{}/fd/{}", std::process::id(), opened.as_raw_fd());
-        self.opened.push(opened);
-        Repo::discover(&root, Path::new(&backing))
+        let root = self.top.path().join(folder).canonicalize().unwrap();
+        self.opened.push(File::open(&root).unwrap());
+        Repo::discover(&root, &self.backing())
+    }
+
+    /// Of the folder that was opened last.
+    fn backing(&self) -> PathBuf {
+        let opened = self.opened.last().unwrap().as_raw_fd();
+        format!("/proc/{}/fd/{opened}", std::process::id()).into()
     }
 }
 
@@ -80,8 +102,12 @@ fn blobs_come_as_they_would_be_checked_out() {
 }
 
 #[test]
-fn commits_and_stashes_move_the_stamp() {
-    let mut scratch = Scratch::new(&[("sub/a.py", "1\n"), ("b.py", "1\n")]);
+fn commits_and_stashes_are_followed_in_every_format() {
+    FORMATS.into_iter().for_each(follow_commits_and_stashes);
+}
+
+fn follow_commits_and_stashes(format: &str) {
+    let mut scratch = Scratch::in_format(format, &[("sub/a.py", "1\n"), ("b.py", "1\n")]);
     let repo = scratch.open("sub").unwrap();
     let (stamp, first) = (repo.stamp(), repo.head().commit.unwrap());
     assert_eq!(repo.tracked().unwrap(), [Path::new("a.py")]);
@@ -113,6 +139,30 @@ fn commits_and_stashes_move_the_stamp() {
             .unwrap(),
         b"3\n"
     );
+
+    scratch.write("sub/new.py", "4\n");
+    scratch.git("stash -qu");
+    scratch.git("gc -q");
+    let untracked = |stash: usize| {
+        let third_parent = format!("{}^3", repo.stashes().unwrap()[stash]);
+        repo.blob(&third_parent, Path::new("new.py")).unwrap()
+    };
+    assert_eq!([untracked(0), untracked(1)], [Some(b"4\n".to_vec()), None]);
+    assert_eq!(repo.head().commit.unwrap(), second);
+
+    scratch.git("checkout -q --detach HEAD~");
+    let detached = Head {
+        commit: Some(first),
+        branch: None,
+    };
+    assert_eq!(repo.head(), detached);
+    assert_eq!(text(&scratch.open("").unwrap(), "b.py").unwrap(), "1\n");
+    scratch.git("switch -q --orphan unborn");
+    let unborn = Head {
+        commit: None,
+        branch: Some("unborn".to_owned()),
+    };
+    assert_eq!((repo.head(), text(&repo, "a.py")), (unborn, None));
 }
 
 #[test]
@@ -123,6 +173,10 @@ fn worktrees_share_a_common_dir_and_ignored_folders_have_none() {
     assert_eq!(main.common_dir(), linked.common_dir());
     assert_eq!(linked.head().branch.unwrap(), "other");
     assert!(scratch.open("out").is_none());
+    scratch.write("out/deep/b", "");
+    assert!(scratch.open("out/deep").is_none() && scratch.open(".git/refs").is_none());
+    scratch.git("add -f out/a");
+    assert!(scratch.open("out").is_some());
 }
 
 #[test]
@@ -136,7 +190,7 @@ fn ignores_follow_gits_precedence() {
     scratch.write(".git/info/exclude", "*.tmp\n");
     scratch.git("add -f build/kept/a.py");
     let repo = scratch.open("").unwrap();
-    let ignores = Ignores::new(&repo.backing, Some(&repo));
+    let ignores = Ignores::new(&scratch.backing(), Some(&repo));
     ignores.set_tracked(repo.tracked().unwrap());
     let ignored =
         |path: &str| ignores.is_ignored(Path::new(path.trim_end_matches('/')), path.ends_with('/'));
@@ -178,10 +232,106 @@ fn rules_above_a_mounted_subfolder_apply() {
         ("sub/.gitattributes", inner),
     ]);
     let repo = scratch.open("sub").unwrap();
-    let ignores = Ignores::new(&repo.backing, Some(&repo));
+    let ignores = Ignores::new(&scratch.backing(), Some(&repo));
     assert!(ignores.is_ignored(Path::new("out/a"), false));
     assert_eq!(
         ["gen/a.py", "gen/mine.py", "a.py"].map(|path| ignores.is_generated(Path::new(path))),
         [true, false, false]
     );
+}
+
+#[test]
+fn files_have_modes_and_a_submodule_is_no_file() {
+    let mut scratch = Scratch::new(&[(".gitattributes", "* eol=crlf\n"), ("a", "1"), ("d/b", "2")]);
+    let repo = scratch.open("").unwrap();
+    let first = repo.head().commit.unwrap();
+    let top = scratch.top.path();
+    fs::set_permissions(top.join("a"), PermissionsExt::from_mode(0o755)).unwrap();
+    fs::remove_dir_all(top.join("d")).unwrap();
+    symlink("x\ny", top.join("d")).unwrap();
+    scratch.git("add -A");
+    scratch.git(&format!(
+        "update-index --add --cacheinfo 160000,{first},lib"
+    ));
+    scratch.git("commit -qm second");
+    let file = |commit, path| repo.file(commit, Path::new(path)).unwrap();
+    assert_eq!(file("HEAD^1", "a"), Some((b"1".into(), FileMode::Regular)));
+    assert_eq!(file("HEAD", "a"), Some((b"1".into(), FileMode::Executable)));
+    assert_eq!(file("HEAD", "d"), Some((b"x\ny".into(), FileMode::Symlink)));
+    for path in ["lib", "lib/a", "d/b", ""] {
+        assert_eq!(file("HEAD", path), None, "{path}");
+    }
+    assert_eq!(
+        repo.changed_paths(&first, "HEAD").unwrap(),
+        ["a", "d", "d/b", "lib"].map(Path::new)
+    );
+    assert_eq!(repo.is_executable_at_head(Path::new("a")), Some(true));
+    scratch.git("config core.fileMode false");
+    assert!(!repo.trusts_modes());
+}
+
+#[test]
+fn a_text_is_the_same_in_git_when_adding_it_would_change_nothing() {
+    let files = ["plain", "a.txt", "a.up"].map(|name| (name, "A\nB\n"));
+    let mut scratch = Scratch::new(&files);
+    let repo = scratch.open("").unwrap();
+    let is_same = |path, text: &str| {
+        repo.is_same_in_git("HEAD", Path::new(path), text.as_bytes())
+            .unwrap()
+    };
+    assert!(!is_same("plain", "A\r\nB\r\n"));
+    scratch.write(".gitattributes", "*.txt text=auto\n*.up filter=up\n");
+    scratch.write("upper", "tr a-z A-Z");
+    scratch.git("config filter.up.clean sh\tupper");
+    assert!(is_same("a.txt", "A\r\nB\n") && is_same("a.up", "a\nb\n"));
+    assert!(!is_same("a.txt", "A\r\nC\r\n") && !is_same("a.txt", "A\n\rB\n"));
+    assert!(!is_same("a.up", "a\nc\n") && !is_same("absent.txt", ""));
+    scratch.git("config core.autocrlf true");
+    assert_eq!(text(&repo, "plain").unwrap(), "A\r\nB\r\n");
+    assert!(is_same("plain", "A\r\nB\r\n") && is_same("plain", "A\nB\n"));
+}
+
+#[test]
+fn a_stopped_cherry_pick_is_a_merge_in_every_format() {
+    for format in FORMATS {
+        let mut scratch = Scratch::in_format(format, &[("a", "1\n")]);
+        for text in ["2\n", "3\n"] {
+            scratch.write("a", text);
+            scratch.git("commit -qam next");
+        }
+        let repo = scratch.open("").unwrap();
+        assert!(!repo.is_merging());
+        assert!(!scratch.try_git("cherry-pick HEAD~"));
+        assert!(repo.is_merging(), "{format}");
+        scratch.git("cherry-pick --abort");
+        assert!(!repo.is_merging());
+    }
+}
+
+#[test]
+fn borrowed_objects_and_a_split_index_are_read() {
+    let mut scratch = Scratch::new(&[("a", "1\n")]);
+    scratch.git("clone -q --shared . copy");
+    scratch.git("-C copy update-index --split-index");
+    let repo = scratch.open("copy").unwrap();
+    assert_eq!(text(&repo, "a").unwrap(), "1\n");
+    assert_eq!(repo.tracked().unwrap(), [Path::new("a")]);
+}
+
+#[test]
+fn a_users_ignore_file_counts_from_when_it_is_named_and_made() {
+    let mut scratch = Scratch::new(&[("sub/a", "")]);
+    let repo = scratch.open("sub").unwrap();
+    let ignores = Ignores::new(&scratch.backing(), Some(&repo));
+    let is_ignored = || {
+        ignores.forget_outer_rules_if_changed();
+        ignores.is_ignored(Path::new("a.mine"), false)
+    };
+    assert!(!is_ignored());
+    scratch.write(".git/more", "[core]\nexcludesFile = link\n");
+    scratch.git("config includeIf.gitdir:**.path more");
+    assert!(!is_ignored());
+    scratch.write("sub/mine", "*.mine\n");
+    symlink("sub/mine", scratch.top.path().join("link")).unwrap();
+    assert!(is_ignored());
 }

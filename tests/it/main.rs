@@ -8,6 +8,7 @@ mod dashboard;
 mod database;
 mod faults;
 mod fleet;
+mod git;
 mod handoffs;
 mod harness;
 mod hooks;

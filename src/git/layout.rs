@@ -1,0 +1,125 @@
+//! Where a repository's folders are, and the way to each that stays beneath the mount.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+/// As many as the kernel follows in one path.
+const MOST_SYMLINKS: u32 = 40;
+
+/// Every field but `backing` is a path as users see it, to be opened only through [`Self::reach`].
+pub(super) struct Layout {
+    pub root: PathBuf,
+    backing: PathBuf,
+    /// The top of the working tree.
+    pub top: PathBuf,
+    /// From `top` to `root`.
+    pub prefix: PathBuf,
+    pub git_dir: PathBuf,
+    pub common_dir: PathBuf,
+}
+
+impl Layout {
+    /// Like git, this takes the nearest `.git` at or above `root` on the same filesystem.
+    pub fn discover(root: &Path, backing: &Path) -> Option<Self> {
+        let mut layout = Self {
+            root: root.to_owned(),
+            backing: backing.to_owned(),
+            top: PathBuf::new(),
+            prefix: PathBuf::new(),
+            git_dir: PathBuf::new(),
+            common_dir: PathBuf::new(),
+        };
+        let device = |folder| Some(fs::metadata(layout.reach(folder)).ok()?.dev());
+        let own_device = device(root)?;
+        let (top, (git_dir, common_dir)) = root
+            .ancestors()
+            .take_while(|folder| device(folder) == Some(own_device))
+            .find_map(|top| Some((top, layout.git_dirs_of(top)?)))?;
+        top.clone_into(&mut layout.top);
+        root.strip_prefix(top).ok()?.clone_into(&mut layout.prefix);
+        (layout.git_dir, layout.common_dir) = (git_dir, common_dir);
+        (!layout.prefix.starts_with(".git")).then_some(layout)
+    }
+
+    fn git_dirs_of(&self, top: &Path) -> Option<(PathBuf, PathBuf)> {
+        let dot_git = self.resolve(&top.join(".git"));
+        let git_dir = self.named_in(&dot_git, b"gitdir: ", top).unwrap_or(dot_git);
+        let common_dir = self
+            .named_in(&git_dir.join("commondir"), b"", &git_dir)
+            .unwrap_or_else(|| git_dir.clone());
+        let has = |path: PathBuf| fs::symlink_metadata(self.reach(&path)).is_ok();
+        (has(git_dir.join("HEAD")) && has(common_dir.join("objects")))
+            .then_some((git_dir, common_dir))
+    }
+
+    /// The folder that a file of one line names.
+    fn named_in(&self, file: &Path, label: &[u8], from: &Path) -> Option<PathBuf> {
+        let line = fs::read(self.reach(file)).ok()?;
+        let name = OsStr::from_bytes(line.strip_prefix(label)?.trim_ascii_end());
+        Some(self.resolve(&from.join(name)))
+    }
+
+    /// The way to a path that holds no symlink.
+    pub fn reach(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root)
+            .map_or_else(|_| path.to_owned(), |inside| self.backing.join(inside))
+    }
+
+    /// The way to any path, which need not exist yet.
+    pub fn follow(&self, path: &Path) -> PathBuf {
+        self.reach(&self.resolve(path))
+    }
+
+    pub fn in_git_dir(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.reach(&self.git_dir).join(name)
+    }
+
+    pub fn in_common_dir(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.reach(&self.common_dir).join(name)
+    }
+
+    /// As `canonicalize`, which would look inside the mount.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let mut resolved = PathBuf::new();
+        self.walk(&mut resolved, path, &mut 0);
+        resolved
+    }
+
+    fn walk(&self, at: &mut PathBuf, path: &Path, symlinks: &mut u32) {
+        for part in path.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => drop(at.pop()),
+                _ => {
+                    at.push(part);
+                    if *at != self.root
+                        && *symlinks < MOST_SYMLINKS
+                        && let Ok(target) = fs::read_link(self.reach(at))
+                    {
+                        *symlinks += 1;
+                        at.pop();
+                        self.walk(at, &target, symlinks);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Differs whenever one of the files has been made, replaced or written to.
+pub(super) fn version(files: impl IntoIterator<Item = impl AsRef<Path>>) -> u64 {
+    let mut hash = xxhash_rust::xxh3::Xxh3::new();
+    for file in files {
+        let facts = fs::metadata(file).map(|file| {
+            let changed = [file.ctime(), file.ctime_nsec()].map(i64::cast_unsigned);
+            [[file.ino(), file.size()], changed]
+        });
+        for fact in facts.unwrap_or_default().as_flattened() {
+            hash.update(&fact.to_le_bytes());
+        }
+    }
+    hash.digest()
+}
