@@ -34,6 +34,11 @@ need() {
     missing+=("$@")
 }
 
+# Debian keeps the server's programs off the PATH.
+need_postgres() {
+    have initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || missing+=(postgresql)
+}
+
 install_missing() {
     ((${#missing[@]})) || return 0
     have apt-get || die "install your system's equivalents of these Debian packages: ${missing[*]}"

@@ -1,39 +1,39 @@
 """Ordinary work on each filesystem in turn, as a ratio to the disk."""
 
 import json
-import os
 import shutil
-import statistics
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
-from rig import Rig, milliseconds, print_table
+from filesystems import NATIVE, Times, Workload, in_turn, mount_copies, ratios
+from options import Options
+from rig import PATIENCE, Rig, print_table
 
 TREE_FILES = 10_000
 ARCHIVE_FILES = 5_000
 LARGEST_FILE = 256 * 1024
-
-
-@dataclass
-class Workload:
-    name: str
-    script: str
-    before: str = ":"
-    after: str = ":"
-
+# What a typical TypeScript web project installs.
+NPM_PACKAGES = {
+    "eslint": "9.17.0",
+    "express": "4.21.2",
+    "jest": "29.7.0",
+    "typescript": "5.7.2",
+    "webpack": "5.97.1",
+}
 
 SEARCH = "rg -c zebra . >/dev/null || [ $? = 1 ]"
 UNTAR = "tar -xf ../archive.tar -C ignored"
+UNTAR_IF_EMPTY = f'[ -n "$(ls ignored)" ] || {UNTAR}'
 WORKLOADS = [
-    Workload("`git status`", "git status --porcelain"),
-    Workload("`git status` after `rg`", "git status --porcelain", before=SEARCH),
-    Workload("`find`", "find . -name .git -prune -o -type f -size +100k -print"),
-    Workload("`rg`", SEARCH),
-    Workload("read every file", "xargs -0 cat <../tree.list >/dev/null"),
-    Workload("untar 5,000 ignored files", UNTAR),
-    Workload("`rm -rf` of them", "rm -rf ignored/*"),
+    Workload("status", "`git status`", "git status --porcelain"),
+    Workload("status-after-rg", "`git status` after `rg`", "git status --porcelain", SEARCH),
+    Workload("find", "`find`", "find . -name .git -prune -o -type f -size +100k -print"),
+    Workload("rg", "`rg`", SEARCH),
+    Workload("read", "read every file", "xargs -0 cat <../tree.list >/dev/null"),
+    Workload("untar", "untar 5,000 ignored files", UNTAR, before="rm -rf ignored/*"),
+    Workload("remove", "`rm -rf` of them", "rm -rf ignored/*", before=UNTAR_IF_EMPTY),
     Workload(
+        "large-file",
         "write and read back 256 MiB, ignored",
         "dd if=/dev/zero of=ignored/big bs=1M count=256; dd if=ignored/big of=/dev/null bs=1M",
         after="rm ignored/big",
@@ -41,73 +41,56 @@ WORKLOADS = [
 ]
 
 
-def run(rig: Rig, rounds: int) -> None:
+def run(rig: Rig, options: Options) -> None:
+    workloads = [workload for workload in WORKLOADS if options.wants(workload.key)]
     tree = rig.scratch / "disk"
     names = copy_sources(tree)
     (rig.scratch / "tree.list").write_text("\0".join(names))
     (rig.scratch / "archive.list").write_text("\0".join(names[:ARCHIVE_FILES]))
     rig.run("tar -cf archive.tar -C disk --null -T archive.list")
-    compare(rig, WORKLOADS, rounds)
+    compare(rig, workloads, options.filesystems, options.rounds)
 
 
-def run_build(rig: Rig, rounds: int) -> None:
+def run_build(rig: Rig, options: Options) -> None:
     shutil.copytree(dependencies()["regex-syntax"], rig.scratch / "disk")
     (rig.scratch / "disk/Cargo.lock").unlink(missing_ok=True)
     manifest = '[package]\nname = "regex-syntax"\nedition = "2021"\n[features]\ndefault = ["std"]\nstd = []\n'
     (rig.scratch / "disk/Cargo.toml").write_text(manifest)
     build = "cargo build --offline --quiet --target-dir ignored/target"
-    workload = Workload("clean `cargo build` of regex-syntax", build, after="rm -rf ignored/*")
-    compare(rig, [workload], rounds)
+    name = "clean `cargo build` of regex-syntax"
+    workload = Workload("cargo", name, build, after="rm -rf ignored/*")
+    compare(rig, [workload], options.filesystems, options.rounds)
 
 
-def compare(rig: Rig, workloads: list[Workload], rounds: int) -> None:
+def run_npm(rig: Rig, options: Options) -> None:
+    project, cache = rig.scratch / "disk", rig.scratch / "npm-cache"
+    project.mkdir()
+    (project / "package.json").write_text(json.dumps({"dependencies": NPM_PACKAGES}))
+    flags = "--ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error"
+    # With the caller's own settings, which say where the registry is. The timed runs are offline.
+    fetch = ["npm", "install", *flags.split(), f"--cache={cache}"]
+    subprocess.run(fetch, cwd=project, check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE)
+    count = sum(path.is_file() for path in (project / "node_modules").rglob("*"))
+    shutil.rmtree(project / "node_modules")
+    install = f"npm ci --offline {flags} --cache=../npm-cache"
+    workload = Workload("npm", f"`npm ci`, {count:,} files", install, after="rm -rf node_modules")
+    filesystems = [name for name in options.filesystems if name != NATIVE]
+    compare(rig, [workload], filesystems, options.rounds)
+
+
+def compare(rig: Rig, workloads: list[Workload], filesystems: list[str], rounds: int) -> None:
     """Each round times every filesystem back to back, so that a slow minute slows them all."""
-    folders = mount_copies(rig)
+    folders = mount_copies(rig, filesystems)
     names = list(folders)
-    times: dict[tuple[str, str], list[float]] = {}
+    times: Times = {}
     for number in range(rounds + 1):
-        shift = number % len(names)
         for workload in workloads:
-            for name in names[shift:] + names[:shift]:
-                rig.run(workload.before, folders[name])
-                elapsed = rig.time(workload.script, folders[name])
-                rig.run(workload.after, folders[name])
+            for name in in_turn(names, number):
+                elapsed = workload.time(rig, folders[name])
                 # The first round warms the caches.
                 if number > 0:
-                    times.setdefault((workload.name, name), []).append(elapsed)
-
-    rows = []
-    for workload in workloads:
-        native = times[workload.name, "disk"]
-        row = [workload.name, milliseconds(statistics.median(native))]
-        for name in names[1:]:
-            ratios = [a / b for a, b in zip(times[workload.name, name], native, strict=True)]
-            row.append(f"{statistics.median(ratios):.2f}")
-        rows.append(row)
-    print_table(["Work", *names], rows)
-
-
-def mount_copies(rig: Rig) -> dict[str, Path]:
-    rig.commit(rig.scratch / "disk")
-    rig.run(
-        """git -C disk gc -q; mkdir disk/ignored bindfs fuse-overlayfs lower work
-        for copy in leasefs leasefs+native bindfs.disk upper; do cp -a disk $copy; done; sync"""
-    )
-    folders = {
-        name: rig.scratch / name for name in ("disk", "leasefs", "bindfs", "fuse-overlayfs")
-    }
-    rig.mount(folders["leasefs"])
-    # Only root can serve a folder natively.
-    if os.geteuid() == 0:
-        folder = folders["leasefs+native"] = rig.scratch / "leasefs+native"
-        (folder / "leasefs.toml").write_text('[files]\nnative = ["ignored"]\n')
-        rig.mount(folder)
-    rig.mounts += [folders["bindfs"], folders["fuse-overlayfs"]]
-    rig.run(
-        """bindfs --no-allow-other bindfs.disk bindfs
-        fuse-overlayfs -o lowerdir=lower,upperdir=upper,workdir=work fuse-overlayfs >/dev/null 2>&1"""
-    )
-    return folders
+                    times.setdefault((workload.key, name), []).append(elapsed)
+    print_table(["Work", *names], (ratios(workload, names, times) for workload in workloads))
 
 
 def dependencies() -> dict[str, Path]:

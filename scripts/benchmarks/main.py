@@ -3,31 +3,70 @@
 import argparse
 import os
 import platform
-import signal
 from pathlib import Path
 
+import bulk
 import files
 import saves
 import scale
+from filesystems import FILESYSTEMS
+from options import Options
 from rig import Rig
 
-PARTS = {"files": files.run, "build": files.run_build, "saves": saves.run, "scale": scale.run}
+PARTS = {
+    "files": files.run,
+    "build": files.run_build,
+    "npm": files.run_npm,
+    "bulk": bulk.run,
+    "save": saves.run_side_by_side,
+    "saves": saves.run,
+    "scale": scale.run,
+}
+# The part that each row belongs to, where rows can be chosen.
+ROWS = {
+    workload.key: part
+    for part, workloads in (("files", files.WORKLOADS), ("bulk", bulk.WORKLOADS))
+    for workload in workloads
+}
+
+
+def words(text: str) -> list[str]:
+    return text.split(",")
+
+
+def numbers(text: str) -> list[int]:
+    return [int(word) for word in words(text)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench")
-    parser.add_argument("binary", type=Path, help="given by scripts/bench")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=" or ".join(PARTS))
-    parser.add_argument("--rounds", type=int, default=7, help="runs of each workload")
-    arguments = parser.parse_intermixed_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(unknown)}")
-    # So that a time-out unmounts, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    add = parser.add_argument
+    add("binary", type=Path, help="given by scripts/bench")
+    add("parts", nargs="*", metavar="PART", help=" or ".join(PARTS))
+    add("--rounds", type=int, default=7, help="runs of each workload")
+    add("--rows", type=words, default=[], help=f"only some of {','.join(ROWS)}")
+    add("--files", type=numbers, default=[2_000, 20_000], help="for bulk; default: 2000,20000")
+    add("--on", type=words, default=FILESYSTEMS, help=f"only some of {','.join(FILESYSTEMS)}")
+    add("--against", type=Path, metavar="BINARY", help="for save: another leasefs to compare with")
+    given = parser.parse_intermixed_args()
+    for kind, named, known in (
+        ("part", given.parts, PARTS),
+        ("row", given.rows, ROWS),
+        ("filesystem", given.on, FILESYSTEMS),
+    ):
+        if unknown := set(named) - set(known):
+            parser.error(f"no such {kind}: {', '.join(unknown)}; choose from {', '.join(known)}")
+    if min(given.rounds, *given.files) < 1:
+        parser.error("it takes at least one round and one file")
+    if given.against and not given.against.is_file():
+        parser.error(f"there is no {given.against}; give its absolute path")
+
     print(f"Linux {platform.release()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
-    for part in arguments.parts or PARTS:
-        with Rig(arguments.binary) as rig:
-            PARTS[part](rig, arguments.rounds)
+    for part in dict.fromkeys(given.parts + [ROWS[row] for row in given.rows]) or PARTS:
+        rows = [row for row in given.rows if ROWS[row] == part]
+        options = Options(given.binary, given.against, given.rounds, given.files, rows, given.on)
+        with Rig(given.binary) as rig:
+            PARTS[part](rig, options)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,16 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -14,12 +19,21 @@ PATIENCE = 600
 
 
 class Rig:
+    """Leaving it ends all that was started in it, last first."""
+
     def __init__(self, binary: Path) -> None:
+        # So that a time-out unmounts, as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         self.scratch = Path(tempfile.mkdtemp(prefix="leasefs-bench-"))
-        self.mounts: list[Path] = []
+        self.stack = ExitStack()
+        self.stack.callback(shutil.rmtree, self.scratch, ignore_errors=True)
+        # A link, so that the binary may have any name.
+        (self.scratch / "bin").mkdir()
+        (self.scratch / "bin/leasefs").symlink_to(binary.resolve())
         self.environment = {
-            "PATH": f"{binary.parent}:{os.environ['PATH']}",
+            "PATH": f"{self.scratch / 'bin'}:{os.environ['PATH']}",
             "HOME": str(self.scratch),
+            "TMPDIR": str(self.scratch),
             "LEASEFS_HOME": str(self.scratch / "state"),
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
         }
@@ -30,9 +44,7 @@ class Rig:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for mount in self.mounts:
-            subprocess.run(["fusermount3", "-uz", mount], check=False, capture_output=True)
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.stack.close()
 
     def session(self, name: str) -> dict[str, str]:
         return {**self.environment, "LEASEFS_SESSION": name}
@@ -53,30 +65,55 @@ class Rig:
             raise SystemExit(f"`{script}` exited {done.returncode}: {done.stdout}{done.stderr}")
         return done.stdout
 
+    def start(
+        self, command: list[str], folder: Path, session: str = "bench"
+    ) -> subprocess.Popen[str]:
+        """Leaves the command running, with pipes to its stdin and stdout."""
+        pipe, environment = subprocess.PIPE, self.session(session)
+        child = subprocess.Popen(
+            command, cwd=folder, env=environment, stdin=pipe, stdout=pipe, text=True
+        )
+        self.stack.enter_context(child)
+        self.stack.callback(child.terminate)
+        return child
+
     def time(self, script: str, folder: Path | None = None) -> float:
         start = time.perf_counter()
         self.run(script, folder)
         return time.perf_counter() - start
 
     def commit(self, folder: Path) -> None:
-        """Makes the folder a repository that ignores `/ignored/`."""
-        (folder / ".gitignore").write_text("/ignored/\n")
+        """Makes the folder a repository that ignores `/ignored/` and `/node_modules/`."""
+        (folder / ".gitignore").write_text("/ignored/\n/node_modules/\n")
         self.run("git init -q && git add -A && git commit -qm start", folder)
 
-    def mount(self, folder: Path) -> int:
-        """Mounts leasefs in place, limited to 1,024 descriptors, and returns its process id."""
-        command = f"leasefs mount --json {shlex.quote(str(folder))}"
-        self.mounts.append(folder)
-        return int(json.loads(self.run(f"ulimit -n 1024; {command}"))["pid"])
+    def mount(self, folder: Path) -> None:
+        """Mounts leasefs in place, limited to 1,024 descriptors."""
+        self.unmount_on_exit(folder)
+        self.run(f"ulimit -n 1024; leasefs mount {shlex.quote(str(folder))}")
 
     def unmount(self, folder: Path) -> None:
         self.run(f"leasefs unmount {shlex.quote(str(folder))}")
-        self.mounts.remove(folder)
+
+    def unmount_on_exit(self, folder: Path) -> None:
+        command = ["fusermount3", "-uz", str(folder)]
+        self.stack.callback(subprocess.run, command, check=False, capture_output=True)
+
+    def processes(self, folder: Path) -> list[Path]:
+        """The folders in /proc of the processes behind a mount. Early releases have only one."""
+        mount = json.loads(self.run("leasefs status --json", folder))["mount"]
+        return [Path(f"/proc/{mount[key]}") for key in ("pid", "engine_pid") if mount.get(key)]
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
+def peak_mebibytes(processes: list[Path]) -> float:
+    """The sum of each one's peak."""
+    peaks = (re.findall(r"VmHWM:\s*(\d+)", (one / "status").read_text()) for one in processes)
+    return sum(int(peak) for (peak,) in peaks) / 1024
+
+
+def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
     print()
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print(f"| {' | '.join(row)} |", flush=True)
 
 

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from filesystems import in_turn
+from options import Options
 from rig import PATIENCE, Rig, milliseconds, percentile, print_table
 
 SESSIONS = 64
@@ -27,7 +29,37 @@ def module(lines: int) -> str:
     return "".join(FUNCTION.format(number) for number in range(lines // FUNCTION.count("\n")))
 
 
-def run(rig: Rig, rounds: int) -> None:
+def run_side_by_side(rig: Rig, options: Options) -> None:
+    """One save on the disk and under each binary, in short turns, so that all meet the same noise."""
+    rigs = {"disk": rig, "leasefs": rig}
+    if options.against:
+        rigs[str(options.against)] = rig.stack.enter_context(Rig(options.against))
+    paths = {}
+    for number, (name, own) in enumerate(rigs.items()):
+        folder = own.scratch / str(number)
+        folder.mkdir()
+        paths[name] = folder / "small.py"
+        paths[name].write_text(module(1_000))
+        if name != "disk":
+            own.commit(folder)
+            own.mount(folder)
+            save(own, "peer", [(paths[name], 1)], 0, 0)
+    times: dict[str, list[float]] = {name: [] for name in rigs}
+    for turn in range(3 * options.rounds):
+        for name in in_turn(list(rigs), turn):
+            times[name] += save(rigs[name], "saver", [(paths[name], 50)], 25, 0.02)
+    disk = statistics.median(times["disk"])
+    rows = []
+    for name, own_times in times.items():
+        median = statistics.median(own_times)
+        rows.append(
+            [name, *map(milliseconds, (median, median - disk, percentile(own_times, 0.99)))]
+        )
+    print_table(["1,000 lines, a peer holding another function", "median", "added", "p99"], rows)
+
+
+def run(rig: Rig, options: Options) -> None:
+    rounds = options.rounds
     native, mounted = rig.scratch / "native", rig.scratch / "leasefs"
     for folder in native, mounted:
         folder.mkdir()

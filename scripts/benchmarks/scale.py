@@ -1,15 +1,14 @@
 """Mount time, memory and descriptors on a very large repository."""
 
-import re
 import statistics
-from pathlib import Path
 from time import perf_counter
 
-from rig import Rig, milliseconds, print_table
+from options import Options
+from rig import Rig, milliseconds, peak_mebibytes, print_table
 
 
-def run(rig: Rig, rounds: int) -> None:
-    rows = [measure(rig, count, rounds) for count in (100, 200_000)]
+def run(rig: Rig, options: Options) -> None:
+    rows = [measure(rig, count, options.rounds) for count in (100, 200_000)]
     print_table(["Files", "`leasefs mount`", "peak memory", "descriptors"], rows)
 
 
@@ -30,13 +29,13 @@ def measure(rig: Rig, count: int, rounds: int) -> list[str]:
         times.append(perf_counter() - start)
         rig.unmount(root)
 
-    daemon = Path(f"/proc/{rig.mount(root)}")
+    rig.mount(root)
+    processes = rig.processes(root)
     rig.run("git status --porcelain; rg -c VALUE . >/dev/null", root)
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", (daemon / "status").read_text())[0])
-    descriptors = len(list((daemon / "fd").iterdir()))
+    descriptors = sum(len(list((process / "fd").iterdir())) for process in processes)
     return [
         f"{count:,}",
         milliseconds(statistics.median(times)),
-        f"{peak / 1024:.0f} MiB",
+        f"{peak_mebibytes(processes):.0f} MiB",
         str(descriptors),
     ]
