@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::Vendor;
 use super::payload::{Moment, Payload};
+use super::vendor::Vendor;
 
 /// The smallest of the vendors' limits, with room to spare.
 const TEXT_LIMIT: usize = 8000;

@@ -3,34 +3,11 @@
 
 use serde_json::Value;
 
+use super::change::{Change, Edit, Replacement};
 use super::patch;
 use super::payload::text;
 
 const WORD_LIMIT: usize = 32;
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Edit {
-    /// As the tool gave it.
-    pub path: String,
-    pub change: Change,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Change {
-    Write(String),
-    Replace(Vec<Replacement>),
-    Patch(Vec<patch::Hunk>),
-    Delete,
-    /// It names the file, and may do anything or nothing to it.
-    Unknown,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Replacement {
-    old: String,
-    new: String,
-    everywhere: bool,
-}
 
 pub(super) fn of_tool(name: &str, input: &Value) -> Vec<Edit> {
     let name = name.to_ascii_lowercase();
@@ -96,40 +73,6 @@ fn files_named_in(command: &str) -> Vec<Edit> {
             change: Change::Unknown,
         })
         .collect()
-}
-
-impl Change {
-    /// The file's text afterwards: `Some(None)` when it is gone, and `None` when there is no telling.
-    pub fn outcome(&self, read: impl FnOnce() -> Option<String>) -> Option<Option<String>> {
-        let edit_lines = |edit: &dyn Fn(String) -> Option<String>| {
-            let before = read()?;
-            // Tools show the model plain line ends, and put the file's own back.
-            let is_crlf = before.contains("\r\n")
-                && before.matches("\r\n").count() == before.matches('\n').count();
-            if is_crlf {
-                Some(edit(before.replace("\r\n", "\n"))?.replace('\n', "\r\n"))
-            } else {
-                edit(before)
-            }
-        };
-        match self {
-            Self::Write(text) => Some(Some(text.clone())),
-            Self::Replace(steps) => {
-                edit_lines(&|text| steps.iter().try_fold(text, |text, step| step.apply(&text)))
-                    .map(Some)
-            }
-            Self::Patch(hunks) => edit_lines(&|text| patch::apply(&text, hunks)).map(Some),
-            Self::Delete => Some(None),
-            Self::Unknown => None,
-        }
-    }
-}
-
-impl Replacement {
-    fn apply(&self, text: &str) -> Option<String> {
-        let found = text.matches(&self.old).count();
-        (found == 1 || (found > 1 && self.everywhere)).then(|| text.replace(&self.old, &self.new))
-    }
 }
 
 #[cfg(test)]

@@ -2,46 +2,24 @@
 //! notices, and tells the daemon which chat is using which files.
 
 mod answer;
+mod change;
 mod edits;
 mod patch;
 mod payload;
+mod vendor;
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
-
-use clap::ValueEnum;
 
 use crate::api::{
     Bytes, Client, Failure, Inbox, RepoPath, Request, Why, printable, working_directory,
 };
 pub use answer::Answer;
-use edits::{Change, Edit};
+use change::{Change, Edit};
 use payload::{Moment, Payload};
+pub use vendor::Vendor;
 
 const LARGEST_PREDICTED_FILE: u64 = 4 << 20;
-
-/// The agents whose hooks leasefs speaks, named as their sessions' kinds are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Vendor {
-    ClaudeCode,
-    Codex,
-    GeminiCli,
-    Cursor,
-    CopilotCli,
-}
-
-impl Vendor {
-    fn takes_context_with_prompts(self) -> bool {
-        !matches!(self, Self::Cursor | Self::CopilotCli)
-    }
-}
-
-impl fmt::Display for Vendor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value()
-            .map_or(Ok(()), |value| f.write_str(value.get_name()))
-    }
-}
 
 /// Answers one payload. Outside a mount there is nothing to say.
 pub fn answer(vendor: Vendor, input: &[u8]) -> Result<Answer, Failure> {

@@ -1,15 +1,6 @@
 //! The `apply_patch` format of Codex, whose failed writes tell the model nothing.
 
-use super::edits::{Change, Edit};
-
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Hunk {
-    /// The line after `@@`, below which the hunk applies.
-    below: Option<String>,
-    old: Vec<String>,
-    new: Vec<String>,
-    at_end: bool,
-}
+use super::change::{Change, Edit, Hunk};
 
 pub(super) fn is_patch(text: &str) -> bool {
     text.trim_start().starts_with("*** Begin Patch")
@@ -71,41 +62,6 @@ fn add_line(change: &mut Change, line: &str) {
         }
         _ => {}
     }
-}
-
-/// `None` when a hunk does not fit.
-pub(super) fn apply(text: &str, hunks: &[Hunk]) -> Option<String> {
-    let mut lines: Vec<&str> = text.split_terminator('\n').collect();
-    let mut from = 0;
-    for hunk in hunks {
-        if let Some(below) = &hunk.below {
-            from += 1 + lines
-                .get(from..)?
-                .iter()
-                .position(|line| line.trim() == below)?;
-        }
-        let new = hunk.new.iter().map(String::as_str);
-        if hunk.old.is_empty() {
-            lines.extend(new);
-            continue;
-        }
-        let fits = |window: &[&str]| {
-            window
-                .iter()
-                .zip(&hunk.old)
-                .all(|(line, old)| line.trim_end() == old.trim_end())
-        };
-        let mut windows = lines.get(from..)?.windows(hunk.old.len());
-        let start = from
-            + if hunk.at_end {
-                windows.rposition(fits)
-            } else {
-                windows.position(fits)
-            }?;
-        lines.splice(start..start + hunk.old.len(), new);
-        from = start + hunk.new.len();
-    }
-    Some(lines.into_iter().flat_map(|line| [line, "\n"]).collect())
 }
 
 #[cfg(test)]

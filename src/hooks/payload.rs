@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::Vendor;
+use super::vendor::Vendor;
 use crate::api::Chat;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::ledger::Member;
+use super::member::Member;
 use super::session::Session;
 use super::url::Server;
 use crate::store::StoreError;

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::ledger::text;
 use super::link::{Link, no_answer};
+use super::member::text;
 use super::session::Session;
 use crate::api::{Figure, LogEntry, LogQuery};
 use crate::store::rows::{self, figure_code, nanos};

@@ -3,6 +3,7 @@
 mod ledger;
 mod link;
 mod log;
+mod member;
 mod session;
 mod url;
 
