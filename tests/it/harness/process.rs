@@ -79,7 +79,14 @@ pub struct Running {
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let what = format!("{:?}", command.get_args().collect::<Vec<_>>());
-        let mut child = command
+        // A shell's background job ignores Ctrl-C, and so would every program that it starts.
+        let heed_ctrl_c = || {
+            // SAFETY: this installs no handler.
+            unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between fork and exec.
+        let mut child = unsafe { command.pre_exec(heed_ctrl_c) }
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
