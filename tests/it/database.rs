@@ -92,15 +92,41 @@ impl Postgres {
     /// Restarts with TLS on, under a certificate for the address 127.0.0.1 alone.
     pub fn serve_tls(&mut self) {
         self.make_authority("ca");
-        self.openssl(
-            "-subj /CN=scratch -keyout data/server.key -out data/server.crt -CA ca.crt -CAkey ca.key \
+        self.serve_certificate(
+            "-subj /CN=scratch -CA ca.crt -CAkey ca.key \
              -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
         );
+    }
+
+    /// Restarts with TLS on, under the certificate that `openssl req` makes of these arguments.
+    pub fn serve_certificate(&mut self, arguments: &str) -> PathBuf {
+        self.openssl(&format!(
+            "{arguments} -keyout data/server.key -out data/server.crt"
+        ));
         let key = self.folder.path().join("data/server.key");
         fs::set_permissions(key, fs::Permissions::from_mode(0o600)).unwrap();
         self.configure("ssl = on");
         self.crash();
         self.resume();
+        self.folder.path().join("data/server.crt")
+    }
+
+    /// From the next restart, asks clients for a certificate. Gives the options that present one.
+    pub fn ask_for_certificates(&self) -> String {
+        let authority = self.make_authority("ca");
+        self.configure(&format!("ssl_ca_file = '{}'", authority.display()));
+        self.openssl(
+            "-subj /CN=leasefs -keyout client.key -out client.crt -CA ca.crt -CAkey ca.key \
+             -addext basicConstraints=CA:FALSE",
+        );
+        let folder = self.folder.path().display();
+        format!("sslcert={folder}/client.crt&sslkey={folder}/client.key")
+    }
+
+    pub fn lets_psql_in(&self, url: &str) -> bool {
+        let mut psql = self.command(program("psql"));
+        let ran = psql.args(["-Xw", "-d", url, "-c", "SELECT"]).output();
+        ran.unwrap().status.success()
     }
 
     /// The certificate of an authority. `ca` is the one behind `serve_tls`.

@@ -11,8 +11,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::member::Member;
+use super::server::Server;
 use super::session::Session;
-use super::url::Server;
 use crate::store::StoreError;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(4);

@@ -4,8 +4,11 @@ mod ledger;
 mod link;
 mod log;
 mod member;
+mod server;
 mod session;
+mod tls;
 mod url;
+mod verifier;
 
 use std::sync::Arc;
 
@@ -23,7 +26,11 @@ pub fn open_postgres(
     fleet: &str,
     changed: Sender<()>,
 ) -> Result<Connection, StoreError> {
-    let link = Arc::new(link::Link::start(url::Server::parse(url)?, fleet, changed)?);
+    let link = Arc::new(link::Link::start(
+        server::Server::parse(url)?,
+        fleet,
+        changed,
+    )?);
     Ok(Connection {
         store: Box::new(ledger::Ledger::new(link.clone())),
         log: Box::new(log::Log::new(link)),

@@ -10,7 +10,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_postgres::{AsyncMessage, Client};
 
-use super::url::Server;
+use super::server::Server;
 use crate::api::printable;
 use crate::store::StoreError;
 

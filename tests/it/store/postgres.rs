@@ -109,6 +109,94 @@ fn tls_follows_sslmode() {
     );
 }
 
+/// Both get in with `url`, or neither does.
+#[track_caller]
+fn agrees_with_psql(postgres: &Postgres, url: &str, gets_in: bool) {
+    assert_eq!(postgres.lets_psql_in(url), gets_in, "psql, {url}");
+    let read = join(url).and_then(|mut daemon| daemon.store.changes(0));
+    assert_eq!(read.is_ok(), gets_in, "{url}: {:?}", read.err());
+}
+
+#[test]
+fn libpqs_options_mean_what_they_do_to_psql() {
+    let mut postgres = Postgres::start();
+    let client = postgres.ask_for_certificates();
+    postgres.serve_tls();
+    let (url, port) = (postgres.url(), postgres.port);
+    for options in [
+        "gssencmode=disable&client_encoding=LATIN1&keepalives_count=3&keepalives_idle=9",
+        "gssencmode=prefer&krbsrvname=x&gsslib=gssapi&sslcompression=0&sslsni=0&replication=off",
+        "target_session_attrs=primary&channel_binding=require&ssl=true",
+        "application_name=a@b%20'c%5C&options=-c%20work_mem%3D8MB&tcp_user_timeout=9000&sslcrl=",
+    ] {
+        agrees_with_psql(&postgres, &format!("{url}?{options}"), true);
+    }
+    for options in [
+        "ssl_min_protocol_version=TLSv1.3&ssl_max_protocol_version=TLSv1.2",
+        "gssencmode=require",
+        "keepalives_count=many",
+        "target_session_attrs=standby",
+        "password=wrong",
+    ] {
+        agrees_with_psql(&postgres, &format!("{url}?{options}"), false);
+    }
+    let login = format!("user=leasefs&password={PASSWORD}&dbname=postgres&port={port}");
+    for start in [
+        "postgresql://?hostaddr=127.0.0.1",
+        "postgres://a:b@x:1/c?host=127.0.0.1",
+    ] {
+        agrees_with_psql(&postgres, &format!("{start}&{login}"), true);
+    }
+
+    let options = "fallback_application_name=it&ssl_max_protocol_version=TLSv1.2";
+    let _daemon = join(&format!("{url}?{options}&{client}")).unwrap();
+    let seen = "SELECT version, client_dn FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) \
+                WHERE application_name = 'it'";
+    assert_eq!(postgres.sql(seen), "TLSv1.2|/CN=leasefs");
+}
+
+#[test]
+fn an_option_that_is_not_supported_is_named() {
+    for name in [
+        "passfile",
+        "service",
+        "sslcrl",
+        "sslpassword",
+        "require_auth",
+        "gssencmode",
+    ] {
+        let said = complaint(join(&format!("postgres://127.0.0.1/x?{name}=s3cret")));
+        assert!(
+            said.contains(name) && said.contains("not support") && !said.contains("s3cret"),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn a_self_signed_certificate_is_its_own_authority() {
+    let mut postgres = Postgres::start();
+    let by_address = postgres.url();
+    let by_name = by_address.replace("127.0.0.1", "localhost");
+    let impostor = postgres.make_authority("localhost");
+    for (names, is_for_name, is_for_address) in [
+        ("", true, false),
+        ("-addext subjectAltName=DNS:other,IP:127.0.0.1", false, true),
+    ] {
+        let own = postgres.serve_certificate(&format!("-subj /CN=localhost {names}"));
+        for (url, mode, root, gets_in) in [
+            (&by_name, "verify-full", &own, is_for_name),
+            (&by_address, "verify-full", &own, is_for_address),
+            (&by_address, "verify-ca", &own, true),
+            (&by_name, "require", &own, true),
+            (&by_name, "verify-ca", &impostor, false),
+        ] {
+            let url = format!("{url}?sslmode={mode}&sslrootcert={}", root.display());
+            agrees_with_psql(&postgres, &url, gets_in);
+        }
+    }
+}
+
 #[test]
 fn what_waiting_cannot_cure_is_explained_without_the_password() {
     let postgres = Postgres::start();
