@@ -3,9 +3,10 @@
 //! This API is internal: it serves the `leasefs` binary and its tests.
 
 pub mod api;
+pub mod authorship;
 pub mod cli;
-pub mod daemon;
 mod dashboard;
+pub mod engine;
 pub mod folders;
 pub mod git;
 pub mod hooks;

@@ -37,6 +37,22 @@ pub enum Timer {
     UncommittedEdit,
     /// The id of a deleted node is not reused while an uncommitted change may still name it.
     RetiredName,
+    /// A new file may be a temporary one, and a removal half of a save. Nothing says when either
+    /// has become what it seems, so it counts after this long.
+    UnsettledFile,
+    /// What git wrote is compared with HEAD when git exits, or once it has been quiet this long,
+    /// as it is while it waits for an editor.
+    LongestGit,
+    /// A shell's next command comes within this long of a refusal that it did not notice.
+    UnheardRefusal,
+    /// Reading shows that an agent is there, which the ledger is told at most this often.
+    ReaderPresence,
+    /// What a session read this long ago is not brought back after a restart.
+    StoredRead,
+    /// Discarded work keeps its owners for as long as the journal keeps its text.
+    ShelvedWork,
+    /// A checkout shares its text a moment after each save, so `sync` waits this long for it.
+    SharedSource,
 }
 
 impl Timer {
@@ -58,6 +74,13 @@ impl Timer {
             Self::UnreadNotice => 7 * DAY,
             Self::UncommittedEdit => 30 * DAY,
             Self::RetiredName => 30 * DAY,
+            Self::UnsettledFile => 2,
+            Self::LongestGit => 10,
+            Self::UnheardRefusal => 10,
+            Self::ReaderPresence => 30,
+            Self::StoredRead => DAY,
+            Self::ShelvedWork => 30 * DAY,
+            Self::SharedSource => 3,
         })
     }
 

@@ -22,7 +22,7 @@ pub enum Reply {
     Drafts(Vec<DraftView>),
     Draft(DraftText),
     Diff(Vec<AuthoredChange>),
-    CommitPlan(Vec<PlannedFile>),
+    CommitPlan(CommitPlan),
     Handoffs(Vec<Negotiation>),
     Started(Party),
 }
@@ -55,7 +55,7 @@ contents!(
     Snapshot(Snapshot),
     Drafts(Vec<DraftView>),
     Draft(DraftText),
-    CommitPlan(Vec<PlannedFile>),
+    CommitPlan(CommitPlan),
     Handoffs(Vec<Negotiation>),
     Started(Party),
 );
@@ -97,13 +97,20 @@ pub struct Status {
     pub sessions: Vec<SessionView>,
     pub leases: Vec<LeaseView>,
     pub zones: Vec<ZoneView>,
+    /// Each session with uncommitted work, ended ones too.
+    #[serde(default)]
+    pub work: Vec<WorkView>,
     /// A broken policy, an unreachable store, a database set aside.
     pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MountView {
+    /// The process that holds the mount.
     pub pid: u32,
+    /// The process that judges saves, which `restart` replaces.
+    #[serde(default)]
+    pub engine_pid: u32,
     /// The mount point.
     pub root: RepoPath,
     /// The folder that is served: `root` itself, unless it was mounted `--at` another.
@@ -140,6 +147,22 @@ pub struct LeaseView {
     pub claimed: bool,
     pub since: Timestamp,
     pub expires: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkView {
+    pub session: String,
+    pub ended: bool,
+    pub files: Vec<WorkFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkFile {
+    pub path: RepoPath,
+    /// False when it has syntax errors that HEAD's has not.
+    pub parses: bool,
+    /// It has not parsed since a save by this session.
+    pub broke_it: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -235,8 +258,25 @@ pub struct AuthoredChange {
     pub path: RepoPath,
     pub node_id: String,
     pub address: String,
-    /// From HEAD to now.
+    /// The session's own lines.
     pub diff: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CommitPlan {
+    pub files: Vec<PlannedFile>,
+    /// Whose lines come along, because the work sits on them.
+    pub notes: Vec<String>,
+}
+
+/// What git keeps of a file's mode.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileMode {
+    #[default]
+    Regular,
+    Executable,
+    Symlink,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -245,6 +285,7 @@ pub struct PlannedFile {
     pub path: RepoPath,
     /// `None` removes the file.
     pub text: Option<Bytes>,
+    pub mode: FileMode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -90,14 +90,24 @@ pub enum Request {
     Retry {
         id: Option<u64>,
         exact: bool,
+        /// Also brings back what the same session replaced from `id` up to this.
+        #[serde(default)]
+        through: Option<u64>,
     },
     /// Gives `Diff`.
     Diff {
         session: Option<String>,
     },
     Undo(UndoScope),
-    /// Gives `CommitPlan`: HEAD's files with only the caller's changes.
-    CommitPlan,
+    /// Gives `CommitPlan`: HEAD's files with only the caller's changes, or `session`'s.
+    CommitPlan {
+        session: Option<String>,
+    },
+    /// Makes a session's work the caller's, or `to`'s.
+    Adopt {
+        session: String,
+        to: Option<String>,
+    },
     /// From the pre-commit hook. Refused when the commit holds a peer's leased node.
     CheckCommit {
         files: Vec<StagedFile>,
@@ -164,6 +174,8 @@ pub enum UndoScope {
     LastSave,
     Target(RepoPath),
     All,
+    /// All of that session's work.
+    Session(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,10 +10,14 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
+use super::wording::some_of;
 use super::{
     AuthoredChange, DraftText, DraftView, Failure, Figure, LogEntry, Negotiation, NodeView, Party,
-    Reply, Report, Snapshot, Status, Trends, Wait, ago, printable, quoted,
+    Reply, Report, Snapshot, Status, Trends, Wait, WorkView, ago, printable, quoted,
 };
+
+/// A bulk change may hold tens of thousands of nodes.
+const MOST_ROWS: usize = 200;
 
 impl Reply {
     /// The content alone, without the tag that names the kind of reply.
@@ -53,8 +57,8 @@ impl Reply {
                 paragraphs(changes.iter().map(change_text)),
                 "No uncommitted changes.",
             ),
-            Self::CommitPlan(files) => or(
-                lines(files.iter().map(|file| &file.path)),
+            Self::CommitPlan(plan) => or(
+                lines(plan.files.iter().map(|file| &file.path)),
                 "You have no uncommitted changes.",
             ),
             Self::Handoffs(negotiations) => or(
@@ -203,7 +207,11 @@ fn status_text(status: &Status, now: Timestamp) -> String {
             printable(&view.party.session)
         )
     });
-    let leases = status.leases.iter().map(|lease| {
+    let more_leases = match status.leases.len().saturating_sub(MOST_ROWS) {
+        0 => String::new(),
+        more => format!("... and {more} more; `leasefs status --json` lists all."),
+    };
+    let leases = status.leases.iter().take(MOST_ROWS).map(|lease| {
         [
             lease.address.clone(),
             lease.session.clone(),
@@ -229,8 +237,27 @@ fn status_text(status: &Status, now: Timestamp) -> String {
             table("NODE\tHOLDER\tBY\tHELD\tENDS IN", leases),
             "No node is held.",
         ),
+        more_leases,
         table("ZONE\tHOLDER\tHELD", zones),
+        work_text(&status.work),
     ])
+}
+
+fn work_text(work: &[WorkView]) -> String {
+    let rows = work.iter().map(|work| {
+        let files: Vec<String> = work.files.iter().map(|file| file.path.key()).collect();
+        let state = if work.ended { "ended" } else { "live" };
+        [work.session.clone(), state.to_owned(), some_of(&files)]
+    });
+    let broken = work.iter().flat_map(|work| {
+        let files = work.files.iter().filter(|file| file.broke_it);
+        let session = printable(&work.session);
+        files.map(move |file| format!("{} does not parse since a save by {session}.", file.path))
+    });
+    let hint = "`leasefs adopt SESSION` takes over an ended session's work, and `leasefs undo --all --session SESSION` discards it.";
+    let hint = work.iter().any(|work| work.ended).then(|| hint.to_owned());
+    let notes = lines(broken.take(MOST_ROWS).chain(hint));
+    paragraphs([table("UNCOMMITTED WORK OF\tIS\tFILES", rows), notes])
 }
 
 fn nodes_table(nodes: &[NodeView]) -> String {

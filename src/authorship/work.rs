@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use crate::api::FileMode;
 use crate::api::RepoPath;
 use crate::ids::{CommitId, SessionId, TextId};
 
@@ -18,16 +19,6 @@ pub type Owner = Option<SessionId>;
 
 /// `None` is a file that is not there.
 pub type State = Option<File>;
-
-/// What git keeps of a file's mode.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FileMode {
-    #[default]
-    Regular,
-    Executable,
-    Symlink,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {

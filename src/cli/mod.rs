@@ -101,6 +101,8 @@ enum Command {
     Diff(recover::Diff),
     /// Take back your own edits, and leave your peers' in place
     Undo(recover::Undo),
+    /// Make an ended session's uncommitted work your own
+    Adopt(recover::Adopt),
     /// Commit only your own changes, even from files that peers have edited too
     Commit(commit::Commit),
     /// Bring in nodes that were changed in another checkout
@@ -164,6 +166,7 @@ impl Command {
             Self::Retry(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Undo(command) => command.run(),
+            Self::Adopt(command) => command.run(),
             Self::Commit(command) => command.run(),
             Self::Sync(command) => command.run(),
 

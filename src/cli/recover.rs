@@ -1,4 +1,4 @@
-//! `drafts`, `retry`, `diff`, `undo` and `sync`.
+//! `drafts`, `retry`, `diff`, `undo`, `adopt` and `sync`.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -60,14 +60,17 @@ pub struct Retry {
     /// Land it as written, even where that reverts a peer's change; leases still apply
     #[arg(long)]
     exact: bool,
+    /// Bring back all that one session replaced, from ID up to this one
+    #[arg(long, value_name = "LAST_ID", requires = "id")]
+    through: Option<u64>,
     #[command(flatten)]
     format: Format,
 }
 
 impl Retry {
     pub fn run(self) -> Outcome {
-        let Self { id, exact, format } = self;
-        format.call(Request::Retry { id, exact })
+        let Self { id, exact, through, format } = self;
+        format.call(Request::Retry { id, exact, through })
     }
 }
 
@@ -95,6 +98,9 @@ pub struct Undo {
     /// Take back all your uncommitted edits
     #[arg(long, conflicts_with = "target")]
     all: bool,
+    /// Discard this session's work instead; only a person can, while it is live
+    #[arg(long, requires = "all")]
+    session: Option<String>,
     #[command(flatten)]
     format: Format,
 }
@@ -103,9 +109,24 @@ impl Undo {
     pub fn run(self) -> Outcome {
         self.format.call(Request::Undo(match self.target {
             Some(target) => UndoScope::Target(target),
-            None if self.all => UndoScope::All,
+            None if self.all => self.session.map_or(UndoScope::All, UndoScope::Session),
             None => UndoScope::LastSave,
         }))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Adopt {
+    /// From `leasefs status`; only a person can take a live session's work
+    session: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Adopt {
+    pub fn run(self) -> Outcome {
+        let Self { session, format } = self;
+        format.call(Request::Adopt { session, to: None })
     }
 }
 

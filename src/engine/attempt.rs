@@ -18,10 +18,11 @@ pub enum Base {
     Seen(Vec<EntryId>),
     /// The text lands as written.
     Exact,
-    /// The text is the current one with a change that the saver has not seen in place: an append,
-    /// or what the engine put together from the journal.
-    Unseen,
-    /// As `Unseen`, from another checkout: the change is not the saver's own.
+    /// The text is the current one and more, and the saver need not have seen the rest.
+    Appended,
+    /// The engine put the text together from the journal, so the saver has not seen it.
+    Restored,
+    /// As `Restored`, from another checkout: the change is not the saver's own.
     Synced,
 }
 

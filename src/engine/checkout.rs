@@ -56,6 +56,10 @@ pub struct Checkout {
     pub journal: Journal,
     /// The last entry from before this engine started.
     pub first_entry: EntryId,
+    /// What format 1 knew of authorship has been taken over.
+    pub is_upgraded: bool,
+    /// As at the last checkpoint.
+    pub stored_progress: String,
 
     pub authorship: Authorship,
     pub library: Library,

@@ -55,7 +55,7 @@ fn attempt_of(who: &Arc<Identity>, draft: &Draft, content: Option<&Content>) -> 
     let is_append = matches!(content, Some(Content::Appended(_))) && !draft.is_new_file;
     Attempt {
         is_new_file: draft.is_new_file,
-        ..Attempt::new(who, if is_append { Base::Unseen } else { Base::Read })
+        ..Attempt::new(who, if is_append { Base::Appended } else { Base::Read })
     }
 }
 
@@ -221,7 +221,7 @@ impl Judging {
             || view.may_be_stale()
             || fleet.is_remote
             || fleet.peek(|tx| leases::is_contested(tx, session, path));
-        if matches!(attempt.base, Base::Unseen) {
+        if matches!(attempt.base, Base::Appended) {
             prefix = [&source_text(current.as_ref())[..], &prefix].concat();
         }
         Ok(is_watched.then(|| Self {

@@ -148,7 +148,7 @@ fn plan_step(
         None => admission::admit_writer(checkout, &who, path).map(|()| None),
     };
     let landing = judged.map_err(|error| match (&attempt.base, &new) {
-        (Base::Read | Base::Unseen, Some(_)) if attempt.how == super::attempt::how(&who) => {
+        (Base::Read | Base::Appended, Some(_)) => {
             let (view, is_partial) = (view.as_ref(), attempt.writer_died);
             let refused = Refused { view, text: &draft, is_partial };
             admission::keep_draft(checkout, &who, path, error, refused)
@@ -188,7 +188,7 @@ fn write_entry(
     let is_synced = matches!(attempt.base, Base::Synced);
     let details = EntryDetails {
         reason: Story::Changed { git, nodes: &nodes }.to_string(),
-        merged: written.is_some() || matches!(attempt.base, Base::Unseen | Base::Synced),
+        merged: written.is_some() || matches!(attempt.base, Base::Appended | Base::Restored | Base::Synced),
         by_checkout: who.checks_out(),
         who: Some(Arc::clone(who)),
         how: attempt.how,

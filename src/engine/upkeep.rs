@@ -14,7 +14,7 @@ use super::state::head::{Position, Written};
 use super::state::landed::Vacancy;
 use super::state::life::{Life, Vacated};
 use super::world::Repository;
-use crate::ids::{CommitId, SessionId};
+use crate::ids::SessionId;
 use crate::leases::{self, Committers, Progress};
 use crate::nodes::has_grammar;
 use crate::sessions::{Identity, Origin, Process};
@@ -92,7 +92,7 @@ fn position_of(repository: &dyn Repository) -> Position {
     let mut stashes = report("listing stashes", repository.stashes()).unwrap_or_default();
     stashes.truncate(MOST_STASHES);
     Position {
-        commit: head.commit.map(|id| CommitId::from(&*id)),
+        commit: head.commit,
         branch: head.branch,
         stashes,
     }
@@ -178,7 +178,8 @@ pub enum Asker<'a> {
     Clock,
     /// A session is asking how things stand.
     Session(&'a SessionId),
-    Shutdown,
+    /// The engine is stopping. The next one takes over any removal that is still in doubt.
+    Stop,
 }
 
 /// Confirms the new and removed files whose meaning has become clear.
@@ -187,7 +188,7 @@ pub fn settle_lives(checkout: &mut Checkout, asker: Asker) {
     let is_due = |since| !Timer::UnsettledFile.is_running(since, checkout.now);
     let mut is_clear = |path: &Path, life: &Life| match (life, asker) {
         (Life::Vacated(vacated), _) if must_return(checkout, vacated) => false,
-        (Life::Settled, _) | (_, Asker::Shutdown) => true,
+        (Life::Settled, _) | (Life::Provisional(_), Asker::Stop) => true,
         (Life::Provisional(it), Asker::Session(asker)) if it.maker == *asker => true,
         (Life::Provisional(_), Asker::Session(_)) if has_grammar(path) => true,
         (Life::Provisional(it), _) => is_due(it.since),

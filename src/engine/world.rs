@@ -8,7 +8,7 @@ use leasefs_mount::Treatment;
 
 use crate::authorship::{File, FileMode, Text};
 use crate::git::Head;
-use crate::ids::TextId;
+use crate::ids::{CommitId, TextId};
 use crate::policy::Policy;
 use crate::sessions::Process;
 
@@ -94,7 +94,7 @@ pub trait Repository {
     fn refs_stamp(&self) -> u64;
     fn head(&self) -> Head;
     /// Newest first.
-    fn stashes(&self) -> io::Result<Vec<String>>;
+    fn stashes(&self) -> io::Result<Vec<CommitId>>;
     fn is_merging(&self) -> bool;
     fn trusts_modes(&self) -> bool;
     fn changed_paths(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>>;

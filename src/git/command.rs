@@ -34,7 +34,7 @@ const TAKE_A_VALUE: [&str; 7] = [
 
 const WHOLE_TREE: [&str; 6] = [".", "./", ":/", ":/.", "*", ":(top)"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct GitCommand {
     pub subcommand: String,
     /// It throws away, or puts aside, uncommitted changes across the tree.

@@ -116,12 +116,6 @@ impl Repo {
         }
     }
 
-    /// `None` when HEAD lacks the file, or git is told to ignore modes.
-    pub fn is_executable_at_head(&self, path: &Path) -> Option<bool> {
-        let (_, mode) = self.find("HEAD", path).ok()??;
-        self.trusts_modes().then_some(mode == FileMode::Executable)
-    }
-
     /// A rename counts as both its ends.
     pub fn changed_paths(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>> {
         let root_in = |name| {

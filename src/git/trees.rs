@@ -12,20 +12,12 @@ use gix_object::tree::EntryKind;
 use gix_object::{CommitRefIter, Kind, TreeRefIter};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+pub use crate::api::FileMode;
 
 use super::objects::Objects;
 
 /// The cache starts afresh when it holds this many entries of trees.
 const MOST_ENTRIES: usize = 100_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FileMode {
-    Regular,
-    Executable,
-    Symlink,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Entry {

@@ -14,7 +14,6 @@ use super::state::presence::Presence;
 use super::state::queue::Queue;
 use super::state::sources::Sources;
 use super::state::tallies::Tallies;
-use super::state::touches::Touches;
 use super::state::watches::Watches;
 use super::state::zones::Zones;
 use crate::api::LogEntry;
@@ -27,7 +26,6 @@ pub struct Ledger {
     pub holds: Holds,
     pub zones: Zones,
     pub edits: Edits,
-    pub touches: Touches,
     pub sources: Sources,
     pub names: NameTable,
     pub negotiations: Negotiations,
@@ -43,14 +41,13 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    fn tables(&mut self) -> [&mut dyn Table; 16] {
+    fn tables(&mut self) -> [&mut dyn Table; 15] {
         [
             self.checkouts.table(),
             self.presence.table(),
             self.holds.table(),
             self.zones.table(),
             self.edits.table(),
-            self.touches.table(),
             self.sources.table(),
             self.names.table(),
             self.negotiations.table(),

@@ -33,10 +33,10 @@ pub use rules::holding::{end_with_process, give_back, restamp_leases};
 pub use rules::interest::{end_interest, snapshot, watch};
 pub use rules::landing::{
     adopt, follow_move, forget_file, log_save, log_sync, record_bypass, record_checkout,
-    record_save,
+    record_save, tell_of_loss, hand_on,
 };
 pub use rules::lookup::{
-    branch_of, edit_here, edits_here, has_other_checkouts, has_stake_in, is_contested,
+    branch_of, edit_here, edits_here, has_other_checkouts, has_stake_in, is_alone_in, is_contested,
     is_of_no_concern, lease_on, leases_in, peer_lease_on, peer_zone_over,
 };
 pub use rules::messages::send;
@@ -48,7 +48,6 @@ pub use rules::presence::{
 pub use rules::references::{calls_matter, check_references, record_calls};
 pub use rules::refusals::refuse_plainly;
 pub use rules::sweep::{bury, end_session, expire, lifelines, tidy};
-pub use rules::touches::{clear_touches, record_touch, resume_work, tell_of_replacement};
 pub use rules::waiting::{stop_waiting, wait};
 pub use rules::zones::ask_for_zone;
 pub use saved::Saved;
@@ -56,7 +55,6 @@ pub use state::edits::{Callee, Edit, short};
 pub use state::holds::{Lease, Progress};
 pub use state::names::Names;
 pub use state::presence::Session;
-pub use state::touches::Touch;
 pub use state::watches::Watched;
 pub use state::zones::Zone;
 pub use transaction::Transaction;

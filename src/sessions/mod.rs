@@ -1,4 +1,4 @@
-//! Who is writing: from the thread behind a request to a session.
+//! Who is writing: from the program behind a request to a session.
 
 mod agents;
 mod chats;
@@ -10,10 +10,7 @@ use std::fs;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Chat, printable};
@@ -34,11 +31,6 @@ const NAMED_KIND: &str = "agent";
 const SUBAGENT_MARK: &str = "/sub";
 
 const LABEL_LIMIT: usize = 100;
-const READER_LIMIT: usize = 1024;
-const READER_TRUSTED_FOR: Duration = Duration::from_secs(1);
-/// A new process often opens a script in the mount and then execs it, as someone else.
-const CHECKS_OF_A_NEW_READER: u8 = 4;
-const WAIT_FOR_PROC: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -51,13 +43,15 @@ pub enum Origin {
 
 /// One caller. A person and the unmanaged commands of their terminal share a session, so that
 /// `leasefs why` explains their `sed`; `origin` and `kind` are the caller's own.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
     pub session: SessionId,
     pub kind: String,
     pub intent: Option<String>,
     pub origin: Origin,
     pub process: Process,
+    /// The program's name, without its folder.
+    pub program: String,
     /// The session ends when this exits. Without one it lasts until it goes idle.
     pub anchor: Option<Process>,
     /// An unmanaged program's or a person's leases end when this exits.
@@ -78,6 +72,7 @@ impl Identity {
             intent: None,
             origin,
             process: Process { pid: 0, started: 0 },
+            program: String::new(),
             anchor: None,
             job: None,
             chat_id: None,
@@ -110,7 +105,7 @@ impl Identity {
     }
 
     /// A caller that is gone already, or outside the daemon's PID namespace.
-    fn unknown() -> Arc<Self> {
+    pub fn unknown() -> Arc<Self> {
         Arc::new(Self::new(
             session_name("unknown", ()),
             UNMANAGED_KIND,
@@ -119,62 +114,30 @@ impl Identity {
     }
 }
 
-/// No lock in here is held while another is taken, `reading_proc` aside.
 #[derive(Default)]
 pub struct Sessions {
-    programs: Programs,
-    chats: Mutex<Chats>,
-    readers: Mutex<FxHashMap<u32, Reader>>,
-    /// Reading `/proc` waits for a process that is inside an exec or a page fault, which may in turn
-    /// wait for this mount. Letting one FUSE thread in at a time leaves the others to answer it.
-    reading_proc: Mutex<()>,
-}
-
-#[derive(Clone)]
-struct Caller {
-    program: Arc<Program>,
-    /// Before chats are told apart.
-    identity: Arc<Identity>,
-    serves_every_chat: bool,
-}
-
-struct Reader {
-    caller: Caller,
-    checked: Instant,
-    checks: u8,
+    chats: Chats,
 }
 
 impl Sessions {
-    /// Who `thread` is now. For writes and control calls; not for FUSE threads.
-    pub fn identify(&self, thread: u32, policy: &Policy) -> Arc<Identity> {
-        self.caller(thread, policy)
-            .map_or_else(Identity::unknown, |caller| self.in_its_chat(caller))
-    }
-
-    /// As `identify`, up to a second out of date, for FUSE threads.
-    pub fn identify_reader(&self, thread: u32, policy: &Policy) -> Arc<Identity> {
-        let trusted = |reader: &&Reader| {
-            reader.checks >= CHECKS_OF_A_NEW_READER && reader.checked.elapsed() < READER_TRUSTED_FOR
+    /// Who a program is, and by the tools in flight, which of its chats is at `path`.
+    pub fn identify(&self, program: Option<&Program>, path: Option<&Path>, policy: &Policy) -> Arc<Identity> {
+        let Some(program) = program else {
+            return Identity::unknown();
         };
-        let recent = self
-            .readers
-            .lock()
-            .get(&thread)
-            .filter(trusted)
-            .map(|reader| reader.caller.clone());
-        let caller = recent.or_else(|| {
-            let _turn = self.reading_proc.try_lock_for(WAIT_FOR_PROC)?;
-            self.caller(thread, policy)
-        });
-        caller.map_or_else(Identity::unknown, |caller| self.in_its_chat(caller))
+        let who = self.in_its_chat(program, resolve(program, policy), policy);
+        let is_a_child = program.chat.get().is_some();
+        let path = path.filter(|_| who.chat_id.is_some());
+        let chat = path.and_then(|path| self.chats.working_on(&who, path, !is_a_child));
+        Arc::new(chat.unwrap_or(who))
     }
 
     /// The session of the chat that a hook or an MCP call speaks for. A named session stays whole.
-    pub fn identify_chat(&self, thread: u32, chat: &Chat, policy: &Policy) -> Arc<Identity> {
-        let Some(caller) = self.caller(thread, policy) else {
+    pub fn identify_chat(&mut self, program: Option<&Program>, chat: &Chat, policy: &Policy) -> Arc<Identity> {
+        let Some(program) = program else {
             return Identity::unknown();
         };
-        let who = caller.identity;
+        let who = Arc::new(resolve(program, policy));
         if who.origin == Origin::Named {
             // Only so that the chat's usage can be joined to the session.
             let chat_id = Some(label(&chat.id));
@@ -193,59 +156,44 @@ impl Sessions {
             .map(|part| label(part).replace('/', "_"))
             .collect::<Vec<_>>()
             .join("/");
-        let mut chats = self.chats.lock();
-        if caller.program.is_leasefs("mcp") {
+        let chats = &mut self.chats;
+        if program.is_leasefs("mcp") {
             return chats.likeliest(&who, &[id]).map_or(who, Arc::new);
         }
         Arc::new(chats.bind(&who, host, &id))
     }
 
-    /// Tells a new daemon which session a chat had under the last one.
-    pub fn remember_chat(&self, chat_id: &str, session: &str) {
-        self.chats.lock().remember(chat_id, session);
+    /// Tells a new engine which session a chat had under the last one.
+    pub fn remember_chat(&mut self, chat_id: &str, session: &str) {
+        self.chats.remember(chat_id, session);
     }
 
-    pub fn chat_ended(&self, who: &Identity) {
-        self.chats.lock().end(who);
+    pub fn chat_ended(&mut self, who: &Identity) {
+        self.chats.end(who);
     }
 
     /// `paths` are relative to the root.
-    pub fn tool_started(&self, who: &Identity, tool_id: &str, paths: &[PathBuf]) {
-        self.chats.lock().tool_started(who, tool_id, paths);
+    pub fn tool_started(&mut self, who: &Identity, tool_id: &str, paths: &[PathBuf]) {
+        self.chats.tool_started(who, tool_id, paths);
     }
 
-    pub fn tool_ended(&self, who: &Identity, tool_id: &str) {
-        self.chats.lock().tool_ended(who, tool_id);
-    }
-
-    /// Which chat of a shared process is reading or writing `path`, by its tools in flight. Quick.
-    pub fn for_path(&self, who: Arc<Identity>, path: &Path) -> Arc<Identity> {
-        if who.chat_id.is_none() {
-            return who;
-        }
-        let is_a_child = self
-            .programs
-            .known(who.process)
-            .is_some_and(|program| program.chat.get().is_some());
-        let chat = self.chats.lock().working_on(&who, path, !is_a_child);
-        chat.map_or(who, Arc::new)
+    pub fn tool_ended(&mut self, who: &Identity, tool_id: &str) {
+        self.chats.tool_ended(who, tool_id);
     }
 
     /// The session that the calling `leasefs run` starts. Its descendants are recognised by their
     /// environment and ancestry alone, so a run outlasts a restart of the daemon.
     pub fn start_run(
-        &self,
-        thread: u32,
+        program: Option<&Program>,
         name: Option<String>,
         kind: Option<String>,
         human: bool,
         policy: &Policy,
     ) -> Result<Arc<Identity>, String> {
-        let Caller {
-            program, identity, ..
-        } = (self.caller(thread, policy)).ok_or(
+        let program = program.ok_or(
             "the mount cannot see this process; run it in the PID namespace of `leasefs mount`",
         )?;
+        let identity = Arc::new(resolve(program, policy));
         if human {
             let Identity {
                 session,
@@ -275,44 +223,13 @@ impl Sessions {
         }))
     }
 
-    fn caller(&self, thread: u32, policy: &Policy) -> Option<Caller> {
-        let program = self.programs.of_thread(thread)?;
-        let caller = Caller {
-            identity: Arc::new(resolve::resolve(&program, policy)),
-            serves_every_chat: program.serves_every_chat(policy),
-            program,
-        };
-        let mut readers = self.readers.lock();
-        if readers.len() >= READER_LIMIT {
-            readers.clear();
-        }
-        let before = readers
-            .get(&thread)
-            .filter(|reader| Arc::ptr_eq(&reader.caller.program, &caller.program));
-        let checks = before.map_or(1, |reader| reader.checks.saturating_add(1));
-        readers.insert(
-            thread,
-            Reader {
-                caller: caller.clone(),
-                checked: Instant::now(),
-                checks,
-            },
-        );
-        Some(caller)
-    }
-
-    fn in_its_chat(&self, caller: Caller) -> Arc<Identity> {
-        let Caller {
-            program,
-            identity: who,
-            serves_every_chat,
-        } = caller;
+    fn in_its_chat(&self, program: &Program, who: Identity, policy: &Policy) -> Identity {
         if who.origin != Origin::Agent {
             return who;
         }
-        let chats = self.chats.lock();
-        if serves_every_chat {
-            return chats.likeliest(&who, &[]).map_or(who, Arc::new);
+        let chats = &self.chats;
+        if program.serves_every_chat(policy) {
+            return chats.likeliest(&who, &[]).unwrap_or(who);
         }
         let pinned = program.chat.get().and_then(|id| chats.exactly(&who, id));
         let Some(chat) = pinned.or_else(|| chats.likeliest(&who, &program.variables.chat_ids))
@@ -322,7 +239,7 @@ impl Sessions {
         program
             .chat
             .get_or_init(|| chat.chat_id.clone().unwrap_or_default());
-        Arc::new(chat)
+        chat
     }
 }
 

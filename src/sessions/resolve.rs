@@ -65,6 +65,7 @@ pub fn resolve(caller: &Program, policy: &Policy) -> Identity {
         })
         .unwrap_or_else(|| unclaimed(caller));
     who.process = caller.stat.process;
+    who.program = caller.name().to_owned();
     who.git = git_command(caller);
     who
 }

@@ -98,7 +98,7 @@ mod tests {
     use std::os::unix::net::UnixStream;
     use std::process::{Command, Stdio};
 
-    use super::super::Sessions;
+    use super::super::{Programs, resolve};
     use super::*;
     use crate::policy::Policy;
 
@@ -109,7 +109,7 @@ mod tests {
             .spawn()
             .unwrap();
         tell(
-            &Sessions::default().identify(child.id(), &Policy::default()),
+            &resolve(&Programs::default().of_thread(child.id()).unwrap(), &Policy::default()),
             text,
         );
         child.wait().unwrap();

@@ -182,6 +182,11 @@ impl Journal {
         })
     }
 
+    /// Keeps one more text for as long as an entry is kept.
+    pub fn add_text(&mut self, text: &[u8], entry: EntryId) -> Result<(), StoreError> {
+        (self.database).write(|sql| texts::put(sql, TextId::of(text), text, signed(entry.0)))
+    }
+
     pub fn set_state(&mut self, id: EntryId, state: EntryState) -> Result<(), StoreError> {
         self.database.write(|sql| {
             sql.prepare_cached("UPDATE entries SET fate = ? WHERE id = ?")?

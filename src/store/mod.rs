@@ -15,7 +15,7 @@ pub use journal::{Checkpoint, Entry, EntryState, Filter, Journal, NewEntry, Stor
 pub use postgres::open_postgres;
 pub use sqlite::open_sqlite;
 
-use crate::api::{Figure, LogEntry, LogQuery};
+use crate::api::{Failure, Figure, LogEntry, LogQuery};
 
 /// One daemon's way to its fleet's state.
 pub struct Connection {
@@ -34,6 +34,12 @@ pub enum StoreError {
     /// The text gives the cause and the cure.
     #[error("{0}")]
     Other(String),
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::from_error(error)
+    }
 }
 
 /// One row of the ledger. A `value` of `None` deletes it.

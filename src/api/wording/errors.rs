@@ -1,7 +1,7 @@
 //! Why a request failed, and the cure.
 
 use super::notices;
-use crate::api::{Failure, NegotiationState, printable, shell_word};
+use crate::api::{Failure, NegotiationState, RepoPath, printable, shell_word};
 
 pub fn empty_message() -> Failure {
     Failure::Error("the message is empty; say what you need".into())
@@ -51,4 +51,98 @@ pub fn not_yours_to_decide(id: u64, holder: &str) -> Failure {
     Failure::Denied(format!(
         "negotiation {id} waits for its holder, {holder}, or for a person's `leasefs handoff approve {id}`"
     ))
+}
+
+/// `; the nearest: …`, or nothing.
+fn suggest(nearest: &[String]) -> String {
+    match nearest {
+        [] => String::new(),
+        names => format!("; the nearest: {}", printable(&names.join(", "))),
+    }
+}
+
+/// What is wrong with a request. The text gives the cause and the cure.
+#[derive(thiserror::Error, Debug)]
+pub enum Problem<'a> {
+    #[error("the mount does not understand this request ({0}); if leasefs was upgraded, run `leasefs restart`")]
+    Unreadable(&'a str),
+    #[error("{0} is outside the mount, {1}")]
+    OutsideMount(&'a RepoPath, &'a RepoPath),
+    #[error("{0} is not a file; name a file inside it")]
+    NotAFile(&'a RepoPath),
+    #[error("there is no file {}{}", .0, suggest(.1))]
+    NoFile(&'a RepoPath, &'a [String]),
+    #[error("{0} is never leased: it is ignored by git, a lock file or generated; just write to it")]
+    NeverLeased(&'a RepoPath),
+    #[error("the target is empty; name a node (FILE::NAME), a file, a folder or a glob")]
+    EmptyTarget,
+    #[error("{}; a zone looks like 'src/api/**'", printable(.0))]
+    BadGlob(&'a str),
+    #[error("there is no one node {}{}; `leasefs nodes {}` lists them", printable(.0), suggest(.1), shell_word(.2))]
+    NoNode(&'a str, &'a [String], &'a str),
+    #[error("name one node; `leasefs nodes FILE` lists them")]
+    NotOneNode,
+    #[error("there is no session {}{}; `leasefs status` lists them", printable(.0), suggest(.1))]
+    NoSession(&'a str, &'a [String]),
+    #[error("--force needs a target; `leasefs status` lists what is held")]
+    ForceWithoutTarget,
+    #[error("a wait is for a node or a file; name one inside that folder")]
+    WaitForFolder,
+    #[error("an intent has at most {0} characters; say it in one line")]
+    LongIntent(usize),
+    #[error("there is no draft {0}; `leasefs drafts` and `leasefs drafts --replaced` list them")]
+    NoDraft(u64),
+    #[error("you have no refused draft waiting; `leasefs drafts` lists everyone's, and `leasefs retry ID` lands one")]
+    NoOwnDraft,
+    #[error("draft {0} may stop short of the file's end, as its writer gave up when refused; make the edit again, or check `leasefs drafts {0}` and use --exact")]
+    PartialDraft(u64),
+    #[error("--through is for replaced versions, from an earlier id to a later one; `leasefs drafts --replaced` lists them")]
+    BadRange,
+    #[error("{0} was over {1} MiB, so its text was not kept")]
+    NotKept(&'a RepoPath, u64),
+    #[error("{0} has changed since, and is never merged; `leasefs retry --exact {1}` puts back its earlier text whole")]
+    NeverMerged(&'a RepoPath, u64),
+    #[error("you have no save to take back")]
+    NoSave,
+    #[error("{} carries no uncommitted change of yours; `leasefs diff` shows whose is whose", printable(.0))]
+    NotYourChange(&'a str),
+    #[error("{} has no uncommitted work here; `leasefs status` lists who has", printable(.0))]
+    NoWork(&'a str),
+    #[error("this mount is no git repository; run `git init`, then unmount and mount again")]
+    NoRepository,
+    #[error("{0} is too large for `leasefs commit`; commit it with git first")]
+    TooLargeToCommit(&'a RepoPath),
+    #[error("your changes to {} sit on lines that {} is still working on; let them commit first", .0, printable(.1))]
+    SitsOnLiveWork(&'a RepoPath, &'a str),
+    #[error("{} has not shared its text of {} (it is unmounted, or the file is large); mount it, or merge {} with git", printable(.0), .1, printable(.2.unwrap_or("its branch")))]
+    NotShared(&'a str, &'a RepoPath, Option<&'a str>),
+    #[error("the disk failed this after {0} of {1} files: {2}; mend that, then run it again")]
+    NotWritten(usize, usize, &'a str),
+}
+
+impl From<Problem<'_>> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::Error(problem.to_string())
+    }
+}
+
+/// What the caller may not do.
+#[derive(thiserror::Error, Debug)]
+pub enum Denial<'a> {
+    #[error("only a person at a terminal can break a lease; ask the holder with `leasefs yield TARGET`")]
+    BreakLease,
+    #[error("that is held by {}, not by you; ask with `leasefs yield`, or as a person use --force", printable(.0))]
+    NotYourLease(&'a str),
+    #[error("{} is still at work, so only a person at a terminal can do that with its changes; ask it with {}", printable(.0), super::send(.0))]
+    LiveSession(&'a str),
+    #[error("only a person at a terminal can hand work to another session; let that one run `leasefs adopt`")]
+    HandOn,
+    #[error("you have no permission for {0}; ask its owner")]
+    NoPermission(&'a RepoPath),
+}
+
+impl From<Denial<'_>> for Failure {
+    fn from(denial: Denial) -> Self {
+        Self::Denied(denial.to_string())
+    }
 }

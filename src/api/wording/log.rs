@@ -67,3 +67,7 @@ pub fn negotiation_turn(id: u64, state: NegotiationState, note: &str) -> String 
 pub fn shared_branch(branch: &str) -> String {
     format!("both are on branch {branch}")
 }
+
+pub fn adopted(from: &str) -> String {
+    format!("took over the uncommitted work of {from}")
+}

@@ -1,6 +1,9 @@
 //! The sentences that users read, by subject: values in, text out.
 
+pub mod answers;
 pub mod errors;
+pub mod hints;
+pub mod history;
 pub mod log;
 pub mod notices;
 pub mod refusals;

@@ -280,11 +280,11 @@ pub fn git_changed_file(command: &str, session: &str, path: &RepoPath, checkout:
     }
 }
 
-pub fn file_replaced(saver: &str, path: &RepoPath, entry: EntryId) -> Wording {
+pub fn lines_lost(saver: &str, path: &RepoPath, entry: EntryId) -> Wording {
     Wording {
         kind: Kind::Impact,
         detail: format!(
-            "{saver} replaced or removed {path} as a whole, which may have taken back a change of yours"
+            "{saver} replaced or removed lines of {path} that you added or rely on"
         ),
         action: restore_hint(entry),
     }
@@ -383,5 +383,13 @@ pub fn branch_changed(old: Option<&str>, new: Option<&str>) -> Wording {
         detail: format!("this checkout went from {old} to {new}"),
         action: "re-read the files you are editing, and check `git status` before you commit"
             .into(),
+    }
+}
+
+pub fn work_handed_on(by: &str, to: &str) -> Wording {
+    Wording {
+        kind: Kind::HumanEdit,
+        detail: format!("{by} handed your uncommitted work to {to}"),
+        action: "stop working on it, and ask before you start again".into(),
     }
 }

@@ -21,6 +21,15 @@ impl std::fmt::Display for Place<'_> {
 }
 
 pub enum Reason<'a> {
+    PolicyIsForPersons,
+    StoreUnavailable(&'a str),
+    /// The writer was killed.
+    CutShort,
+    /// A peer has just made the file, and has it open.
+    BeingWritten(&'a str),
+    /// The saver's copy is of a file that is no longer there.
+    FileRemoved,
+    AppendAfterRefusal,
     UnmanagedWriter,
     Held {
         address: &'a str,
@@ -68,7 +77,11 @@ impl Reason<'_> {
 
     fn cause(&self) -> Cause {
         match self {
-            Self::UnmanagedWriter => Cause::Policy,
+            Self::UnmanagedWriter | Self::PolicyIsForPersons => Cause::Policy,
+            Self::StoreUnavailable(_) => Cause::StoreUnavailable,
+            Self::CutShort => Cause::Incomplete,
+            Self::BeingWritten(_) => Cause::Held,
+            Self::FileRemoved | Self::AppendAfterRefusal => Cause::Stale,
             Self::Held { .. } | Self::CommitTakesWork { .. } => Cause::Held,
             Self::InZone { .. } => Cause::Zone,
             Self::ChangedElsewhere { .. } => Cause::ChangedElsewhere,
@@ -81,6 +94,14 @@ impl Reason<'_> {
 
     fn sentence(&self) -> String {
         match self {
+            Self::PolicyIsForPersons => "only a person may change the policy".into(),
+            Self::StoreUnavailable(why) => format!("it needs a new lease, and {why}"),
+            Self::CutShort => "the writer was killed, and left the file cut short".into(),
+            Self::BeingWritten(maker) => format!("{maker} has just made it, and is still writing it"),
+            Self::FileRemoved => "a peer removed, moved or emptied the file after you read it".into(),
+            Self::AppendAfterRefusal => {
+                "your last save of it was refused, so this would be added to the text that you meant to replace".into()
+            }
             Self::UnmanagedWriter => {
                 "this repository's policy denies writers that are no known agent or person".into()
             }
@@ -112,6 +133,18 @@ impl Reason<'_> {
     fn next_steps(&self, path: &RepoPath) -> Vec<String> {
         let reread = || format!("re-read {path} and redo the edit on its current text");
         match self {
+            Self::PolicyIsForPersons => vec![
+                "ask a person to edit it, with `leasefs policy` or `leasefs run --human -- EDITOR leasefs.toml`".into(),
+            ],
+            Self::StoreUnavailable(_) => vec![
+                "go on with the nodes you already hold, and run `leasefs retry` when `leasefs status` no longer warns".into(),
+            ],
+            Self::CutShort => vec!["run the edit again; the file is as it was".into()],
+            Self::BeingWritten(maker) => vec![format!("leave it, or ask them: {}", send(maker))],
+            Self::FileRemoved => vec![
+                "see where it went with `git status` or `leasefs log`; to make it again, save again".into(),
+            ],
+            Self::AppendAfterRefusal => vec![format!("re-read {path}, then write all of it with one command")],
             Self::UnmanagedWriter => vec![
                 "run it as a session: `leasefs run --name NAME -- COMMAND`".into(),
                 "as a person, on a terminal: `leasefs run --human -- COMMAND`".into(),

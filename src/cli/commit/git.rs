@@ -3,11 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Seek, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::api::{Failure, PlannedFile};
+use crate::api::{Failure, FileMode, PlannedFile};
 use crate::cli::signals::Held;
 
 /// Git as the caller would run it, with the caller's environment and no time-out.
@@ -67,17 +66,16 @@ impl Git<'_> {
 
     pub fn stage(&self, files: &[PlannedFile]) -> Result<(), Failure> {
         let prefix = self.line(&["rev-parse", "--show-prefix"])?;
-        let trusts_modes =
-            self.line(&["config", "--bool", "--default=true", "core.fileMode"])? == "true";
         let mut entries = Vec::new();
-        for PlannedFile { path, text } in files {
+        for PlannedFile { path, text, mode } in files {
             let content = text.as_ref().map_or(&[][..], |text| &text.0);
             let hash = ["hash-object", "-w", "--stdin", "--path"].map(OsStr::new);
             let id = self.output(&[&hash[..], &[path.as_os_str()]].concat(), content)?;
-            let mode = if text.is_some() {
-                self.mode(path, trusts_modes)?
-            } else {
-                "0"
+            let mode = match mode {
+                _ if text.is_none() => "0",
+                FileMode::Regular => "100644",
+                FileMode::Executable => "100755",
+                FileMode::Symlink => "120000",
             };
             entries.extend(
                 [
@@ -94,19 +92,6 @@ impl Git<'_> {
         }
         self.output(&["update-index", "-z", "--index-info"], &entries)
             .map(drop)
-    }
-
-    fn mode(&self, path: &Path, trusts_modes: bool) -> Result<&'static str, Failure> {
-        let executable = match self.root.join(path).symlink_metadata() {
-            Ok(file) if file.is_symlink() => return Ok("120000"),
-            Ok(file) if trusts_modes => file.permissions().mode() & 0o100 != 0,
-            _ => {
-                let list = ["--literal-pathspecs", "ls-files", "--stage", "--"].map(OsStr::new);
-                self.output(&[&list[..], &[path.as_os_str()]].concat(), b"")?
-                    .starts_with(b"100755")
-            }
-        };
-        Ok(if executable { "100755" } else { "100644" })
     }
 
     /// Whether git made the commit. It fails unless the parent is `base`, because on any other

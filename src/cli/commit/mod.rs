@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use super::output::{complain, warn};
 use super::{Format, Outcome, connect};
 use crate::api::{
-    Client, Done, Failure, PlannedFile, Reply, RepoPath, Request, StagedFile, working_directory,
+    Client, CommitPlan, Done, Failure, PlannedFile, Reply, RepoPath, Request, StagedFile, working_directory,
 };
 use crate::hooks;
 use git::Git;
@@ -68,7 +68,8 @@ impl Commit {
         };
         for _ in 0..ATTEMPTS {
             let base = git.head();
-            let files = without_nested(client.root(), client.ask(Request::CommitPlan)?);
+            let CommitPlan { files, notes } = client.ask(Request::CommitPlan { session: None })?;
+            let files = without_nested(client.root(), files);
             if files.is_empty() {
                 return Err(Failure::Error(
                     "you have no uncommitted changes; `leasefs diff` shows whose there are"
@@ -95,6 +96,7 @@ impl Commit {
                     commit.display(),
                     targets.join(", ")
                 );
+                let message = [vec![message], notes].concat().join("\n");
                 return self.format.show(&Reply::Done(Done { message, targets }));
             }
             if git.head() == base {

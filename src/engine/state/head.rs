@@ -30,7 +30,7 @@ pub struct Position {
     pub commit: Option<CommitId>,
     pub branch: Option<String>,
     /// The newest few.
-    pub stashes: Vec<String>,
+    pub stashes: Vec<CommitId>,
 }
 
 /// Git wrote a file in moving between versions.

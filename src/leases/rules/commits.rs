@@ -11,11 +11,10 @@ use crate::api::wording::notices::{Intervention, Side, Wording};
 use crate::api::wording::refusals::Reason;
 use crate::api::wording::{log, notices};
 use crate::api::{Figure, LogEntry, Refusal, RepoPath, Resolution};
-use crate::ids::{EntryId, SessionId};
+use crate::ids::SessionId;
 use crate::leases::node_ref::NodeRef;
 use crate::leases::state::edits::Edit;
 use crate::leases::state::holds::{Lease, Progress};
-use crate::leases::state::touches::Touch;
 use crate::leases::transaction::Transaction;
 use crate::nodes::NodeId;
 use crate::policy::Mode;
@@ -36,18 +35,11 @@ pub struct Committers {
     pub person: Option<SessionId>,
     /// The pre-commit hook saw the commit and let it pass.
     pub checked: bool,
-    /// The newest history entry when HEAD was seen to move.
-    pub last_save: EntryId,
 }
 
 impl Committers {
     fn any(&self) -> Option<&SessionId> {
         self.person.as_ref().or(self.agents.last())
-    }
-
-    /// Whether the session has committed since its last save of the file.
-    pub fn covers(&self, touch: &Touch) -> bool {
-        self.includes(&touch.session) && touch.last_save <= self.last_save
     }
 
     fn includes(&self, session: &SessionId) -> bool {

@@ -11,7 +11,6 @@ use super::lookup::{
 };
 use super::notify::{Notice, notify, tell_of_person};
 use super::presence::start_work;
-use super::touches::{clear_touches, record_touch};
 use super::zones::violate_zone;
 use crate::api::wording::log::LeaseEnd;
 use crate::api::wording::notices::{CollisionKind, Intervention, Side};
@@ -44,7 +43,6 @@ pub fn record_save(tx: &mut Transaction, saved: &Saved) {
     let who = &*saved.who;
     start_work(tx, who);
     tx.ledger.presence.record_save(&who.session, tx.now);
-    record_touch(tx, &who.session, &saved.path, saved.entry);
     if let Some(zone) = peer_zone_over(tx, &who.session, &saved.path).cloned() {
         violate_zone(tx, &who.session, &zone, &saved.path, false);
     }
@@ -55,7 +53,7 @@ pub fn record_save(tx: &mut Transaction, saved: &Saved) {
             Some(lease) => overrun(tx, saved, &lease, &mut told),
             None => tell_author(tx, saved, &node, &mut told),
         }
-        adopt(tx, who, &node, change, saved.entry);
+        adopt(tx, who, &node, change);
         settle_collisions(tx, &node.id, &who.session, short(change.after));
         for peer in interested.iter().filter(|peer| told.has_room(peer)) {
             collide(
@@ -85,13 +83,11 @@ pub fn adopt(
     who: &Identity,
     node: &NodeRef,
     change: &Change,
-    entry: EntryId,
 ) {
     let edit = Edit::new(
         &who.session,
         node,
         change,
-        entry,
         tx.here,
         branch_of(tx, tx.here),
         tx.now,
@@ -294,10 +290,8 @@ pub fn record_bypass(
 /// Leases and authorship follow a moved file. `address_of` gives a node's new address by its id.
 pub fn follow_move(
     tx: &mut Transaction,
-    session: &SessionId,
     from: &Path,
     to: &Path,
-    save: EntryId,
     address_of: &dyn Fn(&NodeId) -> Option<String>,
 ) {
     let (from, to) = (RepoPath::from(from), RepoPath::from(to));
@@ -322,8 +316,6 @@ pub fn follow_move(
             tx.ledger.edits.relocate(edit, node);
         }
     }
-    record_touch(tx, session, &from, save);
-    record_touch(tx, session, &to, save);
 }
 
 /// Forgets a temporary file without a trace.
@@ -338,6 +330,36 @@ pub fn forget_file(tx: &mut Transaction, path: &RepoPath) {
     for edit in edits_here(tx, path) {
         tx.ledger.edits.forget(&edit);
     }
-    clear_touches(tx, path, |_| true);
     tx.ledger.names.forget(path, tx.here);
+}
+
+/// Tells the peers whose lines outside any node a change took away.
+pub fn tell_of_loss(
+    tx: &mut Transaction,
+    saver: &SessionId,
+    path: &RepoPath,
+    entry: EntryId,
+    losers: &[SessionId],
+) {
+    for peer in losers {
+        let wording = notices::lines_lost(saver, path, entry);
+        notify(tx, peer, Notice::new(wording).from(saver));
+    }
+}
+
+/// One session's uncommitted changes in this checkout become another's, and so do its leases on them.
+pub fn hand_on(tx: &mut Transaction, from: &SessionId, to: &SessionId, by: &SessionId) {
+    let is_here = |lease: &&Lease| lease.checkout == *tx.here && lease.progress != Progress::NotStarted;
+    let held: Vec<Lease> = tx.ledger.holds.of_session(from).filter(is_here).cloned().collect();
+    for lease in held {
+        tx.ledger.holds.reassign(lease, to);
+    }
+    tx.ledger.edits.reassign(tx.here, from, to);
+    if by != from && tx.ledger.presence.get(from).is_some() {
+        notify(tx, from, Notice::new(notices::work_handed_on(by, to)).from(by));
+    }
+    tx.log(LogEntry {
+        peer_agent: Some(tx.party(from)),
+        ..tx.entry(Kind::Claim, to, log::adopted(from))
+    });
 }

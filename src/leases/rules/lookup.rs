@@ -8,6 +8,7 @@ use crate::leases::node_ref::NodeRef;
 use crate::leases::state::edits::Edit;
 use crate::leases::state::holds::Lease;
 use crate::leases::state::queue::Waiter;
+use crate::leases::state::watches::Watch;
 use crate::leases::state::zones::Zone;
 use crate::leases::transaction::Transaction;
 use crate::nodes::NodeId;
@@ -90,17 +91,13 @@ pub fn has_other_checkouts(tx: &Transaction) -> bool {
     tx.ledger.checkouts.has_others(tx.here)
 }
 
-/// Whether anyone holds, or has uncommitted work in, the file in this checkout.
+/// Whether anyone holds, or has changed, a node of the file in this checkout.
 pub fn has_stake_in(tx: &Transaction, path: &RepoPath) -> bool {
     let ledger = &tx.ledger;
     ledger
         .holds
         .in_file(path)
         .any(|lease| lease.checkout == *tx.here)
-        || ledger
-            .touches
-            .in_file(path)
-            .any(|touch| touch.checkout == *tx.here)
         || ledger
             .edits
             .in_file(path)
@@ -112,7 +109,6 @@ pub fn is_of_no_concern(tx: &Transaction, session: &SessionId, path: &RepoPath) 
     let ledger = &tx.ledger;
     ledger.holds.in_file(path).next().is_none()
         && ledger.edits.in_file(path).next().is_none()
-        && ledger.touches.in_file(path).next().is_none()
         && ledger.names.in_file(path).next().is_none()
         && peer_zone_over(tx, session, path).is_none()
 }
@@ -122,4 +118,17 @@ pub fn is_contested(tx: &Transaction, session: &SessionId, path: &Path) -> bool 
     has_other_checkouts(tx)
         || peer_zone_over(tx, session, path).is_some()
         || leases_in(tx, &path.into()).any(|lease| lease.session != *session)
+}
+
+/// Whether a change to the file could matter to no session but this one.
+pub fn is_alone_in(tx: &Transaction, session: &SessionId, path: &RepoPath) -> bool {
+    let ledger = &tx.ledger;
+    let is_watched = |watch: &Watch| watch.session != *session && watch.target.covers_path(path);
+    !has_other_checkouts(tx)
+        && peer_zone_over(tx, session, path).is_none()
+        && ledger.holds.in_file(path).all(|it| it.session == *session)
+        && ledger.edits.in_file(path).all(|it| it.session == *session)
+        && (ledger.interests.in_file(path)).all(|it| it.session == *session)
+        && !ledger.watches.iter().any(is_watched)
+        && ledger.queue.iter().next().is_none()
 }

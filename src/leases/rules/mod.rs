@@ -3,7 +3,7 @@
 //!
 //! 1. `lookup`
 //! 2. `notify`, `edits`
-//! 3. `presence`, `collisions`, `turns`, `touches`, `references`
+//! 3. `presence`, `collisions`, `turns`, `references`
 //! 4. `zones`, `holding`, `interest`, `messages`
 //! 5. `negotiation`, `landing`
 //! 6. `waiting`, `refusals`
@@ -26,7 +26,6 @@ pub mod presence;
 pub mod references;
 pub mod refusals;
 pub mod sweep;
-pub mod touches;
 pub mod turns;
 pub mod waiting;
 pub mod zones;

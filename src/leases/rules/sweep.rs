@@ -87,7 +87,6 @@ pub fn tidy(tx: &mut Transaction) {
     ledger.interests.sweep(now, window);
     ledger.inbox.sweep(now, window);
     ledger.edits.sweep(now, window);
-    ledger.touches.sweep(now);
     ledger.sources.sweep(now, window);
     ledger.names.sweep(now);
     ledger.checkouts.sweep(tx.here, now, window);

@@ -1,5 +1,6 @@
-//! Who changed each node in each checkout. This outlasts the lease: it names the author until the
-//! change is committed, and shows other checkouts what they lack until the window has passed.
+//! The last change of each node in each checkout, as the fleet needs to know it: to show other
+//! checkouts what they lack, to match calls with renames, and to end leases at a commit. Whose work
+//! is whose is in `authorship`.
 
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::api::RepoPath;
-use crate::ids::{CheckoutId, EntryId, SessionId};
+use crate::ids::{CheckoutId, SessionId};
 use crate::leases::node_ref::NodeRef;
 use crate::leases::rows::{Row, key, machine};
 use crate::nodes::NodeId;
@@ -37,8 +38,6 @@ pub struct Edit {
     /// `None` for a deletion.
     pub fingerprint: Option<u64>,
     pub uncommitted: bool,
-    /// The history entry that began this author's change.
-    pub first_save: EntryId,
     /// The node before any uncommitted change.
     pub base: Option<u64>,
     /// `base` came from a commit that other checkouts may still lack.
@@ -63,7 +62,6 @@ pub struct Edit {
 struct Replaced {
     session: SessionId,
     fingerprint: Option<u64>,
-    first_save: EntryId,
 }
 
 impl Edit {
@@ -71,7 +69,6 @@ impl Edit {
         session: &SessionId,
         node: &NodeRef,
         change: &Change,
-        save: EntryId,
         checkout: &CheckoutId,
         branch: Option<String>,
         now: Timestamp,
@@ -84,7 +81,6 @@ impl Edit {
             at: now,
             fingerprint: short(change.after),
             uncommitted: true,
-            first_save: save,
             base: short(change.before),
             base_is_recent: false,
             replaced: None,
@@ -102,14 +98,13 @@ impl Edit {
         let is_own = old.session == self.session;
         match old.replaced {
             Some(first) if is_own && first.fingerprint == self.fingerprint => {
-                (self.session, self.first_save) = (first.session, first.first_save);
+                self.session = first.session;
             }
-            first if is_own => (self.replaced, self.first_save) = (first, old.first_save),
+            first if is_own => self.replaced = first,
             _ => {
                 self.replaced = Some(Replaced {
                     session: old.session,
                     fingerprint: old.fingerprint,
-                    first_save: old.first_save,
                 });
             }
         }
@@ -189,6 +184,14 @@ impl Edits {
 
     pub fn any_breaks_callers(&self) -> bool {
         self.rows.under(&Index::BreaksAny).next().is_some()
+    }
+
+    pub(in crate::leases) fn reassign(&mut self, here: &CheckoutId, from: &SessionId, to: &SessionId) {
+        let is_theirs = |edit: &Edit| edit.uncommitted && edit.checkout == *here && edit.session == *from;
+        for edit in self.rows.select(is_theirs) {
+            let session = to.clone();
+            self.rows.put(Edit { session, ..edit });
+        }
     }
 
     pub(in crate::leases) fn record(&mut self, mut edit: Edit) {

@@ -128,6 +128,11 @@ impl Holds {
         leases
     }
 
+    pub(in crate::leases) fn reassign(&mut self, lease: Lease, to: &SessionId) {
+        let (session, job) = (to.clone(), None);
+        self.rows.put(Lease { session, job, ..lease });
+    }
+
     pub fn lapsed(&self, now: Timestamp) -> Vec<Lease> {
         self.rows.due(Index::Expires, now)
     }

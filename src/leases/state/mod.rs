@@ -14,6 +14,5 @@ pub mod presence;
 pub mod queue;
 pub mod sources;
 pub mod tallies;
-pub mod touches;
 pub mod watches;
 pub mod zones;

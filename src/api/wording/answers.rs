@@ -1,0 +1,155 @@
+//! What a command is told when it has worked.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::some_of;
+use crate::api::{Done, FileMode, Negotiation, Reply, RepoPath, printable};
+use crate::ids::{EntryId, SessionId};
+
+/// Those that end in a space go on with a few of the targets.
+#[derive(thiserror::Error, Debug)]
+pub enum Success<'a> {
+    #[error("claimed ")]
+    Claimed,
+    #[error("claimed the zone ")]
+    ClaimedZone,
+    #[error("released ")]
+    Released,
+    #[error("nothing was held")]
+    NothingHeld,
+    #[error("stopped waiting")]
+    StoppedWaiting,
+    #[error("intent set")]
+    IntentSet,
+    #[error("intent cleared")]
+    IntentCleared,
+    #[error("the session has ended")]
+    SessionEnded,
+    #[error("the chat has ended")]
+    ChatEnded,
+    #[error("noted")]
+    Noted,
+    #[error("nothing is known to stand in the way")]
+    WouldLand,
+    #[error("stale sessions and interest swept; {0} sessions are live")]
+    Swept(usize),
+    #[error("sent to ")]
+    Sent,
+    #[error("watching ")]
+    Watching,
+    #[error("no peer holds {}; go ahead", printable(.0))]
+    NobodyToAsk(&'a str),
+    #[error("asked {} to release the zone", printable(.0))]
+    AskedForZone(&'a str),
+    #[error("{}", negotiation(.0))]
+    Negotiation(&'a Negotiation),
+    #[error("a simulated collision is in your inbox; see `leasefs inbox`")]
+    Simulated,
+    #[error("landed draft {0} in ")]
+    LandedDraft(EntryId),
+    #[error("brought back the replaced text of ")]
+    BroughtBack,
+    #[error("took back your last save of ")]
+    UndidSave,
+    #[error("took back your change of ")]
+    UndidNode,
+    #[error("took back your edits in ")]
+    UndidFiles,
+    #[error("discarded the work of {} in ", printable(.0))]
+    Discarded(&'a str),
+    #[error("you have no uncommitted edits there")]
+    NothingToUndo,
+    #[error("{} now owns the work of {} in ", printable(.1), printable(.0))]
+    Adopted(&'a str, &'a str),
+    #[error("the commit holds no peer's work")]
+    CommitIsOwn,
+    #[error("brought in ")]
+    Synced,
+    #[error("this checkout lacks no recent change")]
+    NothingToSync,
+}
+
+fn negotiation(negotiation: &Negotiation) -> String {
+    let Negotiation { id, node_id, state, turns, .. } = negotiation;
+    let note = turns.last().map_or("", |turn| &turn.note);
+    printable(&format!("negotiation {id} over {node_id} is {state}: {note}"))
+}
+
+impl Success<'_> {
+    pub fn done(&self, targets: Vec<String>) -> Done {
+        let mut message = self.to_string();
+        if message.ends_with(' ') {
+            message += &printable(&some_of(&targets));
+        }
+        Done { message, targets }
+    }
+
+    pub fn reply(&self, targets: Vec<String>) -> Reply {
+        Reply::Done(self.done(targets))
+    }
+}
+
+/// A line that follows an answer.
+pub enum Remark<'a> {
+    /// A commit takes lines that are not the committer's. `None` is nobody's.
+    TakesLines(&'a RepoPath, &'a [Option<SessionId>]),
+    LinesStay(&'a RepoPath, &'a [Option<SessionId>]),
+    MovedBackOnly(&'a RepoPath),
+    WayBack(EntryId, EntryId),
+}
+
+pub fn owners(owners: &[Option<SessionId>]) -> String {
+    let names = owners.iter().map(|it| it.as_deref().unwrap_or("someone outside the mount"));
+    printable(&some_of(&names.collect::<Vec<_>>()))
+}
+
+/// The command that brings back what the entries from `first` to `last` replaced.
+pub fn way_back(first: EntryId, last: EntryId) -> String {
+    if first == last {
+        format!("`leasefs retry {first}`")
+    } else {
+        format!("`leasefs retry {first} --through {last}`")
+    }
+}
+
+impl Display for Remark<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TakesLines(path, by) => write!(
+                f,
+                "In {path} it also takes uncommitted lines by {}, which these changes sit on.",
+                owners(by)
+            ),
+            Self::LinesStay(path, by) => write!(
+                f,
+                "In {path} some lines stay, because {} built on them.",
+                owners(by)
+            ),
+            Self::MovedBackOnly(path) => write!(
+                f,
+                "{path} was moved back with a peer's changes; run this again to take back the edits in it."
+            ),
+            Self::WayBack(first, last) => write!(f, "{} brings it back.", way_back(*first, *last)),
+        }
+    }
+}
+
+/// How a file changed beyond its text, as the first line of a diff.
+pub fn file_change(before: Option<FileMode>, after: Option<FileMode>, from: Option<&RepoPath>) -> String {
+    let name = |mode| match mode {
+        FileMode::Regular => "file",
+        FileMode::Executable => "executable file",
+        FileMode::Symlink => "symlink",
+    };
+    match (before, after, from) {
+        (None, Some(_), Some(from)) => format!("moved from {from}\n"),
+        (None, Some(mode), None) => format!("new {}\n", name(mode)),
+        (Some(mode), None, _) => format!("removed {}\n", name(mode)),
+        (Some(old), Some(new), _) if old != new => format!("mode: from {} to {}\n", name(old), name(new)),
+        _ => String::new(),
+    }
+}
+
+pub fn both_changes(theirs: &str, ours: &str) -> String {
+    format!("the peer's change:\n{theirs}yours:\n{ours}")
+}

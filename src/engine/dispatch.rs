@@ -1,0 +1,248 @@
+//! The engine's one function: from something that has happened, and the time, to what comes of it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use leasefs_mount::protocol::{Change, Event, Outcome, Receipt, Request};
+
+use super::checkout::Checkout;
+use super::chores::{self, Chores};
+use super::drafts::Drafts;
+use super::error::{Result, SaveError, report};
+use super::recovery::{self, Parts};
+use super::requests::{self, Answer, Call, Question};
+use super::state::landed::EntryDetails;
+use super::state::reads::Read;
+use super::upkeep::{self, Asker};
+use super::world::{Found, User};
+use super::{admission, booking, bypass, calls, checkpoint, landing, moves};
+use crate::api::wording::errors::Problem;
+use crate::api::wording::hints::Hint;
+use crate::api::{Envelope, Failure, Reply};
+use crate::leases;
+use crate::sessions::{Identity, Origin};
+use crate::store::EntryState;
+use crate::treatment::{holds_rules, is_inside_git};
+
+/// So many files are booked at an unmount, for the sake of checkouts that join the fleet later.
+const BOOKED_AT_THE_END: usize = 400;
+
+pub enum Input {
+    /// Any but a client's request, which comes as `Request`.
+    Change(Arc<Identity>, Change),
+    /// A repeat is a read that an earlier engine may not have stored.
+    Event {
+        who: Arc<Identity>,
+        event: Event,
+        is_repeat: bool,
+    },
+    Request(Box<ClientRequest>),
+    PolicyChanged,
+    /// Time has passed.
+    Tick,
+    /// The engine is about to stop. Another may take over, with drafts still open.
+    Stop,
+}
+
+pub struct ClientRequest {
+    pub who: Arc<Identity>,
+    pub user: User,
+    pub envelope: Envelope,
+    /// The files whose turns the front holds.
+    pub turns: Vec<PathBuf>,
+    pub is_repeat: bool,
+    /// The reply is for a person to read, and not JSON.
+    pub is_text: bool,
+}
+
+#[derive(Default)]
+pub struct Output {
+    /// For a change or a request, unless there is a `question`.
+    pub outcome: Option<Outcome>,
+    /// The log has the answer to this request.
+    pub question: Option<Question>,
+    /// Text for callers' standard error, to be written before the outcome is given.
+    pub tells: Vec<(Arc<Identity>, String)>,
+    pub chores: chores::Report,
+}
+
+pub struct Engine {
+    checkout: Checkout,
+    drafts: Drafts,
+    chores: Chores,
+}
+
+pub fn encode(answer: std::result::Result<Reply, Failure>, is_text: bool) -> Vec<u8> {
+    if !is_text {
+        return serde_json::to_vec(&answer).unwrap_or_default();
+    }
+    let text = answer.map_or_else(|failure| failure.to_string(), |reply| reply.to_string());
+    format!("{}\n", text.trim_end()).into_bytes()
+}
+
+impl Engine {
+    pub fn open(parts: Parts, now: Timestamp) -> Result<Self> {
+        Ok(Self {
+            checkout: recovery::open(parts, now)?,
+            drafts: Drafts::default(),
+            chores: Chores::default(),
+        })
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        requests::warnings(&self.checkout)
+    }
+
+    pub fn warn(&mut self, subject: &'static str, warning: String) {
+        self.checkout.warnings.insert(subject, warning);
+    }
+
+    /// Gives the journal back, as a kill would leave it.
+    pub fn into_journal(self) -> crate::store::Journal {
+        self.checkout.journal
+    }
+
+    pub fn handle(&mut self, now: Timestamp, input: Input) -> Output {
+        self.checkout.now = now;
+        let mut output = Output::default();
+        match input {
+            Input::Change(who, change) => {
+                self.chores.last_change = now;
+                let outcome = self.change(&who, change);
+                let fail = |error| Outcome::Fail(admission::explain(&mut self.checkout, &who, &error));
+                output.outcome = Some(outcome.unwrap_or_else(fail));
+            }
+            Input::Event { who, event, is_repeat } => {
+                report("taking in an event", self.event(&who, event, is_repeat));
+            }
+            Input::Request(request) => self.request(*request, &mut output),
+            Input::PolicyChanged => landing::reload_policy(&mut self.checkout, None),
+            Input::Tick => output.chores = self.chores.run(&mut self.checkout),
+            Input::Stop => stop(&mut self.checkout),
+        }
+        output.tells = std::mem::take(&mut self.checkout.tells);
+        output
+    }
+
+    fn change(&mut self, who: &Arc<Identity>, change: Change) -> Result<Outcome> {
+        let Self { checkout, drafts, .. } = self;
+        if !matches!(change, Change::Write(..) | Change::Failed { .. } | Change::Request { .. }) {
+            admission::begin(checkout, who)?;
+        }
+        match change {
+            Change::Open(draft) => drafts.open(checkout, who, &draft),
+            Change::Write(draft, content) => drafts.write(checkout, who, &draft, content),
+            Change::Save(draft, content, ending) => drafts.save(checkout, who, &draft, (content, ending)),
+            Change::OpenInPlace { path } => moves::open_in_place(checkout, who, path.as_ref()),
+            Change::Make { path, target } => moves::make(checkout, who, path.as_ref(), target),
+            Change::Remove { path } => moves::remove(checkout, who, path.as_ref()),
+            Change::Rename { from, to } => moves::rename(checkout, who, from.as_ref(), to.as_ref()),
+            Change::Failed { receipt, applied, errno } => Ok(fail(checkout, receipt, applied, errno)),
+            Change::Request { request: Request::Chores, turns } => {
+                chores::put_back(checkout, &turns.into_iter().map(PathBuf::from).collect::<Vec<_>>())
+            }
+            Change::Request { .. } => Err(io::Error::from(io::ErrorKind::NotFound).into()),
+        }
+    }
+
+    fn event(&mut self, who: &Arc<Identity>, event: Event, is_repeat: bool) -> Result<()> {
+        let checkout = &mut self.checkout;
+        match event {
+            Event::Read { path, .. } => note_read(checkout, who, path.as_ref(), is_repeat),
+            Event::Closed(draft) => self.drafts.close(checkout, who, &draft)?,
+            Event::Touched { path } => landing::note_change(checkout, Some(who), path.as_ref()),
+            Event::ModeChanged { path, old_mode } => bypass::mode_changed(checkout, who, path.as_ref(), old_mode)?,
+            Event::Bypassed { path } if is_inside_git(path.as_ref()) && !holds_rules(path.as_ref()) => {}
+            Event::Bypassed { path } => bypass::noticed(checkout, path.as_ref())?,
+            Event::Applied(receipt) => {
+                if let Some(grant) = checkout.grants.redeem(receipt) {
+                    tracing::debug!(files = grant.steps.len(), "landed");
+                    landing::redeem(checkout, grant, usize::MAX);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn request(&mut self, request: ClientRequest, output: &mut Output) {
+        let ClientRequest { who, user, envelope, mut turns, is_repeat, is_text } = request;
+        let Envelope { root, directory, request, .. } = envelope;
+        turns.sort();
+        let checkout = &mut self.checkout;
+        let mut call = Call { checkout, who, user, root, directory, turns, is_repeat };
+        output.outcome = Some(match requests::answer(&mut call, request) {
+            Ok(Answer::FromLog(question)) => return output.question = Some(question),
+            Ok(Answer::Reply(reply)) => Outcome::Reply(encode(Ok(reply), is_text)),
+            Err(failure) => Outcome::Reply(encode(Err(failure), is_text)),
+            Ok(Answer::Again(after, turns)) => {
+                output.chores.has_edits = !upkeep::abandoned(&self.checkout).is_empty();
+                let turns = turns.into_iter().map(Into::into).collect();
+                Outcome::Again { after, turns }
+            }
+            Ok(Answer::Edit(grant, effects, reply)) => {
+                let (receipt, reply) = (self.checkout.grants.add(grant), encode(Ok(reply), is_text));
+                Outcome::Edit { receipt, effects, reply }
+            }
+        });
+    }
+}
+
+fn note_read(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path, is_repeat: bool) {
+    if is_inside_git(path) {
+        return checkout.head.saw(who);
+    }
+    let (reads, at) = (&mut checkout.reads, checkout.now);
+    let version = if is_repeat { reads.before_restart() } else { reads.latest(path) };
+    // An open while a version is being put in place may get either.
+    let incoming = checkout.grants.landing_at(path).filter(|it| it.entry.after.is_some());
+    for version in [version].into_iter().chain(incoming.map(|it| it.entry.id)) {
+        reads.note(&who.session, path, Read { version, at });
+    }
+    checkout.refusals.forget_unheard(&who.session, path);
+    if matches!(who.origin, Origin::Named | Origin::Agent) && !is_repeat {
+        landing::greet(checkout, who, false);
+    }
+}
+
+/// The disk failed what had been granted. A save's text is kept, and its saver told, since a shell
+/// does not look at the error.
+fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -> Outcome {
+    let Some(grant) = checkout.grants.redeem(receipt) else {
+        return Outcome::Fail(errno);
+    };
+    let (who, files) = (Arc::clone(&grant.who), grant.steps.len());
+    let error = io::Error::from_raw_os_error(errno).to_string();
+    let (is_request, last) = (grant.is_request, grant.steps.last().and_then(|it| it.landed.clone()));
+    let abandoned = grant.steps.iter().skip(applied).filter(|step| step.is_put_back);
+    let abandoned: Vec<PathBuf> = abandoned.map(|step| step.path.clone()).collect();
+    landing::redeem(checkout, grant, applied);
+    abandoned.iter().for_each(|path| landing::settle(checkout, path));
+    if is_request {
+        return Outcome::Reply(encode(Err(Problem::NotWritten(applied, files, &error).into()), false));
+    }
+    let is_the_disks = [libc::ENOSPC, libc::EDQUOT, libc::EIO, libc::EROFS].contains(&errno);
+    if let Some(landed) = last.filter(|it| is_the_disks && it.entry.after.is_some()) {
+        let mut keep = || {
+            let [before, after] = landed.states().map(|state| checkout.found(state));
+            let sides: [Option<Found>; 2] = [before?, after?];
+            let details = EntryDetails { reason: error.clone(), ..EntryDetails::default() };
+            let (path, sides) = (&landed.entry.path, [sides[0].as_ref(), sides[1].as_ref()]);
+            Ok::<_, SaveError>(checkout.keep(path, &who.session, EntryState::Refused, sides, details)?.entry.id)
+        };
+        let (draft, path, error) = (keep().ok(), &landed.entry.path, &error);
+        checkout.tell(&who, Hint::NotWritten { path, error, draft });
+    }
+    Outcome::Fail(errno)
+}
+
+fn stop(checkout: &mut Checkout) {
+    upkeep::settle_lives(checkout, Asker::Stop);
+    upkeep::follow_head(checkout);
+    booking::catch_up_on(checkout, BOOKED_AT_THE_END);
+    calls::share_sources(checkout);
+    let leave = |tx: &mut leases::Transaction| leases::set_checkout(tx, leases::branch_of(tx, tx.here), false);
+    report("leaving the fleet", checkout.fleet.transact(leave));
+    report("storing the last checkpoint", checkpoint::store(checkout));
+}

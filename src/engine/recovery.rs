@@ -1,0 +1,152 @@
+//! Takes up where the last engine of this checkout left off, whether it stopped or was killed.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::checkout::{Checkout, Mount};
+use super::checkpoint::Progress;
+use super::error::{Result, report};
+use super::state::fleet::Fleet;
+use super::state::grants::Step;
+use super::state::head::Position;
+use super::state::landed::Landed;
+use super::state::reads::Reads;
+use super::world::World;
+use super::{bypass, landing, upgrade, upkeep};
+use crate::api::wording::hints::Warning;
+use crate::authorship::Authorship;
+use crate::ids::{EntryId, TextId};
+use crate::leases;
+use crate::store::{EntryState, Filter, Journal, StoreError};
+use crate::timers::Timer;
+
+/// What an engine is made of.
+pub struct Parts {
+    pub mount: Mount,
+    pub world: Box<dyn World>,
+    pub fleet: Arc<Fleet>,
+    pub journal: Journal,
+    /// Nodes are worked out only once a peer has a stake, or someone asks.
+    pub is_lazy: bool,
+}
+
+/// Every change that was granted has by now reached the disk or never will.
+pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
+    let _ = parts.journal.forget_reads(Timer::StoredRead.cutoff(now));
+    let (stored, newest) = (parts.journal.stored()?, parts.journal.newest()?);
+    let progress = stored.progress.as_deref().and_then(|it| serde_json::from_str(it).ok());
+    let progress = progress.unwrap_or(Progress { through: newest, ..Progress::default() });
+    let records = stored.work.into_iter();
+    let records = records.filter_map(|(path, it)| Some((path, report("reading work", serde_json::from_str(&it))?)));
+    let mut checkout = Checkout {
+        mount: parts.mount,
+        now,
+        is_lazy: parts.is_lazy,
+        world: parts.world,
+        fleet: parts.fleet,
+        journal: parts.journal,
+        first_entry: newest,
+        is_upgraded: progress.is_upgraded,
+        stored_progress: stored.progress.unwrap_or_default(),
+        authorship: Authorship::new(records),
+        reads: Reads::new(progress.through, &stored.reads),
+        library: Default::default(),
+        breakers: Default::default(),
+        backlog: Default::default(),
+        files: Default::default(),
+        trails: Default::default(),
+        lives: Default::default(),
+        grants: Default::default(),
+        refusals: Default::default(),
+        head: Default::default(),
+        writers: Default::default(),
+        in_place_writers: Default::default(),
+        greeted: Default::default(),
+        unindexed: Default::default(),
+        reruled: Default::default(),
+        warnings: Default::default(),
+        tells: Default::default(),
+    };
+    rejoin(&mut checkout)?;
+    let commit = progress.head.clone();
+    checkout.head.position = Position { commit, ..Position::default() }.into();
+    replay(&mut checkout, &progress)?;
+    // Files may have changed while nothing was mounted.
+    for path in checkout.authorship.paths_of(|_| true) {
+        report("looking at a file with work in it", bypass::read(&mut checkout, &path));
+        checkout.unindexed.insert(path.as_path().into());
+    }
+    upkeep::follow_head(&mut checkout);
+    report("taking over from format 1", upgrade::upgrade(&mut checkout));
+    Ok(checkout)
+}
+
+/// A remote store may be down for now.
+fn rejoin(checkout: &mut Checkout) -> Result<()> {
+    let repository = checkout.world.repository();
+    if repository.is_none() {
+        checkout.warnings.insert("git", Warning::NoRepository.to_string());
+    }
+    let branch = repository.and_then(|it| it.head().branch);
+    checkout.fleet.defer(move |tx| leases::set_checkout(tx, branch.clone(), true));
+    match checkout.fleet.refresh() {
+        Ok(()) | Err(StoreError::Unreachable(_)) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Oldest first.
+fn landings(checkout: &Checkout, runs: &[RangeInclusive<u64>]) -> Result<Vec<Landed>> {
+    let mut landings = Vec::new();
+    for run in runs {
+        let entries = checkout.journal.find(&Filter {
+            states: EntryState::LANDINGS,
+            after: Some(EntryId(run.start().saturating_sub(1))),
+            before: Some(EntryId(run.end().saturating_add(1))),
+            ..Filter::default()
+        })?;
+        landings.extend(entries.into_iter().rev().map(Landed::from));
+    }
+    Ok(landings)
+}
+
+fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
+    let since = [progress.open.clone(), vec![progress.through.0 + 1..=u64::MAX]].concat();
+    let mut new = landings(checkout, &since)?;
+    // An entry is written before its change lands, so each file's last may be of one that never did.
+    let mut last: HashMap<&Path, (&Landed, bool)> = HashMap::new();
+    for landed in &new {
+        let was_vacated = (last.get(&*landed.entry.path)).is_some_and(|it| it.0.details.vacancy.is_some());
+        last.insert(&landed.entry.path, (landed, was_vacated));
+    }
+    let mut unapplied = Vec::new();
+    for (path, (Landed { entry, .. }, was_vacated)) in last {
+        let on_disk = checkout.world.read(path).ok().flatten().map(|it| TextId::of(&it.text));
+        let is_missing = on_disk.is_none_or(|it| it == TextId::of(b""));
+        let is_as_before = on_disk == entry.before || (is_missing && (was_vacated || entry.before.is_none()));
+        unapplied.extend((on_disk != entry.after && is_as_before).then_some(entry.id));
+    }
+    if !unapplied.is_empty() {
+        checkout.journal.remove(&unapplied)?;
+        new.retain(|landed| !unapplied.contains(&landed.entry.id));
+    }
+    for landed in landings(checkout, &progress.unbooked)? {
+        landing::queue(checkout, &landed, None);
+    }
+    let mut new = new.into_iter().peekable();
+    while let Some(landed) = new.next() {
+        let other_end = new.next_if(|next| next.details.moved_from == Some(landed.entry.id));
+        let who = landed.details.who.clone();
+        let step = |landed: Landed| {
+            let step = Step::at(&landed.entry.path);
+            Step { landed: Some(landed), ..step }
+        };
+        let steps = [landed].into_iter().chain(other_end).map(step).collect();
+        landing::take_in_all(checkout, who.as_ref(), steps);
+    }
+    Ok(())
+}

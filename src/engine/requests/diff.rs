@@ -1,0 +1,116 @@
+//! Shows each session's own lines, node by node.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::call::{Answered, Call};
+use super::target;
+use crate::api::wording::answers::file_change;
+use crate::api::{AuthoredChange, Reply};
+use crate::authorship::{State, Work, views};
+use crate::engine::booking::node_in;
+use crate::engine::checkout::Checkout;
+use crate::engine::committed::settle_work;
+use crate::engine::error::Result;
+use crate::engine::world::{Access, source_text};
+use crate::engine::{booking, bypass, versions};
+use crate::ids::SessionId;
+use crate::leases::NodeRef;
+use crate::nodes::{Version, path_label, text};
+use crate::verdict::unified_diff;
+
+/// A node ends before its line does, which a diff would remark on.
+fn as_lines(text: &[u8]) -> Vec<u8> {
+    let needs_end = !text.is_empty() && !text.ends_with(b"\n");
+    [text, if needs_end { b"\n" } else { b"" }].concat()
+}
+
+/// Empty where the node is the same in both.
+pub fn node_diff(before: &Version, after: &Version, node: &NodeRef) -> String {
+    let [old, new] = [before, after].map(|it| node_in(it, node).map_or(&[][..], |node| it.node_text(node)));
+    if old == new {
+        return String::new();
+    }
+    unified_diff(&as_lines(old), &as_lines(new))
+}
+
+/// The lines that lie in no node, such as imports and comments.
+fn loose_lines(version: &Version) -> Vec<u8> {
+    let (source, nodes) = (version.text(), version.nodes());
+    let starts = [0].into_iter().chain(nodes.iter().map(|node| node.range.end));
+    let ends = nodes.iter().map(|node| node.range.start).chain([source.len()]);
+    let gaps = starts.zip(ends).filter_map(|(start, end)| source.get(start..end));
+    let lines = gaps.flat_map(text::lines);
+    lines.filter(|line| line.iter().copied().any(text::is_word_byte)).flat_map(as_lines).collect()
+}
+
+/// The file's work as it stands, if it is still governed.
+pub fn current_work(checkout: &mut Checkout, path: &Path) -> Result<Option<Work>> {
+    if !checkout.is_governed(path) {
+        return Ok(None);
+    }
+    bypass::read(checkout, path)?;
+    settle_work(checkout, path, false)
+}
+
+pub fn diff(call: &mut Call, session: Option<&str>) -> Answered {
+    let session = session.map(|name| target::session(call.checkout, name)).transpose()?;
+    let is_wanted = |owner: &SessionId| session.as_ref().is_none_or(|it| it == owner);
+    let mut changes = Vec::new();
+    for path in call.checkout.authorship.paths_of(is_wanted) {
+        let work = current_work(call.checkout, &path)?;
+        let Some(work) = work.filter(|_| call.may(&path, Access::Read)) else {
+            continue;
+        };
+        for owner in work.owners().into_iter().filter(|owner| is_wanted(owner)) {
+            let texts = &mut call.checkout.texts();
+            let own = views::changes(&path, &work, &|it| it == owner, texts);
+            for states in own.map_err(crate::engine::error::SaveError::from)? {
+                let parts = parts(call.checkout, &path, &work, states)?.into_iter();
+                changes.extend(parts.map(|(node, diff)| AuthoredChange {
+                    session: owner.to_string(),
+                    path: node.path,
+                    node_id: node.id.to_string(),
+                    address: node.address,
+                    diff,
+                }));
+            }
+        }
+    }
+    Ok(Reply::Diff(changes).into())
+}
+
+/// One diff for each node that differs, after one under the file's own address for all the rest.
+fn parts(checkout: &mut Checkout, path: &Path, work: &Work, states: [State; 2]) -> Result<Vec<(NodeRef, String)>> {
+    let [before, after] = [checkout.found(states[0])?, checkout.found(states[1])?];
+    let [old_mode, new_mode] = states.map(|state| state.map(|file| file.mode));
+    let [old, new] = [&before, &after].map(|it| it.clone().map(|it| it.text).unwrap_or_default());
+    let is_moved = work.moved_from.is_some() && before.is_none();
+    let (mut parts, mut rest) = (Vec::new(), String::new());
+    if checkout.is_leased(path) {
+        booking::catch_up(checkout, path)?;
+        let file = versions::file(checkout, path)?;
+        let [before, after] = [&before, &after].map(|it| file.read_as(source_text(it.as_ref())));
+        let mut seen = HashSet::new();
+        let nodes = [&after, &before].map(|version| target::refs(path, version));
+        for node in nodes.into_iter().flatten().filter(|it| seen.insert(it.address.clone())) {
+            let is_renamed = after.node(&node.id).is_some_and(|it| *it.address != node.address);
+            let diff = node_diff(&before, &after, &node);
+            parts.extend((!diff.is_empty() && !is_renamed).then_some((node, diff)));
+        }
+        rest = unified_diff(&loose_lines(&before), &loose_lines(&after));
+    }
+    if parts.is_empty() {
+        rest = unified_diff(&old, &new);
+    }
+    // Its nodes show well enough that a plain file came or went.
+    let is_told = !parts.is_empty() && !is_moved && (old_mode.is_none() || new_mode.is_none());
+    if !is_told {
+        rest.insert_str(0, &file_change(old_mode, new_mode, work.moved_from.as_ref()));
+    }
+    if !rest.is_empty() {
+        let address = format!("file:{}", path_label(path));
+        parts.insert(0, (NodeRef::new(&address.as_str().into(), &address, path), rest));
+    }
+    Ok(parts)
+}

@@ -1,0 +1,150 @@
+//! Answers what clients ask through `.leasefs/control`.
+
+mod call;
+mod commit;
+mod diff;
+mod hold;
+mod look;
+mod recover;
+mod rewrite;
+mod sync;
+mod talk;
+mod target;
+mod undo;
+
+use std::path::Path;
+use std::time::Duration;
+
+pub use call::{Answer, Answered, Call, Question};
+pub use look::warnings;
+pub use rewrite::effect;
+pub use target::from_root;
+
+use super::upkeep::{self, Asker};
+use super::{booking, bypass};
+use crate::api::wording::errors::Problem;
+use crate::api::{Failure, Inbox, Reply, Request, Why};
+
+/// So few files are booked for any request, and between requests when there is time.
+pub const SMALL_BACKLOG: usize = 200;
+/// So many are booked before saves that are waiting get their turn.
+const BOOKED_AT_ONCE: usize = 16;
+/// Until the files that a stopped program left missing are back.
+const CHORES_WAIT: Duration = Duration::from_millis(10);
+
+/// How much of what has happened the answer to a request must take into account.
+#[derive(PartialEq, Eq)]
+enum Needs {
+    Nothing,
+    /// Commits, exits and new or removed files. A bulk change by one session can tell nobody anything.
+    Events,
+    /// Every lease.
+    Everything,
+}
+
+fn needs(request: &Request) -> Needs {
+    match request {
+        Request::Why | Request::Tool { .. } | Request::Nodes { .. } => Needs::Nothing,
+        Request::Inbox { .. }
+        | Request::NewRefusal
+        | Request::Predict { .. }
+        | Request::Intent { .. }
+        | Request::Send { .. }
+        | Request::Drafts { .. }
+        | Request::Draft { .. }
+        | Request::Retry { .. }
+        | Request::Undo(_)
+        | Request::CommitPlan { .. }
+        | Request::CheckCommit { .. }
+        | Request::StartRun { .. }
+        | Request::EndRun { .. } => Needs::Events,
+        _ => Needs::Everything,
+    }
+}
+
+/// Gives the answer to ask again with, while there is more to do.
+fn prepare(call: &mut Call, request: &Request) -> Result<Option<Answer>, Failure> {
+    let (checkout, needs) = (&mut *call.checkout, needs(request));
+    if needs == Needs::Nothing {
+        return Ok(None);
+    }
+    if !upkeep::abandoned(checkout).is_empty() {
+        return Ok(Some(Answer::Again(CHORES_WAIT, Vec::new())));
+    }
+    for path in checkout.in_place_writers.keys().cloned().collect::<Vec<_>>() {
+        bypass::read(checkout, &path)?;
+    }
+    upkeep::settle_lives(checkout, Asker::Session(&call.who.session));
+    upkeep::follow_rules(checkout);
+    upkeep::follow_head(checkout);
+    // What an earlier run of this name saved must not be booked to this one.
+    let is_reused = matches!(request, Request::StartRun { .. })
+        && !checkout.backlog.saved_by(Path::new(""), |it| *it == call.who.session).is_empty();
+    let is_due = needs == Needs::Everything || is_reused || checkout.backlog.files() <= SMALL_BACKLOG;
+    if is_due && booking::catch_up_on(checkout, BOOKED_AT_ONCE) {
+        return Ok(Some(Answer::Again(Duration::ZERO, Vec::new())));
+    }
+    upkeep::sweep(checkout);
+    Ok(None)
+}
+
+pub fn answer(call: &mut Call, request: Request) -> Answered {
+    let answer = prepare(call, &request)?.map_or_else(|| dispatch(call, request), Ok);
+    if let Err(Failure::Refused(refusal)) = &answer {
+        let refusals = &mut call.checkout.refusals;
+        refusals.remember(&call.who, refusal);
+        // The answer itself explains it, so no hook need do so again.
+        refusals.take_for_hook(&call.who.session);
+    }
+    answer
+}
+
+fn dispatch(call: &mut Call, request: Request) -> Answered {
+    let why = |refusal| Ok(Reply::Why(Why { refusal }).into());
+    let to = call.checkout.fleet.peek(|tx| tx.now);
+    match request {
+        Request::Status => Ok(look::status(call).into()),
+        Request::Nodes { path } => look::nodes(call, &path),
+        Request::Why => why(look::last_refusal(call.checkout, &call.who.session)),
+        Request::NewRefusal => why(call.checkout.refusals.take_for_hook(&call.who.session)),
+        Request::Inbox { peek } => {
+            let sentinel_events = look::inbox(call, peek);
+            Ok(Reply::Inbox(Inbox { sentinel_events }).into())
+        }
+        Request::Log(query) => Ok(Answer::FromLog(Question::Entries(query))),
+        Request::Report { window } => Ok(Answer::FromLog(Question::Report { window, to })),
+        Request::Trends { window, buckets } => Ok(Answer::FromLog(Question::Trends { window, to, buckets })),
+
+        Request::Claim { target } => hold::claim(call, &target),
+        Request::Release { target, force } => hold::release(call, target.as_ref(), force),
+        Request::Wait { target } => hold::wait(call, &target),
+        Request::StopWaiting => hold::stop_waiting(call),
+        Request::Snapshot { path } => hold::snapshot(call, &path),
+        Request::Intent { text } => hold::intent(call, &text),
+
+        Request::Drafts { replaced, path, limit } => recover::drafts(call, replaced, path.as_ref(), limit),
+        Request::Draft { id } => recover::draft(call, id),
+        Request::Retry { id, exact, through } => recover::retry(call, id, exact, through),
+        Request::Diff { session } => diff::diff(call, session.as_deref()),
+        Request::Undo(scope) => undo::undo(call, &scope),
+        Request::Adopt { session, to } => undo::adopt(call, &session, to.as_deref()),
+        Request::CommitPlan { session } => commit::plan(call, session.as_deref()),
+        Request::CheckCommit { files } => commit::check(call, &files),
+        Request::Sync { path } => sync::sync(call, path.as_ref()),
+
+        Request::Send { session, text } => talk::send(call, &session, &text),
+        Request::Watch { target } => talk::watch(call, &target),
+        Request::Yield { target } => talk::ask_to_yield(call, &target),
+        Request::Handoffs => Ok(talk::handoffs(call).into()),
+        Request::Decide { negotiation, decision } => talk::decide(call, negotiation, decision),
+        Request::SimulateCollision { node, peer_agent } => talk::simulate_collision(call, node, &peer_agent),
+
+        Request::StartRun { intent, human, .. } => hold::start_run(call, intent, human),
+        Request::EndRun { session } => hold::end_run(call, session.into()),
+        Request::Tool { id, running, .. } => hold::tool(call, id, running),
+        Request::Predict { path, text } => hold::predict(call, &path, text),
+        Request::EndChat => hold::end_chat(call),
+        Request::Sweep => hold::sweep(call),
+        Request::Restart => Err(Problem::Unreadable("it is for the front").into()),
+    }
+}

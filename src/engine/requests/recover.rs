@@ -1,0 +1,209 @@
+//! Requests that show and land what the journal has kept.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use leasefs_mount::protocol::LARGEST_TEXT;
+
+use super::call::{Answered, Call};
+use super::diff::node_diff;
+use super::rewrite::{self, Edit, Rewrite, rewrite};
+use super::target;
+use crate::api::wording::answers::{Success, both_changes};
+use crate::api::wording::errors::Problem;
+use crate::api::{Bytes, Cause, DraftText, DraftView, Failure, Reply, RepoPath};
+use crate::authorship::{How, Text};
+use crate::engine::attempt::Base;
+use crate::engine::checkout::Checkout;
+use crate::engine::state::landed::Landed;
+use crate::engine::text::is_stand_in;
+use crate::engine::world::{Access, Found};
+use crate::engine::{admission, booking, versions};
+use crate::ids::EntryId;
+use crate::leases::NodeRef;
+use crate::store::{EntryState, Filter};
+use crate::verdict;
+
+fn view(Landed { entry, details }: &Landed) -> DraftView {
+    let state = match entry.state {
+        EntryState::Saved | EntryState::Undone => "replaced",
+        EntryState::Refused if details.merged => "merged",
+        EntryState::Refused => "refused",
+        EntryState::Partial => "partial",
+        EntryState::Retried => "landed",
+    };
+    DraftView {
+        id: entry.id.0,
+        at: entry.at,
+        path: entry.path.clone(),
+        session: entry.session.to_string(),
+        state: state.to_owned(),
+        reason: details.reason.clone(),
+    }
+}
+
+pub fn find(checkout: &Checkout, filter: &Filter) -> Result<Vec<Landed>, Failure> {
+    Ok(checkout.journal.find(filter)?.into_iter().map(Landed::from).collect())
+}
+
+pub fn drafts(call: &Call, replaced: bool, typed: Option<&RepoPath>, limit: u32) -> Answered {
+    let path = typed.map(|typed| target::path(call, typed)).transpose()?;
+    let filter = Filter {
+        states: if replaced { EntryState::LANDINGS } else { EntryState::DRAFTS },
+        path: path.as_deref(),
+        limit,
+        ..Filter::default()
+    };
+    let mut entries = find(call.checkout, &filter)?;
+    entries.retain(|it| (!replaced || it.entry.before.is_some()) && call.may(&it.entry.path, Access::Read));
+    Ok(Reply::Drafts(entries.iter().map(view).collect()).into())
+}
+
+fn entry(call: &Call, id: u64) -> Result<Landed, Failure> {
+    let entry = call.checkout.journal.get(EntryId(id))?.ok_or(Problem::NoDraft(id))?;
+    call.require(&entry.path, Access::Read)?;
+    Ok(entry.into())
+}
+
+/// What an entry was made against, and the text that it offers: a draft's own, or the one that a
+/// save replaced.
+fn texts(checkout: &mut Checkout, Landed { entry, .. }: &Landed) -> Result<[Text; 2], Failure> {
+    let mut texts = [checkout.text(entry.before)?, checkout.text(entry.after)?];
+    if entry.state.is_landing() {
+        texts.reverse();
+    }
+    if is_stand_in(&texts[1]) {
+        return Err(Problem::NotKept(&entry.path, LARGEST_TEXT >> 20).into());
+    }
+    Ok(texts)
+}
+
+pub fn draft(call: &mut Call, id: u64) -> Answered {
+    let landed = entry(call, id)?;
+    let [base, text] = texts(call.checkout, &landed)?;
+    let draft = DraftText {
+        draft: view(&landed),
+        diff: verdict::unified_diff(&base, &text),
+        text: Bytes(text.to_vec()),
+    };
+    Ok(Reply::Draft(draft).into())
+}
+
+pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>) -> Answered {
+    let landed = id.map_or_else(|| last_draft(call), |id| entry(call, id))?;
+    let Landed { entry, details } = &landed;
+    if through.is_some_and(|last| last < entry.id.0 || !entry.state.is_landing()) {
+        return Err(Problem::BadRange.into());
+    }
+    if entry.state.is_landing() {
+        let filter = Filter {
+            states: EntryState::LANDINGS,
+            session: Some(&entry.session),
+            after: Some(EntryId(entry.id.0 - 1)),
+            before: Some(EntryId(through.unwrap_or(entry.id.0).saturating_add(1))),
+            ..Filter::default()
+        };
+        let (edits, paths) = reverse(call, &find(call.checkout, &filter)?, exact)?;
+        let edits = Rewrite::new(edits, Base::Restored, How::Restore);
+        return rewrite(call, edits, Success::BroughtBack.done(paths));
+    }
+    if entry.state == EntryState::Partial && !exact {
+        return Err(Problem::PartialDraft(entry.id.0).into());
+    }
+    let [base, draft] = texts(call.checkout, &landed)?;
+    let current = rewrite::current(call.checkout, &entry.path)?;
+    let mode = current.filter(|it| !it.is_symlink()).map(|it| it.mode);
+    let new = Found::new(draft.clone(), mode.unwrap_or_default());
+    // A saver that had read nothing started from the file as it was at its refusal.
+    let seen = Some(details.seen.clone()).filter(|seen| !seen.is_empty());
+    let from = if exact { Base::Exact } else { Base::Seen(seen.unwrap_or(vec![entry.id])) };
+    let edits = Rewrite {
+        marks: vec![(entry.id, EntryState::Retried)],
+        ..Rewrite::new(vec![Edit::Write(entry.path.0.clone(), Some(new))], from, How::Edit)
+    };
+    rewrite(call, edits, Success::LandedDraft(entry.id).done(vec![entry.path.key()]))
+        .map_err(|failure| with_both_versions(call.checkout, failure, &landed, [base, draft]))
+}
+
+fn last_draft(call: &Call) -> Result<Landed, Failure> {
+    let filter = Filter {
+        states: EntryState::DRAFTS,
+        session: Some(&call.who.session),
+        limit: 1,
+        ..Filter::default()
+    };
+    let last = find(call.checkout, &filter)?.pop();
+    Ok(last.filter(|it| it.entry.state != EntryState::Retried).ok_or(Problem::NoOwnDraft)?)
+}
+
+/// Adds the draft's own change of a node to the peer's, which the refusal already shows.
+fn with_both_versions(checkout: &mut Checkout, failure: Failure, landed: &Landed, texts: [Text; 2]) -> Failure {
+    let Failure::Refused(mut refusal) = failure else {
+        return failure;
+    };
+    let path = &landed.entry.path;
+    refusal.draft = Some(landed.entry.id.0);
+    if let (Cause::Stale, Some(id), Some(address)) = (refusal.cause, &refusal.node_id, &refusal.address)
+        && let Ok(file) = versions::file(checkout, path)
+    {
+        let node = NodeRef::new(&id.as_str().into(), address, path);
+        let [base, draft] = texts.map(|text| file.read_as(text));
+        let theirs = Some(node_diff(&base, file.version(), &node)).filter(|it| !it.is_empty());
+        let theirs = theirs.or(refusal.diff.take()).unwrap_or_default();
+        refusal.diff = Some(both_changes(&theirs, &node_diff(&base, &draft, &node)));
+    }
+    Failure::Refused(refusal)
+}
+
+/// The edits that take back some landings, newest first, and leave what came after them. Also
+/// gives their files.
+pub fn reverse(call: &mut Call, landings: &[Landed], exact: bool) -> Result<(Vec<Edit>, Vec<String>), Failure> {
+    let mut by_path: BTreeMap<PathBuf, [&Landed; 2]> = BTreeMap::new();
+    for landed in landings {
+        by_path.entry(landed.entry.path.0.clone()).or_insert([landed; 2])[0] = landed;
+    }
+    let paths = by_path.keys().map(|path| RepoPath::from(path.as_path()).key()).collect();
+    let mut edits = Vec::new();
+    // Landings are newest first, so a move's arrival comes just before its departure.
+    for [arrived, left] in landings.array_windows() {
+        let (from, to) = (&left.entry.path.0, &arrived.entry.path.0);
+        let is_all = |path| by_path.get(path).is_some_and(|[first, last]| first.entry.id == last.entry.id);
+        if arrived.details.moved_from == Some(left.entry.id)
+            && is_all(from) && is_all(to)
+            && rewrite::current(call.checkout, from)?.is_none()
+            && rewrite::current(call.checkout, to)?.is_some()
+        {
+            by_path.remove(from);
+            by_path.remove(to);
+            edits.push(Edit::Move(to.clone(), from.clone()));
+        }
+    }
+    for (path, [first, last]) in by_path {
+        let new = reversed(call, first, last, exact)?;
+        edits.push(Edit::Write(path, new));
+    }
+    Ok((edits, paths))
+}
+
+fn reversed(call: &mut Call, first: &Landed, last: &Landed, exact: bool) -> Result<Option<Found>, Failure> {
+    let (checkout, path) = (&mut *call.checkout, &first.entry.path);
+    let permissions = first.details.permissions;
+    let before = checkout.found(first.states()[0])?.map(|it| Found { permissions, ..it });
+    let (after, now) = (checkout.found(last.states()[1])?, rewrite::current(checkout, path)?);
+    let [old, new, present] = [&before, &after, &now].map(|it| it.clone().map(|it| it.text).unwrap_or_default());
+    let keeps_mode = before.as_ref().map(|it| it.mode) == after.map(|it| it.mode);
+    let mode = now.as_ref().filter(|_| keeps_mode).or(before.as_ref()).or(now.as_ref()).map(|it| it.mode);
+    let with = |text| Found { text, mode: mode.unwrap_or_default(), permissions };
+    if exact || present == new {
+        return Ok(before.map(|it| with(it.text)));
+    }
+    if !checkout.is_leased(path) {
+        return Err(Problem::NeverMerged(path, first.entry.id.0).into());
+    }
+    booking::catch_up(checkout, path)?;
+    let file = versions::file(checkout, path)?;
+    match verdict::rebase(&file.read_as(new), &file.read_as(old), file.version()) {
+        Ok(text) => Ok(Some(with(text.into()))),
+        Err(conflict) => Err(admission::refuse_stale(checkout, &call.who, path, &conflict).into()),
+    }
+}

@@ -1,0 +1,128 @@
+//! Changes files on the caller's behalf, through the same verdict as its own saves: all of them or none.
+
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use leasefs_mount::protocol::{Effect, LARGEST_TEXT, RawPath};
+
+use super::call::{Answer, Answered, Call};
+use crate::api::wording::answers::Remark;
+use crate::api::wording::errors::Problem;
+use crate::api::{Done, Failure, Reply};
+use crate::authorship::How;
+use crate::engine::attempt::{Attempt, Base};
+use crate::engine::checkout::Checkout;
+use crate::engine::committed::permissions_for;
+use crate::engine::error::SaveError;
+use crate::engine::state::grants::{Grant, Step};
+use crate::engine::text::is_stand_in;
+use crate::engine::world::{Access, Found};
+use crate::engine::{admission, bypass, landing, moves, save};
+use crate::ids::EntryId;
+use crate::store::EntryState;
+
+pub enum Edit {
+    /// `None` removes the file. Its permission bits are those to fall back on.
+    Write(PathBuf, Option<Found>),
+    /// To a free name.
+    Move(PathBuf, PathBuf),
+}
+
+impl Edit {
+    fn paths(&self) -> Vec<&PathBuf> {
+        match self {
+            Self::Write(path, _) => vec![path],
+            Self::Move(from, to) => vec![from, to],
+        }
+    }
+}
+
+pub struct Rewrite {
+    pub edits: Vec<Edit>,
+    pub base: Base,
+    pub how: How,
+    pub state: EntryState,
+    /// Entries whose state changes once it has landed.
+    pub marks: Vec<(EntryId, EntryState)>,
+    /// The answer says how to take it back.
+    pub shows_way_back: bool,
+}
+
+impl Rewrite {
+    pub fn new(edits: Vec<Edit>, base: Base, how: How) -> Self {
+        Self { edits, base, how, state: EntryState::Saved, marks: Vec::new(), shows_way_back: false }
+    }
+}
+
+/// The file as a rewrite finds it. A removal that was still in doubt now counts.
+pub fn current(checkout: &mut Checkout, path: &Path) -> Result<Option<Found>, SaveError> {
+    if checkout.lives.vacated(path).is_some() {
+        landing::settle(checkout, path);
+    }
+    bypass::read(checkout, path)
+}
+
+/// The effect that makes a path hold `new`, where `old` is now.
+pub fn effect(path: &Path, old: Option<&Found>, new: Option<&Found>) -> Effect {
+    let path = path.into();
+    match new {
+        None => Effect::Remove { path },
+        Some(new) if new.is_symlink() => Effect::Symlink { path, target: RawPath::from_vec(new.text.to_vec()) },
+        Some(new) => {
+            let own = old.filter(|old| old.mode == new.mode).and_then(|old| old.permissions);
+            let known = own.or(new.permissions).or(old.and_then(|old| old.permissions));
+            Effect::Put { path, bytes: new.text.to_vec(), mode: permissions_for(new.mode, known) }
+        }
+    }
+}
+
+/// The edits are worked out again once the front holds their turns, so they cannot be out of date.
+pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
+    let mut paths: Vec<PathBuf> = rewrite.edits.iter().flat_map(Edit::paths).cloned().collect();
+    paths.sort();
+    paths.dedup();
+    paths.iter().try_for_each(|path| call.require(path, Access::Write))?;
+    for edit in &rewrite.edits {
+        if let Edit::Write(path, Some(new)) = edit && is_stand_in(&new.text) {
+            return Err(Problem::NotKept(&path.as_path().into(), LARGEST_TEXT >> 20).into());
+        }
+    }
+    if paths.iter().any(|path| call.turns.binary_search(path).is_err()) {
+        return Ok(Answer::Again(Duration::ZERO, paths));
+    }
+    let (who, mut effects) = (&call.who, Vec::new());
+    let steps = moves::planning(call.checkout, who, |checkout, steps| {
+        for edit in &rewrite.edits {
+            match edit {
+                Edit::Write(path, new) => {
+                    let mut attempt = Attempt { how: rewrite.how, state: rewrite.state, ..Attempt::new(who, rewrite.base.clone()) };
+                    let old = current(checkout, path)?;
+                    let step = save::plan(checkout, &mut attempt, path, new.clone())?;
+                    let mut new = new.clone();
+                    new.iter_mut().zip(step.merged()).for_each(|(new, text)| new.text = text.clone());
+                    effects.push(effect(path, old.as_ref(), new.as_ref()));
+                    steps.push(step);
+                }
+                Edit::Move(from, to) => {
+                    let Some(file) = current(checkout, from)? else { continue };
+                    admission::admit_removal(checkout, who, from, false)?;
+                    admission::admit_path(checkout, who, to)?;
+                    moves::plan_move(checkout, who, [from, to], &file, steps)?;
+                    effects.extend([effect(to, None, Some(&file)), effect(from, None, None)]);
+                }
+            }
+        }
+        Ok(())
+    });
+    let (steps, mut marks) = (steps.map_err(Failure::from)?, rewrite.marks);
+    let entry = |step: &Step| step.landed.as_ref().map(|it| it.entry.id);
+    let entries: Vec<EntryId> = steps.iter().filter_map(entry).collect();
+    if let (Some(first), Some(last), true) = (entries.first(), entries.last(), rewrite.shows_way_back) {
+        done.message += &format!("\n{}", Remark::WayBack(*first, *last));
+    }
+    let moves = steps.iter().flat_map(|step| &step.landed).filter(|it| it.entry.state != rewrite.state);
+    marks.extend(moves.map(|it| (it.entry.id, rewrite.state)));
+    let grant = Grant { who: who.clone(), steps, marks, is_request: true };
+    Ok(Answer::Edit(grant, effects, Reply::Done(done)))
+}

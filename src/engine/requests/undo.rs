@@ -1,0 +1,194 @@
+//! Takes a session's work out of the tree, or hands it on. Peers' work in the same files stays.
+
+use std::path::{Path, PathBuf};
+
+use super::call::{Answered, Call, done};
+use super::diff::current_work;
+use super::recover::{find, reverse};
+use super::rewrite::{self, Edit, Rewrite, rewrite};
+use super::target::{self, target};
+use crate::api::wording::answers::{Remark, Success};
+use crate::api::wording::errors::{Denial, Problem};
+use crate::api::{Failure, RepoPath, UndoScope};
+use crate::authorship::views::{self, View};
+use crate::authorship::{How, Work};
+use crate::engine::attempt::Base;
+use crate::engine::checkout::Checkout;
+use crate::engine::error::SaveError;
+use crate::engine::state::landed::Landed;
+use crate::engine::world::{Found, source_text};
+use crate::engine::{admission, booking, versions};
+use crate::ids::SessionId;
+use crate::leases::{self, NodeRef, Watched};
+use crate::sessions::Origin;
+use crate::store::{EntryState, Filter};
+use crate::verdict;
+
+const MOST_SEARCHED: u32 = 5_000;
+
+fn undoing(edits: Vec<Edit>) -> Rewrite {
+    Rewrite {
+        state: EntryState::Undone,
+        ..Rewrite::new(edits, Base::Restored, How::Replace)
+    }
+}
+
+pub fn undo(call: &mut Call, scope: &UndoScope) -> Answered {
+    let own = call.who.session.clone();
+    match scope {
+        UndoScope::LastSave => undo_last_save(call),
+        UndoScope::All => undo_files(call, &own, |_| true),
+        UndoScope::Session(name) => {
+            let session = target::session_to_act_for(call, name)?;
+            undo_files(call, &session, |_| true)
+        }
+        UndoScope::Target(typed) => {
+            // A lock file or a symlink has no nodes, and is still somebody's work.
+            let path = target::path(call, typed).ok();
+            if let Some(path) = path.filter(|it| call.checkout.authorship.get(it).is_some()) {
+                return undo_files(call, &own, |it| it == path);
+            }
+            match target(call, typed)?.what {
+                Watched::Node(node) => undo_node(call, &node),
+                what => undo_files(call, &own, |path| what.covers_path(&path.into())),
+            }
+        }
+    }
+}
+
+fn without(checkout: &mut Checkout, path: &Path, work: &Work, session: &SessionId) -> Result<View, SaveError> {
+    Ok(views::without(path, work, &|it| it == session, &mut checkout.texts())?)
+}
+
+fn undo_node(call: &mut Call, node: &NodeRef) -> Answered {
+    let (checkout, path) = (&mut *call.checkout, &*node.path);
+    let not_yours = || Failure::from(Problem::NotYourChange(&node.address));
+    let work = current_work(checkout, path)?.ok_or_else(not_yours)?;
+    let state = without(checkout, path, &work, &call.who.session)?.state;
+    let (earlier, now) = (checkout.found(state)?, rewrite::current(checkout, path)?);
+    booking::catch_up(checkout, path)?;
+    let file = versions::file(checkout, path)?;
+    let earlier = file.read_as(source_text(earlier.as_ref()));
+    let text = match verdict::transplant(file.version(), &earlier, std::slice::from_ref(&node.id), None) {
+        Ok(text) if *text == **file.version().text() => return Err(not_yours()),
+        Ok(text) => text,
+        Err(conflict) => return Err(admission::refuse_stale(checkout, &call.who, path, &conflict).into()),
+    };
+    let new = Found::new(text.into(), now.map(|it| it.mode).unwrap_or_default());
+    let edits = undoing(vec![Edit::Write(path.to_owned(), Some(new))]);
+    rewrite(call, edits, Success::UndidNode.done(vec![node.address.clone()]))
+}
+
+fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) -> bool) -> Answered {
+    let checkout = &mut *call.checkout;
+    let mut paths = checkout.authorship.paths_of(|it| it == session);
+    paths.retain(|path| is_wanted(path));
+    let (mut edits, mut undone, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
+    let mut refilled: Vec<PathBuf> = Vec::new();
+    for path in paths {
+        let work = current_work(checkout, &path)?;
+        let Some(work) = work.filter(|work| work.owners().contains(&session)) else {
+            continue;
+        };
+        let shown = RepoPath::from(path.as_path());
+        if let Some(origin) = moved_with_peers(checkout, &work, session)? {
+            let is_own = |owner: &&SessionId| *owner == session;
+            if work.layers.iter().flat_map(|it| &it.owner).filter(is_own).count() > 1 {
+                remarks.push(Remark::MovedBackOnly(&origin.as_path().into()).to_string());
+            }
+            refilled.push(origin.clone());
+            edits.push(Edit::Move(path, origin));
+            undone.push(shown.key());
+            continue;
+        }
+        let View { state, entangled } = without(checkout, &path, &work, session)?;
+        if !entangled.is_empty() {
+            remarks.push(Remark::LinesStay(&shown, &entangled).to_string());
+        }
+        if state != work.top() {
+            let permissions = work.permissions;
+            let new = checkout.found(state)?.map(|it| Found { permissions, ..it });
+            edits.push(Edit::Write(path, new));
+            undone.push(shown.key());
+        }
+    }
+    edits.retain(|edit| !matches!(edit, Edit::Write(path, _) if refilled.contains(path)));
+    let is_own = *session == call.who.session;
+    let mut done = match (undone.is_empty(), is_own) {
+        (true, false) if remarks.is_empty() => return Err(Problem::NoWork(session).into()),
+        (true, _) => Success::NothingToUndo,
+        (false, true) => Success::UndidFiles,
+        (false, false) => Success::Discarded(session),
+    }
+    .done(undone);
+    done.message = [vec![done.message], remarks].concat().join("\n");
+    let edits = Rewrite { shows_way_back: true, ..undoing(edits) };
+    rewrite(call, edits, done)
+}
+
+/// Where the session moved the file from, if peers have work in it that has to go back with it.
+fn moved_with_peers(checkout: &mut Checkout, work: &Work, session: &SessionId) -> Result<Option<PathBuf>, SaveError> {
+    let is_mover = work.layers.first().is_some_and(|it| it.owner.as_ref() == Some(session));
+    let has_peers = work.layers.iter().any(|it| it.owner.as_ref() != Some(session));
+    let Some(origin) = work.moved_from.as_ref().filter(|_| is_mover && has_peers && work.top().is_some()) else {
+        return Ok(None);
+    };
+    Ok(rewrite::current(checkout, origin)?.is_none().then(|| origin.0.clone()))
+}
+
+fn undo_last_save(call: &mut Call) -> Answered {
+    let (checkout, session) = (&mut *call.checkout, &call.who.session);
+    let filter = |since, limit| Filter {
+        states: &[EntryState::Saved],
+        session: Some(session),
+        since,
+        limit,
+        ..Filter::default()
+    };
+    let mut last = None;
+    for landed in find(checkout, &filter(None, MOST_SEARCHED))? {
+        // A merge or a switch of branch is no save, unless it left something uncommitted.
+        let is_left = |work: Work| work.top() == landed.states()[1] && work.owners().contains(&session);
+        if !landed.details.by_checkout || current_work(checkout, &landed.entry.path)?.is_some_and(is_left) {
+            last = Some(landed);
+            break;
+        }
+    }
+    let last = last.ok_or(Problem::NoSave)?.entry;
+    // A move makes several entries, all at one moment.
+    let mut landings: Vec<Landed> = find(checkout, &filter(Some(last.at), 0))?;
+    landings.retain(|it| it.entry.at == last.at);
+    let marks = landings.iter().map(|it| (it.entry.id, EntryState::Undone)).collect();
+    let (edits, paths) = reverse(call, &landings, false)?;
+    rewrite(call, Rewrite { marks, ..undoing(edits) }, Success::UndidSave.done(paths))
+}
+
+pub fn adopt(call: &mut Call, name: &str, to: Option<&str>) -> Answered {
+    let from = target::session_to_act_for(call, name)?;
+    let (checkout, who) = (&mut *call.checkout, call.who.clone());
+    let to = to.map_or(Ok(who.session.clone()), |name| target::session(checkout, name))?;
+    if to != who.session && who.origin != Origin::Person {
+        return Err(Denial::HandOn.into());
+    }
+    let mut adopted = Vec::new();
+    for path in checkout.authorship.paths_of(|it| *it == from) {
+        let work = current_work(checkout, &path)?;
+        adopted.extend(work.filter(|work| work.owners().contains(&&from)).map(|work| (path, work)));
+    }
+    if adopted.is_empty() {
+        return Err(Problem::NoWork(name).into());
+    }
+    checkout.fleet.transact(|tx| {
+        leases::start_work(tx, &who);
+        leases::hand_on(tx, &from, &to, &who.session);
+    })?;
+    let paths = adopted.iter().map(|(path, _)| RepoPath::from(path.as_path()).key()).collect();
+    for (path, mut work) in adopted {
+        work.reassign(&from, &to);
+        checkout.breakers.remove(&path);
+        checkout.authorship.put(&path, work);
+    }
+    // No journal entry would bring this back after a crash.
+    crate::engine::checkpoint::store(checkout)?;
+    done(Success::Adopted(&from, &to), paths)
+}

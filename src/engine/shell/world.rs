@@ -1,0 +1,176 @@
+//! The real disk, repository and processes.
+
+use std::ffi::OsString;
+use std::fs::{self, FileType};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use leasefs_mount::protocol::LARGEST_TEXT;
+use leasefs_mount::{Disk, Treatment};
+use rustix::fs::{AtFlags, Gid, Uid};
+
+use crate::authorship::{FileMode, Text};
+use crate::engine::text;
+use crate::engine::world::{Access, Found, Kind, Repository, User, World};
+use crate::git::{Head, Ignores, Repo};
+use crate::ids::CommitId;
+use crate::policy::{self, Policy};
+use crate::sessions::Process;
+use crate::treatment;
+
+pub struct RealWorld {
+    pub disk: Disk,
+    pub repo: Option<Arc<Repo>>,
+    pub ignores: Arc<Ignores>,
+}
+
+fn kind_of(kind: FileType) -> Kind {
+    match kind {
+        _ if kind.is_file() => Kind::File,
+        _ if kind.is_dir() => Kind::Folder,
+        _ if kind.is_symlink() => Kind::Symlink,
+        _ => Kind::Special,
+    }
+}
+
+fn unless_absent<T>(found: io::Result<T>) -> io::Result<Option<T>> {
+    match found {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+impl World for RealWorld {
+    fn kind(&self, path: &Path) -> Option<Kind> {
+        Some(kind_of(self.disk.metadata(path).ok()?.file_type()))
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Option<Found>> {
+        let Some(metadata) = unless_absent(self.disk.metadata(path))? else {
+            return Ok(None);
+        };
+        if metadata.is_symlink() {
+            let target = unless_absent(fs::read_link(self.disk.proc_path().join(path)))?;
+            return Ok(target.map(|it| Found::new(it.as_os_str().as_bytes().into(), FileMode::Symlink)));
+        }
+        let mut text = Text::default();
+        if !metadata.is_file() {
+            return Ok(None);
+        } else if metadata.len() > 0 {
+            let Some(file) = unless_absent(self.disk.open_file(path))? else {
+                return Ok(None);
+            };
+            text = if metadata.len() > LARGEST_TEXT {
+                text::stand_in(blake3::Hasher::new().update_reader(file)?.finalize())
+            } else {
+                let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+                // Through `take`, because a file's own `read_to_end` asks for its size again.
+                file.take(u64::MAX).read_to_end(&mut bytes)?;
+                text::of_bytes(bytes)
+            };
+        }
+        let is_executable = metadata.mode() & libc::S_IXUSR != 0;
+        let mode = if is_executable { FileMode::Executable } else { FileMode::Regular };
+        Ok(Some(Found { text, mode, permissions: Some(metadata.mode() & 0o7777) }))
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {
+        // Only a real folder is entered, since a symlink could lead back into the mount.
+        if self.kind(folder) != Some(Kind::Folder) {
+            return Err(io::ErrorKind::NotADirectory.into());
+        }
+        let entries = fs::read_dir(self.disk.proc_path().join(folder))?;
+        entries.map(|entry| entry.and_then(|it| Ok((it.file_name(), kind_of(it.file_type()?))))).collect()
+    }
+
+    fn allows(&self, user: User, path: &Path, access: Access) -> bool {
+        // Only a mount by root lets other users in.
+        if user.uid == 0 || !rustix::process::geteuid().is_root() {
+            return true;
+        }
+        let (Ok(root), Some(nearest)) = (
+            self.disk.open_file(Path::new("")),
+            path.ancestors().find(|it| self.kind(it).is_some_and(|kind| kind != Kind::Symlink)),
+        ) else {
+            return false;
+        };
+        let wanted = match access {
+            Access::Read => rustix::fs::Access::READ_OK,
+            Access::Write => rustix::fs::Access::READ_OK | rustix::fs::Access::WRITE_OK,
+        };
+        // A thread's ids are its own, so one that ends can become the user and ask the kernel.
+        let ask = || {
+            let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
+            rustix::thread::set_thread_groups(&[])?;
+            rustix::thread::set_thread_res_gid(gid, gid, gid)?;
+            rustix::thread::set_thread_res_uid(uid, uid, uid)?;
+            rustix::fs::accessat(&root, Path::new(".").join(nearest), wanted, AtFlags::empty())
+        };
+        std::thread::scope(|scope| scope.spawn(ask).join()).is_ok_and(|asked| asked.is_ok())
+    }
+
+    fn treatment(&self, path: &Path, is_dir: bool, policy: &Policy) -> Treatment {
+        treatment::treatment(path, is_dir, policy, &self.ignores)
+    }
+
+    fn is_leased(&self, path: &Path, policy: &Policy) -> bool {
+        treatment::is_leased(path, policy, &self.ignores)
+    }
+
+    fn forget_rules(&self) {
+        self.ignores.forget_rules();
+    }
+
+    fn policy(&self) -> Result<Policy, String> {
+        policy::load(&self.disk.proc_path()).map_err(|error| error.to_string())
+    }
+
+    fn is_alive(&self, process: Process) -> bool {
+        process.is_alive()
+    }
+
+    fn repository(&self) -> Option<&dyn Repository> {
+        self.repo.as_deref().map(|repo| repo as _)
+    }
+}
+
+impl Repository for Repo {
+    fn refs_stamp(&self) -> u64 {
+        self.stamp().refs
+    }
+
+    fn head(&self) -> Head {
+        self.head()
+    }
+
+    fn stashes(&self) -> io::Result<Vec<CommitId>> {
+        self.stashes()
+    }
+
+    fn is_merging(&self) -> bool {
+        self.is_merging()
+    }
+
+    fn trusts_modes(&self) -> bool {
+        self.trusts_modes()
+    }
+
+    fn changed_paths(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>> {
+        self.changed_paths(from, to)
+    }
+
+    fn file(&self, commit: &str, path: &Path) -> io::Result<Option<Found>> {
+        Ok(self.file(commit, path)?.map(|(bytes, mode)| Found::new(text::of_bytes(bytes), mode)))
+    }
+
+    fn is_same_in_git(&self, commit: &str, path: &Path, text: &[u8]) -> io::Result<bool> {
+        self.is_same_in_git(commit, path, text)
+    }
+
+    fn blob(&self, id: &str, path: &Path) -> io::Result<Option<Text>> {
+        Ok(self.blob_by_id(id, path)?.map(text::of_bytes))
+    }
+}
