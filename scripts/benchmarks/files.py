@@ -69,6 +69,7 @@ def run_npm(rig: Rig, options: Options) -> None:
     flags = "--ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error"
     # With the caller's own settings, which say where the registry is. The timed runs are offline.
     fetch = ["npm", "install", *flags.split(), f"--cache={cache}"]
+    fetch.append("--omit-lockfile-registry-resolved=false")
     subprocess.run(fetch, cwd=project, check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE)
     count = sum(path.is_file() for path in (project / "node_modules").rglob("*"))
     shutil.rmtree(project / "node_modules")
