@@ -8,12 +8,16 @@ use tempfile::TempDir;
 use super::process::{git, output};
 use super::*;
 
-/// The options of `git init` for each way of storing refs and naming objects.
-const FORMATS: [&str; 3] = [
-    "--object-format=sha1",
-    "--object-format=sha256",
-    "--ref-format=reftable",
-];
+const USUAL: &str = "--object-format=sha1";
+
+/// The options of `git init` for each kind of repository that this git can make.
+fn formats() -> Vec<&'static str> {
+    let usage = git().args(["init", "-h"]).output().unwrap().stdout;
+    let has_reftable = String::from_utf8_lossy(&usage).contains("ref-format");
+    let mut formats = vec![USUAL, "--object-format=sha256"];
+    formats.extend(has_reftable.then_some("--ref-format=reftable"));
+    formats
+}
 
 struct Scratch {
     top: TempDir,
@@ -22,7 +26,7 @@ struct Scratch {
 
 impl Scratch {
     fn new(files: &[(&str, &str)]) -> Self {
-        Self::in_format(FORMATS[0], files)
+        Self::in_format(USUAL, files)
     }
 
     fn in_format(format: &str, files: &[(&str, &str)]) -> Self {
@@ -103,7 +107,7 @@ fn blobs_come_as_they_would_be_checked_out() {
 
 #[test]
 fn commits_and_stashes_are_followed_in_every_format() {
-    FORMATS.into_iter().for_each(follow_commits_and_stashes);
+    formats().into_iter().for_each(follow_commits_and_stashes);
 }
 
 fn follow_commits_and_stashes(format: &str) {
@@ -293,7 +297,7 @@ fn a_text_is_the_same_in_git_when_adding_it_would_change_nothing() {
 
 #[test]
 fn a_stopped_cherry_pick_is_a_merge_in_every_format() {
-    for format in FORMATS {
+    for format in formats() {
         let mut scratch = Scratch::in_format(format, &[("a", "1\n")]);
         for text in ["2\n", "3\n"] {
             scratch.write("a", text);
