@@ -8,6 +8,7 @@ mod fingerprint;
 mod identity;
 mod language;
 mod languages;
+mod memory;
 mod outline;
 mod parse;
 mod patch;

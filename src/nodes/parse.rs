@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, Tree};
 
-use super::MAX_PARSED_BYTES;
 use super::language::Language;
 use super::select::descendants_within;
 use super::text::{self, Hunk};
+use super::{MAX_PARSED_BYTES, memory};
 
 const MAX_PARSE_TIME: Duration = Duration::from_secs(3);
+/// Ordinary code takes about 48 times its length, and dense data or junk far more.
+const MAX_PARSE_MEMORY: isize = 64 << 20;
 /// The Markdown and YAML scanners have room for about 250 open blocks.
 const MAX_OPEN_BLOCKS: usize = 200;
 /// Beyond this many bytes between the first and last difference, a line diff is cheaper than
@@ -20,7 +22,7 @@ const MAX_OPEN_BLOCKS: usize = 200;
 const WIDE_EDIT: usize = 2048;
 
 thread_local! {
-    static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
+    static PARSER: RefCell<Parser> = RefCell::new(memory::parser());
 }
 
 /// Parses `text`, reusing the tree of an `earlier` text. `None` means that it is past a limit.
@@ -35,16 +37,22 @@ pub fn parse(language: &Language, text: &[u8], earlier: Option<(Tree, &[u8])>) -
     let edited = earlier.map(|(tree, old)| edit(language, tree, old, text));
     let text = &*defused(language, text);
     let deadline = Instant::now() + MAX_PARSE_TIME;
-    let mut in_time = |_: &ParseState| match Instant::now() < deadline {
+    let ceiling = memory::balance() + MAX_PARSE_MEMORY;
+    let is_within_limits = || memory::balance() < ceiling && Instant::now() < deadline;
+    let mut progress = |_: &ParseState| match is_within_limits() {
         true => ControlFlow::Continue(()),
         false => ControlFlow::Break(()),
     };
     PARSER.with_borrow_mut(|parser| {
-        // This also discards what is left of a parse that ran out of time.
         parser.set_language(&(language.grammar)()).ok()?;
-        let options = ParseOptions::new().progress_callback(&mut in_time);
+        let options = ParseOptions::new().progress_callback(&mut progress);
         let read = &mut |at: usize, _| text.get(at..).unwrap_or_default();
-        parser.parse_with_options(read, edited.as_ref(), Some(options))
+        let tree = parser.parse_with_options(read, edited.as_ref(), Some(options));
+        if tree.is_none() {
+            // A parser that was stopped keeps all its work, in case it is resumed.
+            *parser = memory::parser();
+        }
+        tree
     })
 }
 

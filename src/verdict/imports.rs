@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::lines;
 use crate::nodes::text;
 
@@ -21,14 +23,13 @@ pub fn add(base: Option<&[u8]>, ours: &[u8], current: Option<&[u8]>) -> Option<V
 
 /// Whether `draft` shows no sign of the change from `before` to `after`, which `current` still has.
 pub fn lacks_additions(before: &[u8], after: &[u8], current: &[u8], draft: &[u8]) -> bool {
-    let has = |source: &[u8], word: &[u8]| text::tokens(source).any(|token| token == word);
-    let only_in =
-        |a, b| text::tokens(a).filter(move |word| text::is_word_byte(word[0]) && !has(b, word));
-    let touched = only_in(after, before).chain(only_in(before, after));
-    let mut lasting = touched
-        .filter(|word| has(current, word) == has(after, word))
+    let [before, after, current, draft] =
+        [before, after, current, draft].map(|source| text::words(source).collect::<FxHashSet<_>>());
+    let mut lasting = before
+        .symmetric_difference(&after)
+        .filter(|&word| current.contains(word) == after.contains(word))
         .peekable();
-    lasting.peek().is_some() && lasting.all(|word| has(draft, word) == has(before, word))
+    lasting.peek().is_some() && lasting.all(|word| draft.contains(word) == before.contains(word))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,9 +56,11 @@ fn merge_lists(
     let [base, ours, current] =
         [&base, &ours, &current].map(|side| side.as_ref().map_or(&[][..], |list| &list.items));
 
+    let [in_base, in_ours, in_current] = [base, ours, current].map(by_key);
+
     let mut items: Vec<Cow<[u8]>> = Vec::new();
     for &item in current {
-        match (find(base, item), find(ours, item)) {
+        match (find(&in_base, item), find(&in_ours, item)) {
             (Some(_), None) if removals == Removals::Ignore => items.push(item.into()),
             (before, mine) if bare(before) == bare(mine) || bare(mine) == bare(Some(item)) => {
                 items.push(item.into())
@@ -70,27 +73,31 @@ fn merge_lists(
             }
         }
     }
+    // Each of the saver's new names goes before the one that follows it in the saver's list.
+    let places: FxHashMap<_, usize> = items.iter().map(|item| key(item)).zip(0..).collect();
     let was_sorted = current.is_sorted() && ours.is_sorted();
-    for (place, &item) in ours
-        .iter()
-        .enumerate()
-        .filter(|(_, item)| find(current, item).is_none())
-    {
-        let item: Cow<[u8]> = match find(base, item) {
+    let mut inserted: Vec<Vec<Cow<[u8]>>> = vec![Vec::new(); items.len() + 1];
+    let mut slot = items.len();
+    for &item in ours.iter().rev() {
+        if find(&in_current, item).is_some() {
+            slot = places.get(&key(item)).copied().unwrap_or(slot);
+            continue;
+        }
+        let item: Cow<[u8]> = match find(&in_base, item) {
             None => item.into(),
             before if bare(before) == bare(Some(item)) => continue,
             before => merge_lists(before, Some(item), None, removals, depth + 1)?.into(),
         };
-        let place_of = |other: &&[u8]| items.iter().position(|placed| key(placed) == key(other));
-        let at = match was_sorted {
-            true => items.partition_point(|placed| *placed < item),
-            false => ours[place + 1..]
-                .iter()
-                .find_map(place_of)
-                .unwrap_or(items.len()),
-        };
-        items.insert(at, item);
+        if was_sorted {
+            slot = items.partition_point(|placed| *placed < item);
+        }
+        inserted[slot].push(item);
     }
+    let kept = items.into_iter().map(Some).chain([None]);
+    let slots = inserted.into_iter().zip(kept);
+    let mut items: Vec<_> = slots
+        .flat_map(|(new, kept)| new.into_iter().rev().chain(kept))
+        .collect();
     items.retain(|item| !item.is_empty());
     Some(frame.write(&items))
 }
@@ -123,8 +130,15 @@ fn choose_frame<'l, 'a>(
     }
 }
 
-fn find<'a>(items: &[&'a [u8]], item: &[u8]) -> Option<&'a [u8]> {
-    items.iter().copied().find(|other| key(other) == key(item))
+type Index<'a> = FxHashMap<Vec<&'a [u8]>, &'a [u8]>;
+
+/// The first item of each key.
+fn by_key<'a>(items: &[&'a [u8]]) -> Index<'a> {
+    items.iter().rev().map(|&item| (key(item), item)).collect()
+}
+
+fn find<'a>(index: &Index<'a>, item: &'a [u8]) -> Option<&'a [u8]> {
+    index.get(&key(item)).copied()
 }
 
 /// What makes two items versions of one: the first step of a Rust path, or else all of it.

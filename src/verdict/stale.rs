@@ -73,8 +73,13 @@ fn ignores_change(old: &[u8], current: &[u8], draft: &[u8]) -> bool {
             .map(|hunk| hunk.old.len() + hunk.new.len())
             .sum::<usize>()
     };
+    let is_touched = |a: &Hunk| {
+        let near = ours[ours.partition_point(|b| b.old.end < a.old.start)..].iter();
+        near.take_while(|b| b.old.start <= a.old.end)
+            .any(|b| touch(a, b))
+    };
     // Where text repeats, a diff may place one and the same edit at two spots. The sizes tell.
     !theirs.is_empty()
-        && !theirs.iter().any(|a| ours.iter().any(|b| touch(a, b)))
+        && !theirs.iter().any(is_touched)
         && size(&text::hunks(&current, &draft)) > size(&ours) + size(&theirs) / 2
 }

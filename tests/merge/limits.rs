@@ -22,6 +22,7 @@ fn a_file_past_a_limit_is_one_node() {
             "large.json",
             format!("[{}0]", "0,".repeat(MAX_PARSED_BYTES)),
         ),
+        ("dense.json", format!("[{}0]", "0,".repeat(900_000))),
         ("many.json", format!("{{{}}}", keys.join(","))),
         ("deep.json", "[".repeat(10_000) + &"]".repeat(10_000)),
         ("deep.md", ">".repeat(300) + " quoted\n"),
@@ -105,4 +106,16 @@ fn a_stale_save_that_crosses_a_limit_loses_nothing() {
         .unwrap();
     let refusal = world.save("bob", format!("{AUTH}\0")).err();
     assert_eq!(refusal, Some(Refusal::Conflict(Reason::WouldBreakSyntax)));
+}
+
+#[test]
+fn a_long_import_list_merges() {
+    let names: String = (0..30_000).map(|n| format!("    n{n},\n")).collect();
+    let text = format!("from a import (\n{names})\n");
+    let mut world = World::new("a.py", &text);
+    world.read("bob");
+    world.edit("alice", "n5,", "z5,").unwrap();
+    let first = world.text();
+    world.save("bob", replaced(&text, "n7,", "z7,")).unwrap();
+    assert!(world.text() == replaced(&first, "n7,", "z7,"));
 }
