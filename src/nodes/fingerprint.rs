@@ -106,9 +106,7 @@ impl<'a> Writer<'a> {
         let source = self.source(range.clone());
         let layout = self.layout;
         if is_comment(node) {
-            self.comments.extend(self.tokens.to_le_bytes());
-            self.comments
-                .extend(text::tokens(source).flat_map(|word| TOKEN.iter().chain(word)));
+            self.comment(range.start, source);
         } else if kind == "jsx_expression" && matches!(source, b"{\" \"}" | b"{' '}") {
             self.token(b" ");
         } else if kind == "jsx_text" {
@@ -122,13 +120,16 @@ impl<'a> Writer<'a> {
             if before {
                 self.token(b" ");
             }
-            self.words(source);
+            self.prose(source);
             if after {
                 self.token(b" ");
             }
-        } else if self.listed(layout.prose, node) {
-            self.words(source);
-        } else if layout.bare_keys && is_key && kind == "string" {
+        } else if is_one_of(layout.prose, kind) {
+            self.prose(source);
+            self.hard_breaks(source);
+        } else if self.listed(layout.docstrings, node) {
+            self.docstring(source);
+        } else if layout.bare_keys && is_key && kind == "string" && !is_quoted_number(source) {
             self.token(
                 source
                     .get(1..source.len().saturating_sub(1))
@@ -142,10 +143,20 @@ impl<'a> Writer<'a> {
             // The grammar for Bash starts it after the first line's indentation.
             self.token(text::indent_before(self.text, range.start).unwrap_or_default());
             self.token(source);
+        } else if kind == "block_scalar" {
+            // The grammar leaves out the spaces that end the last line.
+            let after = self.source(range.end..usize::MAX).iter();
+            let spaces = after.take_while(|byte| b" \t".contains(byte)).count();
+            self.token(self.source(range.start..range.end + spaces));
         } else if node.child_count() == 0 || is_one_of(layout.verbatim, kind) {
+            if layout.spacing_counts {
+                self.spacing(range);
+            }
             self.token(source);
         } else {
-            let redundant = self.listed(layout.redundant, node) && only_brackets(node);
+            let redundant = self.listed(layout.redundant, node)
+                && only_brackets(node)
+                && !self.listed(layout.significant, node);
             if !redundant {
                 let synonym = layout.synonyms.iter().find(|(from, _)| *from == kind);
                 self.out.extend(OPEN);
@@ -165,9 +176,7 @@ impl<'a> Writer<'a> {
 
     fn leave(&mut self, open: Open) {
         self.unparsed(open.written_to..open.node.end_byte());
-        if open.comma_pending
-            && open.commas == 1
-            && is_one_of(self.layout.lone_comma, open.node.kind())
+        if open.comma_pending && open.commas == 1 && self.listed(self.layout.lone_comma, open.node)
         {
             self.token(b",");
         }
@@ -184,7 +193,8 @@ impl<'a> Writer<'a> {
             parent.comma_pending = false;
             self.token(b",");
         }
-        if kind == "," {
+        // In `[,]`, the comma follows nothing and makes a hole.
+        if kind == "," && !self.source(0..node.start_byte()).ends_with(b"[") {
             parent.commas += 1;
             parent.comma_pending = true;
             return true;
@@ -231,16 +241,96 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn words(&mut self, source: &[u8]) {
+    fn comment(&mut self, start: usize, source: &[u8]) {
+        self.comments.extend(self.tokens.to_le_bytes());
+        let words = text::tokens(source).flat_map(|word| TOKEN.iter().chain(word));
+        self.comments.extend(words);
+        // A tool that reads a comment minds its spacing and its line: `//go:embed`, `# noqa`.
+        if is_for_a_tool(source) {
+            let starts_line = text::indent_before(self.text, start).is_some();
+            self.comments.extend([0, u8::from(starts_line)]);
+            self.comments
+                .extend(text::lines(source).flat_map(<[u8]>::trim_ascii));
+        }
+    }
+
+    /// A line break is as good as a space, but where there is space, and how much, counts.
+    fn prose(&mut self, source: &[u8]) {
+        let lines = text::lines(source).map(<[u8]>::trim_ascii);
+        for line in lines.filter(|line| !line.is_empty()) {
+            line.split(|&byte| byte == b' ')
+                .for_each(|word| self.token(word));
+        }
+    }
+
+    /// In Markdown, two spaces or a backslash at the end of a line break it on the page.
+    fn hard_breaks(&mut self, source: &[u8]) {
+        for line in text::lines(source.trim_ascii_end()) {
+            let Some(line) = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")) else {
+                continue;
+            };
+            if line.ends_with(b"  ") || line.ends_with(b"\\") {
+                self.token(line.trim_ascii());
+            }
+        }
+    }
+
+    /// Programs read docstrings, as tests, usage or grammars, so their lines count as they stand.
+    fn docstring(&mut self, source: &[u8]) {
         for word in text::tokens(source) {
             self.token(if word == b"'" { b"\"" } else { word });
+        }
+        let is_content = |byte: &u8| !b"'\"".contains(byte) && !byte.is_ascii_whitespace();
+        let start = source.iter().position(is_content).unwrap_or(0);
+        let end = source
+            .iter()
+            .rposition(is_content)
+            .map_or(start, |last| last + 1);
+        let content = &source[start..end];
+        let is_plain = |byte: &u8| !b"\n'\"".contains(byte);
+        if content.iter().all(is_plain) && !text::contains(content, "  ") {
+            return;
+        }
+        let indent = |line: &[u8]| line.len() - line.trim_ascii_start().len();
+        let written = text::lines(content)
+            .skip(1)
+            .filter(|line| !text::is_blank(line));
+        let margin = written.map(indent).min().unwrap_or(0);
+        for line in text::lines(content) {
+            self.token(line[margin.min(indent(line))..].trim_ascii_end());
+        }
+    }
+
+    /// Writes the space around a token that may start something new as well as go on: `a -b`.
+    fn spacing(&mut self, range: Range<usize>) {
+        let (before, after) = (
+            self.source(0..range.start),
+            self.source(range.end..usize::MAX),
+        );
+        let (code, space) = before.split_at(before.trim_ascii_end().len());
+        let follows_operand = code
+            .last()
+            .is_some_and(|&last| text::is_word_byte(last) || b")]}\"".contains(&last));
+        if self.tokens == 0 || !follows_operand || space.is_empty() {
+            return;
+        }
+        let token = self.source(range);
+        let is_sign = matches!(token, b"-" | b"+" | b"*" | b"&" | b"++" | b"--");
+        let may_start = is_sign || matches!(token, b"(" | b"[" | b"{");
+        if space.contains(&b'\n') && (may_start || (code.ends_with(b"return") && token != b"}")) {
+            self.token(b"\n");
+        } else if is_sign && !after.first().is_some_and(u8::is_ascii_whitespace) {
+            self.token(b" ");
         }
     }
 
     /// Writes a string's prefix and content, but not which quotes it has or escapes.
     fn string(&mut self, source: &[u8]) {
         let is_special = |byte: &u8| b"\\$#%".contains(byte);
-        let plain = !(self.layout.quotes_differ && source.iter().any(is_special));
+        let quotes = source.iter().filter(|byte| b"'\"".contains(byte)).count();
+        // In YAML, `'it''s'` has one apostrophe and `"it''s"` has two.
+        let doubled = quotes > 2 && text::contains(source, "''");
+        let plain = !(self.layout.quotes_differ && (doubled || source.iter().any(is_special)));
         let Some(first) = source
             .iter()
             .position(|byte| b"'\"".contains(byte))
@@ -289,4 +379,24 @@ fn only_brackets(node: Node) -> bool {
         .filter(|&child| !is_bracket(child) && !is_comment(child))
         .count()
         <= 1
+}
+
+/// As a key, `"1e3"` is not `1e3`.
+fn is_quoted_number(source: &[u8]) -> bool {
+    source
+        .get(1)
+        .is_some_and(|first| first.is_ascii_digit() || *first == b'.')
+}
+
+fn is_for_a_tool(comment: &[u8]) -> bool {
+    const WORDS: &str = "noqa|nosec|nolint|NOLINT|NOLINTNEXTLINE|eslint|pylint|pyright|rubocop\
+        |shellcheck|swiftlint|pragma|include|define";
+    const MARKS: [&str; 7] = [
+        "#!", "@ts-", "go:", "//export", "//line", "type:", "-ignore",
+    ];
+    let is_listed = |word| str::from_utf8(word).is_ok_and(|word| is_one_of(WORDS, word));
+    text::words(comment).take(1).any(is_listed)
+        || MARKS
+            .iter()
+            .any(|mark| text::contains(&comment[..comment.len().min(24)], mark))
 }

@@ -50,16 +50,23 @@ pub struct Layout {
     pub quotes_differ: bool,
     /// A key means the same with or without quotes.
     pub bare_keys: bool,
-    /// Syntax in which only the words count, with the path that must exist for that to hold.
-    pub prose: &'static [(&'static str, &'static str)],
+    /// Running text, which may be wrapped anew.
+    pub prose: &'static str,
+    /// A string that may be indented anew as a whole, with the path that must exist for that.
+    pub docstrings: &'static [(&'static str, &'static str)],
     /// Literals whose letter case does not matter.
     pub caseless: &'static str,
     /// Tokens that add nothing to the tree around them.
     pub optional: &'static str,
     /// Brackets around a single child that mean nothing, with the path that must exist.
     pub redundant: &'static [(&'static str, &'static str)],
+    /// Brackets that count all the same, because the tree is no different without them.
+    pub significant: &'static [(&'static str, &'static str)],
     /// Syntax in which a trailing comma counts when it is the only comma, as in `(a,)`.
-    pub lone_comma: &'static str,
+    pub lone_comma: &'static [(&'static str, &'static str)],
+    /// Space before an operator or bracket may end a statement or start an argument, and the
+    /// grammar does not always show it.
+    pub spacing_counts: bool,
     /// Pairs of kinds that mean the same.
     pub synonyms: &'static [(&'static str, &'static str)],
 }
@@ -70,11 +77,14 @@ impl Layout {
         quoted: "",
         quotes_differ: false,
         bare_keys: false,
-        prose: &[],
+        prose: "",
+        docstrings: &[],
         caseless: "",
         optional: "",
         redundant: &[],
-        lone_comma: "",
+        significant: &[],
+        lone_comma: &[],
+        spacing_counts: false,
         synonyms: &[],
     };
 }

@@ -34,6 +34,30 @@ pub fn agrees(parsed: &[Piece], projected: &[Piece], earlier: &[Piece]) -> bool 
         })
 }
 
+/// `pieces`, and statements for any of `text` that they leave out. A parser may give up halfway,
+/// and what is in no piece would be neither held nor merged.
+pub fn covering(pieces: Vec<Piece>, text: &[u8]) -> Vec<Piece> {
+    let mut stretches = Vec::new();
+    list_stretches(&pieces, None, &mut stretches);
+    let filled = || {
+        stretches
+            .iter()
+            .map(|stretch| &stretch.range)
+            .filter(|range| !range.is_empty())
+    };
+    let gap_starts = [text::start(text)]
+        .into_iter()
+        .chain(filled().map(|range| range.end));
+    let gap_ends = filled().map(|range| range.start).chain([text.len()]);
+    let mut gaps = gap_starts
+        .zip(gap_ends)
+        .filter_map(|(start, end)| text.get(start..end));
+    match gaps.all(text::is_blank) {
+        true => pieces,
+        false => project(&pieces, text, text),
+    }
+}
+
 /// The pieces of `old` as they lie in `new`. Text that none of them accounts for becomes statements.
 pub fn project(pieces: &[Piece], old: &[u8], new: &[u8]) -> Vec<Piece> {
     let mut stretches = Vec::new();
@@ -186,11 +210,7 @@ fn carry(stretches: &mut [Stretch], hunks: &[Hunk]) {
 fn account_for_gaps(stretches: Vec<Stretch>, pieces: &[Piece], text: &[u8]) -> Vec<Stretch> {
     let mut out: Vec<Stretch> = Vec::new();
     let mut last_filled: Option<usize> = None;
-    let mut floor = if text.starts_with(b"\xef\xbb\xbf") {
-        3
-    } else {
-        0
-    };
+    let mut floor = text::start(text);
     let end_of_file = Stretch {
         owner: Owner::Nobody,
         range: text.len()..text.len(),

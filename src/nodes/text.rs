@@ -14,6 +14,13 @@ pub struct Hunk {
     pub new: Range<usize>,
 }
 
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// Where the first line starts, which is after any byte order mark.
+pub fn start(text: &[u8]) -> usize {
+    BYTE_ORDER_MARK.len() * usize::from(text.starts_with(BYTE_ORDER_MARK))
+}
+
 /// The lines of `text`, each with its line end.
 pub fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
@@ -27,6 +34,15 @@ pub fn is_word_byte(byte: u8) -> bool {
 pub fn tokens(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.chunk_by(|&a, &b| is_word_byte(a) && is_word_byte(b))
         .filter(|token| !token[0].is_ascii_whitespace())
+}
+
+/// The tokens that are words.
+pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    tokens(text).filter(|token| is_word_byte(token[0]))
+}
+
+pub fn contains(text: &[u8], part: &str) -> bool {
+    memchr::memmem::find(text, part.as_bytes()).is_some()
 }
 
 pub fn is_blank(text: &[u8]) -> bool {
@@ -49,7 +65,9 @@ pub fn line_start(text: &[u8], at: usize) -> usize {
 pub fn indent_before(text: &[u8], at: usize) -> Option<&[u8]> {
     match text[..at].iter().rposition(|byte| !b" \t".contains(byte)) {
         None => Some(&text[..at]),
-        Some(before) => (text[before] == b'\n').then(|| &text[before + 1..at]),
+        Some(before) => {
+            (text[before] == b'\n' || before + 1 == start(text)).then(|| &text[before + 1..at])
+        }
     }
 }
 
@@ -131,7 +149,7 @@ pub struct Bag {
 impl Bag {
     pub fn of(text: &[u8]) -> Self {
         let mut bag = Self::default();
-        for word in tokens(text).filter(|token| is_word_byte(token[0])) {
+        for word in words(text) {
             *bag.counts.entry(xxh3_64(word)).or_default() += 1;
             bag.size += 1;
         }

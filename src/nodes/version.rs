@@ -394,8 +394,8 @@ impl Reading {
         }
         let tree = parse::parse(language, text, earlier)?;
         let errors = parse::count_errors(&tree);
-        let mut pieces =
-            outline::outline(language, text, &tree, near.map_or(&[], Version::pieces)).ok()?;
+        let outline = outline::outline(language, text, &tree, near.map_or(&[], Version::pieces));
+        let mut pieces = project::covering(outline.ok()?, text);
         let mut carried_from_errors = None;
         if let Some(base) = base.filter(|base| base.reading.distrusts(errors)) {
             let carried = project::project(base.pieces(), &base.text, text);

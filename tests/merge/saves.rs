@@ -349,3 +349,17 @@ fn a_file_without_a_grammar_is_one_node() {
     assert_eq!(world.held("alice"), ["file:notes.xyz"]);
     assert_eq!(world.save("bob", "one\n2\n").err(), conflict(Reason::Stale));
 }
+
+#[test]
+fn what_the_parser_gives_up_on_is_still_held_and_merged() {
+    let template = "kind: Pod\nlabels:\n  {{- include \"labels\" . | nindent 4 }}\n  tier: web\nspec:\n  image: old\n  port: 80\n";
+    let mut world = World::new("pod.yaml", template);
+    world.read("bob");
+    world.edit("alice", "old", "new").unwrap();
+    let stale = replaced(template, "old", "other");
+    assert_eq!(world.save("bob", stale).err(), conflict(Reason::Stale));
+    assert!(matches!(
+        world.edit("bob", "new", "newer"),
+        Err(Refusal::Held(_))
+    ));
+}

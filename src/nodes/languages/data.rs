@@ -22,7 +22,7 @@ pub static MARKDOWN: Language = Language {
     shallow_scanner: true,
     layout: Layout {
         verbatim: "fenced_code_block|indented_code_block|html_block",
-        prose: &[("inline|pipe_table_cell", "@")],
+        prose: "inline|pipe_table_cell",
         optional: "block_continuation",
         ..Layout::PLAIN
     },

@@ -106,7 +106,6 @@ const fn dialect(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -
         layout: Layout {
             quoted: "string",
             bare_keys: true,
-
             caseless: "number",
             optional: ";",
             redundant: &[
@@ -114,6 +113,12 @@ const fn dialect(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -
                 ("formal_parameters", "^ is arrow_function"),
                 ("required_parameter", "@"),
             ],
+            // They end an optional chain, make a directive a mere string, or are a JSDoc cast.
+            significant: &[(
+                "parenthesized_expression",
+                "^ is member_expression|subscript_expression|call_expression|non_null_expression/*/~optional_chain|?. \
+                 or ^ is expression_statement/*/string or - is comment",
+            )],
             ..Layout::PLAIN
         },
         ..Language::new(prefix, grammar)

@@ -60,6 +60,7 @@ pub static KOTLIN: Language = Language {
     layout: Layout {
         verbatim: "string_literal|multiline_string_literal",
         optional: ";",
+        spacing_counts: true,
         ..Layout::PLAIN
     },
     ..Language::new("kt", || tree_sitter_kotlin_ng::LANGUAGE.into())

@@ -116,12 +116,14 @@ mod tests {
                 layout.quoted,
                 layout.caseless,
                 layout.optional,
-                layout.lone_comma,
+                layout.prose,
             ]);
             let tables = [
                 language.wrappers,
                 language.calls,
-                layout.prose,
+                layout.docstrings,
+                layout.lone_comma,
+                layout.significant,
                 layout.redundant,
                 layout.synonyms,
             ];

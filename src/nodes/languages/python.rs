@@ -30,7 +30,7 @@ pub static PYTHON: Language = Language {
     indented: true,
     layout: Layout {
         quoted: "string",
-        prose: &[("expression_statement", "* is string")],
+        docstrings: &[("expression_statement", "* is string")],
         caseless: "integer|float",
         optional: "(|)|;|line_continuation",
         redundant: &[
@@ -38,7 +38,17 @@ pub static PYTHON: Language = Language {
             ("tuple_pattern", "!,"),
             ("argument_list", "^ is class_definition"),
         ],
-        lone_comma: "subscript|tuple_pattern|pattern_list",
+        // The grammar misjudges how tightly `^`, `await` and `:=` bind.
+        significant: &[(
+            "parenthesized_expression",
+            "*/.operator is ^ or ^/.operator is ^ or ^ is await/*/* is binary_operator \
+             or * is named_expression/^/^ is conditional_expression \
+             or ^ is expression_statement/*/string",
+        )],
+        lone_comma: &[(
+            "subscript|tuple_pattern|pattern_list|expression_statement|case_clause",
+            "@",
+        )],
         synonyms: &[
             ("tuple", "expression_list"),
             ("tuple_pattern", "pattern_list"),

@@ -40,7 +40,15 @@ pub static RUST: Language = Language {
                 "!; or * is return_expression|break_expression|continue_expression",
             ),
         ],
-        lone_comma: "tuple_pattern|tuple_type",
+        // `(a.b)()` calls a field, and `a.b()` a method.
+        significant: &[(
+            "parenthesized_expression",
+            "^ is call_expression/.function/field_expression",
+        )],
+        lone_comma: &[
+            ("tuple_pattern|tuple_type", "@"),
+            ("token_tree", "^ is token_tree/token_tree/("),
+        ],
         ..Layout::PLAIN
     },
     ..Language::new("rs", || tree_sitter_rust::LANGUAGE.into())

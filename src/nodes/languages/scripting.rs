@@ -56,6 +56,8 @@ pub static RUBY: Language = Language {
         quoted: "string",
         quotes_differ: true,
         optional: ";",
+        lone_comma: &[("block_parameters|destructured_parameter|array_pattern", "@")],
+        spacing_counts: true,
         ..Layout::PLAIN
     },
     ..Language::new("rb", || tree_sitter_ruby::LANGUAGE.into())
@@ -130,7 +132,7 @@ pub static BASH: Language = Language {
     ],
     calls: &[("command", ".name")],
     layout: Layout {
-        verbatim: "string|heredoc_body|expansion|concatenation",
+        verbatim: "string|heredoc_body|expansion|concatenation|test_command",
         optional: ";",
         ..Layout::PLAIN
     },

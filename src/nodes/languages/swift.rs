@@ -30,6 +30,7 @@ pub static SWIFT: Language = Language {
     layout: Layout {
         verbatim: "line_string_literal|multi_line_string_literal|raw_string_literal",
         optional: ";",
+        spacing_counts: true,
         ..Layout::PLAIN
     },
     ..Language::new("swift", || tree_sitter_swift::LANGUAGE.into())

@@ -39,7 +39,8 @@ pub fn groups<'a, 't>(
         };
         let floor = groups.last().map_or(0, |group| group.range.end);
         let last = siblings.end(end - 1).max(floor);
-        let range = text::trimmed(text, nodes[start].start_byte().clamp(floor, last)..last);
+        let range =
+            text::trimmed(text, nodes[start].start_byte().clamp(floor, last)..last).start..last;
         let after_subject = subject.map_or(range.end, |at| {
             siblings.end(at).clamp(range.start, range.end)
         });
@@ -72,7 +73,20 @@ impl Siblings<'_, '_> {
             .nodes
             .get(at + 1)
             .map_or(end, |next| next.start_byte().clamp(start, end));
-        text::trimmed(self.text, start..next.min(self.text.len())).end
+        let end = text::trimmed(self.text, start..next.min(self.text.len())).end;
+        end + self.kept_space(self.nodes[at], end)
+    }
+
+    /// How many of the spaces at `end` are part of the value that `node` ends with.
+    fn kept_space(&self, node: Node, end: usize) -> usize {
+        let spaces = self.text[end..]
+            .iter()
+            .take_while(|byte| b" \t".contains(byte));
+        let last = || node.descendant_for_byte_range(end.checked_sub(1)?, end);
+        match spaces.count() {
+            spaces @ 1.. if last().is_some_and(|last| last.kind() == "block_scalar") => spaces,
+            _ => 0,
+        }
     }
 
     fn line_breaks_before(&self, at: usize) -> usize {
