@@ -168,8 +168,8 @@ impl Work {
         if layer.state == self.top() {
             return;
         }
-        // A file that is made and removed again is a return. One that a peer moved here is too.
-        if let Some(same) = steps(self.base, &self.layers).position(|(it, _)| it == layer.state) {
+        let same = steps(self.base, &self.layers).position(|(it, _)| it == layer.state);
+        if let Some(same) = same {
             self.layers.truncate(same);
             self.moved_from.take_if(|_| same == 0);
             return;

@@ -238,8 +238,7 @@ pub fn settle(checkout: &mut Checkout, path: &Path) {
         Life::Settled => {}
         Life::Provisional(Provisional { unlogged, .. }) if unlogged.is_empty() => {}
         Life::Provisional(Provisional { unlogged, .. }) => {
-            let log = move |tx: &mut _| unlogged.iter().for_each(|it| leases::log_save(tx, it));
-            checkout.fleet.defer(log);
+            (checkout.fleet).defer(move |tx| unlogged.iter().for_each(|it| leases::log_save(tx, it)));
         }
         Life::Vacated(vacated) => {
             let Vacated { removal, taken } = *vacated;

@@ -174,6 +174,7 @@ pub(super) fn read(name: &str, arguments: JsonObject) -> Result<Action, String> 
             limit: DEFAULT_LIMIT,
         },
         Call::Retry { id, exact } => Request::Retry {
+            through: None,
             id,
             exact: exact == Some(true),
         },

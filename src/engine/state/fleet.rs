@@ -9,6 +9,7 @@ use crossbeam_channel::Sender;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
+use crate::ids::{CheckoutId, SessionId};
 use crate::leases::{Ledger, Transaction};
 use crate::policy::Policy;
 use crate::store::{Record, Store, StoreError, Update};
@@ -48,7 +49,7 @@ fn unreadable(error: serde_json::Error) -> StoreError {
 }
 
 pub struct Fleet {
-    pub here: String,
+    pub here: CheckoutId,
     pub is_remote: bool,
     store: Mutex<Box<dyn Store>>,
     replica: Mutex<Replica>,
@@ -57,14 +58,14 @@ pub struct Fleet {
     clock: Clock,
     policy: RwLock<Arc<Policy>>,
     /// How many files each session has open for writing.
-    writers: Mutex<HashMap<String, usize>>,
+    writers: Mutex<HashMap<SessionId, usize>>,
     trouble: Mutex<Option<String>>,
 }
 
 impl Fleet {
     /// `wake` is sent to whenever `refresh` has work to do.
     pub fn new(
-        here: String,
+        here: CheckoutId,
         store: Box<dyn Store>,
         is_remote: bool,
         policy: Policy,
@@ -98,9 +99,9 @@ impl Fleet {
         self.trouble.lock().clone()
     }
 
-    pub fn set_writing(&self, session: &str, writing: bool) {
+    pub fn set_writing(&self, session: &SessionId, writing: bool) {
         let mut writers = self.writers.lock();
-        let count = writers.entry(session.to_owned()).or_default();
+        let count = writers.entry(session.clone()).or_default();
         *count = if writing {
             *count + 1
         } else {
@@ -251,12 +252,12 @@ impl Fleet {
     ) -> std::thread::Result<R> {
         let policy = self.policy();
         let is_writing =
-            |session: &crate::ids::SessionId| self.writers.lock().contains_key(&**session);
+            |session: &SessionId| self.writers.lock().contains_key(session);
         let mut step = Transaction {
             ledger,
             now,
             policy: &policy,
-            here: &self.here.as_str().into(),
+            here: &self.here,
             is_writing: &is_writing,
         };
         panic::catch_unwind(AssertUnwindSafe(|| run(&mut step)))
