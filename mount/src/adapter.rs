@@ -1,4 +1,4 @@
-//! The kernel's requests, as calls on the volume. Nothing is decided here.
+//! The kernel's requests, as calls on the operations. Nothing is decided here.
 
 use std::ffi::OsStr;
 use std::io;
@@ -10,17 +10,19 @@ use fuser::{
     BsdFileFlags, Errno, FileHandle, Filesystem, INodeNo, InitFlags, KernelConfig, LockOwner,
     OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus,
     ReplyEmpty, ReplyEntry, ReplyLock, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request,
-    TimeOrNow, WriteFlags,
+    RequestId, TimeOrNow, WriteFlags,
 };
 use rustix::fs::{FallocateFlags, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT, XattrFlags};
 
-use crate::gate::Caller;
+use crate::busy_poll::BusyPoll;
+use crate::caller::{Caller, Waiting};
+use crate::inodes::Name;
 use crate::locks::{Access, Lock, Style};
-use crate::pacer::Pacer;
+use crate::ops::{Answer, Changes, NewInode, Operations, Write};
+use crate::owners::Maker;
 use crate::replies::{GENERATION, Reply, entry_attr, errno_of};
-use crate::tree::Name;
-use crate::volume::{Changes, Maker, NewNode, Step, Volume, Write};
-use crate::workers::contain_panic;
+use crate::tree::{Rename, Tree};
+use crate::workers::{Workers, contain_panic};
 
 const CAPABILITIES: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
     .union(InitFlags::FUSE_POSIX_LOCKS)
@@ -31,50 +33,63 @@ const CAPABILITIES: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
     .union(InitFlags::FUSE_NO_OPENDIR_SUPPORT)
     .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2)
     .union(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
+/// Where other users are admitted, the kernel must know their rights in full.
+const FOR_OTHER_USERS: InitFlags = InitFlags::FUSE_POSIX_ACL.union(InitFlags::FUSE_DONT_MASK);
 const LARGEST_WRITE: u32 = 1 << 20;
 /// RELEASE and read-ahead are background requests, and a RELEASE may wait for a landing.
 const BACKGROUND_REQUESTS: u16 = 256;
 
 pub struct Adapter {
-    volume: Arc<Volume>,
-    pacer: Arc<Pacer>,
+    pub ops: Operations,
+    pub tree: Arc<Tree>,
+    pub workers: Arc<Workers>,
+    pub busy_poll: Arc<BusyPoll>,
+    pub waiting: Arc<Waiting>,
 }
 
 impl Adapter {
-    pub fn new(volume: Arc<Volume>, pacer: Arc<Pacer>) -> Adapter {
-        Adapter { volume, pacer }
-    }
-
     /// Every request goes through here.
     fn serve(&self, request: impl FnOnce()) {
         contain_panic(request);
-        self.pacer.await_request();
+        self.busy_poll.await_request();
     }
 
     /// Runs the quick part of an operation here, and any part that may wait on a worker.
     fn answer<R: Reply>(
         &self,
+        request: &Request,
         reply: R,
-        start: impl FnOnce(&Volume) -> io::Result<Step<R::Value>>,
+        start: impl FnOnce(&Operations, Caller) -> io::Result<Answer<R::Value>>,
     ) {
-        self.serve(|| match start(&self.volume) {
-            Ok(Step::Done(value)) => reply.succeed(value),
-            Ok(Step::Later(work)) => {
-                let volume = Arc::clone(&self.volume);
-                self.volume.workers.run(move || reply.send(work(&volume)));
+        let (id, caller) = (request.request_id().0, caller(request));
+        self.serve(|| match start(&self.ops, caller.clone()) {
+            Ok(Answer::Now(value)) => reply.succeed(value),
+            Ok(Answer::Later(work)) => {
+                let wait = self.waiting.add(id, caller);
+                self.workers.run(move || {
+                    reply.send(work());
+                    drop(wait);
+                });
             }
             Err(error) => reply.send(Err(error)),
         });
     }
 
-    fn answer_now<R: Reply>(&self, reply: R, work: impl FnOnce(&Volume) -> io::Result<R::Value>) {
-        self.serve(|| reply.send(work(&self.volume)));
+    fn answer_now<R: Reply>(
+        &self,
+        reply: R,
+        work: impl FnOnce(&Operations) -> io::Result<R::Value>,
+    ) {
+        self.serve(|| reply.send(work(&self.ops)));
     }
 }
 
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        let offered = CAPABILITIES & config.capabilities();
+        let mut wanted = CAPABILITIES;
+        wanted.set(FOR_OTHER_USERS, self.ops.metadata.owners.is_root);
+        let offered = wanted & config.capabilities();
+        self.tree.kernel.agree(offered);
         let refused = |what| io::Error::other(format!("the kernel refused {what}"));
         config
             .add_capabilities(offered)
@@ -88,16 +103,28 @@ impl Filesystem for Adapter {
         Ok(())
     }
 
+    fn interrupt(&self, _: &Request, request: RequestId) -> Result<(), Errno> {
+        if !self.waiting.signal(request.0) {
+            return Err(Errno::EAGAIN);
+        }
+        self.ops.locking.locks.wake_waiters();
+        Ok(())
+    }
+
     fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.answer(reply, |v| v.lookup(caller(req), Name::new(parent.0, name)));
+        self.answer(req, reply, |ops, caller| {
+            ops.lookups.lookup(caller, Name::new(parent.0, name))
+        });
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        self.serve(|| self.volume.forget(ino.0, lookups));
+        self.serve(|| self.tree.forget(ino.0, lookups));
     }
 
-    fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.answer_now(reply, |v| v.attributes(ino.0));
+    fn getattr(&self, req: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.answer_now(reply, |ops| {
+            ops.metadata.attributes_for(&caller(req), ino.0)
+        });
     }
 
     fn setattr(
@@ -130,16 +157,16 @@ impl Filesystem for Adapter {
             size,
             times,
         };
-        self.answer(reply, |v| {
+        self.answer(req, reply, |ops, caller| {
             if drops_privileges && size.is_some() {
-                v.drop_privileges(ino.0)?;
+                ops.metadata.drop_privileges(ino.0)?;
             }
-            v.set_attributes(caller(req), ino.0, fh.map(|fh| fh.0), changes)
+            ops.setattr.set(caller, ino.0, fh.map(|fh| fh.0), changes)
         });
     }
 
     fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        self.answer_now(reply, |v| v.read_link(ino.0));
+        self.answer_now(reply, |ops| ops.metadata.read_link(ino.0));
     }
 
     fn mknod(
@@ -148,14 +175,15 @@ impl Filesystem for Adapter {
         parent: INodeNo,
         name: &OsStr,
         mode: u32,
-        _: u32,
+        umask: u32,
         device: u32,
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let new = NewNode::Special { mode, device };
-        self.answer(reply, |v| {
-            v.make(maker(req, owner), Name::new(parent.0, name), new)
+        let (new, maker) = (NewInode::Special { device }, maker(owner, mode, umask));
+        self.answer(req, reply, |ops, caller| {
+            ops.creating
+                .make(caller, maker, Name::new(parent.0, name), new)
         });
     }
 
@@ -165,13 +193,14 @@ impl Filesystem for Adapter {
         parent: INodeNo,
         name: &OsStr,
         mode: u32,
-        _: u32,
+        umask: u32,
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let new = NewNode::Folder { mode };
-        self.answer(reply, |v| {
-            v.make(maker(req, owner), Name::new(parent.0, name), new)
+        let (new, maker) = (NewInode::Folder, maker(owner, mode, umask));
+        self.answer(req, reply, |ops, caller| {
+            ops.creating
+                .make(caller, maker, Name::new(parent.0, name), new)
         });
     }
 
@@ -184,26 +213,29 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let new = NewNode::Symlink {
-            target: target.to_owned(),
-        };
-        self.answer(reply, |v| {
-            v.make(maker(req, owner), Name::new(parent.0, name), new)
+        let target = target.to_owned();
+        let (new, maker) = (NewInode::Symlink { target }, maker(owner, 0, 0));
+        self.answer(req, reply, |ops, caller| {
+            ops.creating
+                .make(caller, maker, Name::new(parent.0, name), new)
         });
     }
 
     fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.answer(reply, |v| {
-            v.link(caller(req), ino.0, Name::new(parent.0, name))
+        self.answer(req, reply, |ops, caller| {
+            ops.creating.link(caller, ino.0, Name::new(parent.0, name))
         });
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer(reply, |v| v.unlink(caller(req), Name::new(parent.0, name)));
+        self.answer(req, reply, |ops, caller| {
+            ops.removing.unlink(caller, Name::new(parent.0, name))
+        });
     }
 
-    fn rmdir(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer_now(reply, |v| v.remove_folder(&Name::new(parent.0, name)));
+    fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let name = Name::new(parent.0, name);
+        self.answer(req, reply, |ops, _| ops.removing.remove_folder(name));
     }
 
     fn rename(
@@ -222,7 +254,9 @@ impl Filesystem for Adapter {
         }
         let (from, to) = (Name::new(parent.0, name), Name::new(new_parent.0, new_name));
         let flags = rustix::fs::RenameFlags::from_bits_retain(flags.bits());
-        self.answer(reply, |v| v.rename(caller(req), from, to, flags));
+        self.answer(req, reply, |ops, caller| {
+            ops.removing.rename(caller, Rename { from, to, flags })
+        });
     }
 
     fn create(
@@ -231,15 +265,16 @@ impl Filesystem for Adapter {
         parent: INodeNo,
         name: &OsStr,
         mode: u32,
-        _: u32,
+        umask: u32,
         flags: i32,
         _: bool,
         owner: Owner,
         reply: ReplyCreate,
     ) {
         let name = Name::new(parent.0, name);
-        self.answer(reply, |v| {
-            v.create(maker(req, owner), name, mode, open_flags(flags))
+        self.answer(req, reply, |ops, caller| {
+            ops.creating
+                .create(caller, maker(owner, mode, umask), name, open_flags(flags))
         });
     }
 
@@ -251,11 +286,11 @@ impl Filesystem for Adapter {
         drops_privileges: bool,
         reply: ReplyOpen,
     ) {
-        self.answer(reply, |v| {
+        self.answer(req, reply, |ops, caller| {
             if drops_privileges {
-                v.drop_privileges(ino.0)?;
+                ops.metadata.drop_privileges(ino.0)?;
             }
-            v.open(caller(req), ino.0, open_flags(flags.0))
+            ops.opening.open(caller, ino.0, open_flags(flags.0))
         });
     }
 
@@ -270,8 +305,8 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        self.answer(reply, |v| {
-            v.read(caller(req), ino.0, fh.0, offset, size as usize)
+        self.answer(req, reply, |ops, caller| {
+            ops.files.read(caller, ino.0, fh.0, offset, size as usize)
         });
     }
 
@@ -288,19 +323,22 @@ impl Filesystem for Adapter {
         reply: ReplyWrite,
     ) {
         let is_mapped = how.contains(WriteFlags::FUSE_WRITE_CACHE);
-        let is_append = !is_mapped && open_flags(flags.0).contains(OFlags::APPEND);
-        let offset = (!is_append).then_some(offset);
-        self.answer(reply, |v| {
+        let has = |flag| !is_mapped && flags.0 & flag != 0;
+        let write = Write {
+            offset: (!has(libc::O_APPEND)).then_some(offset),
+            is_synchronous: has(libc::O_DSYNC),
+        };
+        self.answer(req, reply, |ops, caller| {
             if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
-                v.drop_privileges(ino.0)?;
+                ops.metadata.drop_privileges(ino.0)?;
             }
-            v.write(caller(req), ino.0, fh.0, &Write { offset, data })
+            ops.files.write(caller, fh.0, write, data)
         });
     }
 
     fn fallocate(
         &self,
-        _: &Request,
+        req: &Request,
         _: INodeNo,
         fh: FileHandle,
         offset: u64,
@@ -309,7 +347,9 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let mode = FallocateFlags::from_bits_retain(mode.cast_unsigned());
-        self.answer(reply, |v| v.allocate(fh.0, mode, offset, length));
+        self.answer(req, reply, |ops, _| {
+            ops.files.allocate(fh.0, mode, offset, length)
+        });
     }
 
     fn flush(
@@ -320,12 +360,14 @@ impl Filesystem for Adapter {
         owner: LockOwner,
         reply: ReplyEmpty,
     ) {
-        self.answer(reply, |v| v.flush(caller(req), ino.0, fh.0, owner.0));
+        self.answer(req, reply, |ops, caller| {
+            ops.closing.flush(caller, ino.0, fh.0, owner.0)
+        });
     }
 
     fn release(
         &self,
-        _: &Request,
+        req: &Request,
         ino: INodeNo,
         fh: FileHandle,
         _: OpenFlags,
@@ -333,15 +375,15 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.answer(reply, |v| v.release(ino.0, fh.0));
+        self.answer(req, reply, |ops, _| ops.closing.release(ino.0, fh.0));
     }
 
-    fn fsync(&self, _: &Request, ino: INodeNo, fh: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.answer(reply, |v| v.sync(ino.0, Some(fh.0)));
+    fn fsync(&self, req: &Request, ino: INodeNo, fh: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.answer(req, reply, |ops, _| ops.files.sync(ino.0, Some(fh.0)));
     }
 
-    fn fsyncdir(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.answer(reply, |v| v.sync(ino.0, None));
+    fn fsyncdir(&self, req: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.answer(req, reply, |ops, _| ops.files.sync(ino.0, None));
     }
 
     /// Tells the kernel never to ask again, and to cache listings.
@@ -359,15 +401,19 @@ impl Filesystem for Adapter {
     ) {
         self.serve(|| {
             let mut is_empty = true;
-            let listed = self.volume.list(ino.0, offset, &mut |name, next, entry| {
-                let (attr, attr_ttl, name_ttl) = (
-                    entry_attr(entry),
-                    &entry.attribute_lifetime,
-                    &entry.name_lifetime,
-                );
-                is_empty = false;
-                !reply.add_with_ttls(attr.ino, next, name, attr_ttl, name_ttl, &attr, GENERATION)
-            });
+            let listed = self
+                .ops
+                .listings
+                .list(ino.0, offset, &mut |name, next, entry| {
+                    let (attr, attr_ttl, name_ttl) = (
+                        entry_attr(entry),
+                        &entry.attribute_lifetime,
+                        &entry.name_lifetime,
+                    );
+                    is_empty = false;
+                    !reply
+                        .add_with_ttls(attr.ino, next, name, attr_ttl, name_ttl, &attr, GENERATION)
+                });
             // Entries already added have been counted as looked up. The error will come again.
             match listed {
                 Err(error) if is_empty => reply.error(errno_of(&error)),
@@ -377,15 +423,19 @@ impl Filesystem for Adapter {
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        self.answer_now(reply, Volume::space);
+        self.answer_now(reply, |ops| ops.metadata.space());
     }
 
     fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
-        self.answer_now(reply, |v| Ok((v.read_xattr(ino.0, Some(name))?, room)));
+        self.answer_now(reply, |ops| {
+            Ok((ops.metadata.read_xattr(ino.0, Some(name))?, room))
+        });
     }
 
     fn listxattr(&self, _: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
-        self.answer_now(reply, |v| Ok((v.read_xattr(ino.0, None)?, room)));
+        self.answer_now(reply, |ops| {
+            Ok((ops.metadata.read_xattr(ino.0, None)?, room))
+        });
     }
 
     fn setxattr(
@@ -399,11 +449,13 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let flags = XattrFlags::from_bits_retain(flags.cast_unsigned());
-        self.answer_now(reply, |v| v.write_xattr(ino.0, name, Some((value, flags))));
+        self.answer_now(reply, |ops| {
+            ops.metadata.write_xattr(ino.0, name, Some((value, flags)))
+        });
     }
 
     fn removexattr(&self, _: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer_now(reply, |v| v.write_xattr(ino.0, name, None));
+        self.answer_now(reply, |ops| ops.metadata.write_xattr(ino.0, name, None));
     }
 
     fn getlk(
@@ -423,7 +475,7 @@ impl Filesystem for Adapter {
             last,
             ..whole_file(Style::Fcntl, fh, owner, kind, process)
         };
-        self.answer_now(reply, |v| Ok(v.blocking_lock(ino.0, &lock)));
+        self.answer_now(reply, |ops| Ok(ops.locking.blocker(ino.0, &lock)));
     }
 
     fn setlk(
@@ -444,7 +496,9 @@ impl Filesystem for Adapter {
             last,
             ..whole_file(Style::Fcntl, fh, owner, kind, process)
         };
-        self.answer(reply, |v| v.lock(caller(req), ino.0, lock, may_wait));
+        self.answer(req, reply, |ops, caller| {
+            ops.locking.lock(caller, ino.0, lock, may_wait)
+        });
     }
 
     fn flock(
@@ -459,19 +513,25 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let lock = whole_file(Style::Flock, fh, owner, kind, process);
-        self.answer(reply, |v| v.lock(caller(req), ino.0, lock, may_wait));
+        self.answer(req, reply, |ops, caller| {
+            ops.locking.lock(caller, ino.0, lock, may_wait)
+        });
     }
 }
 
 fn caller(request: &Request) -> Caller {
-    Caller {
-        thread: request.pid(),
-    }
+    // Only an idmapped mount sends no ids, and this is never one.
+    let [uid, gid] = [request.uid(), request.gid()].map(|id| id.unwrap_or(u32::MAX));
+    Caller::new(request.pid(), uid, gid)
 }
 
-fn maker(request: &Request, Owner { uid, gid }: Owner) -> Maker {
-    let caller = caller(request);
-    Maker { caller, uid, gid }
+fn maker(Owner { uid, gid }: Owner, mode: u32, umask: u32) -> Maker {
+    Maker {
+        uid,
+        gid,
+        mode,
+        umask,
+    }
 }
 
 fn open_flags(flags: i32) -> OFlags {

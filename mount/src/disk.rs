@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -55,6 +55,64 @@ impl Disk {
             ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS,
         )?;
         Ok(file.into())
+    }
+}
+
+/// An inode of the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    device: u64,
+    inode: u64,
+}
+
+impl Identity {
+    pub fn of(file: &File) -> io::Result<Identity> {
+        Ok((&rustix::fs::fstat(file)?).into())
+    }
+}
+
+impl From<&Stat> for Identity {
+    fn from(stat: &Stat) -> Identity {
+        Identity {
+            device: stat.st_dev,
+            inode: stat.st_ino,
+        }
+    }
+}
+
+/// The first `size` bytes of a file that is open for reading.
+#[derive(Clone)]
+pub(crate) struct Bytes {
+    pub file: Arc<File>,
+    pub size: u64,
+}
+
+impl Bytes {
+    pub fn of(file: File) -> io::Result<Bytes> {
+        let size = file.metadata()?.len();
+        let file = Arc::new(file);
+        Ok(Bytes { file, size })
+    }
+
+    /// Whether these are all the bytes of the inode with that `stat`.
+    pub fn is(&self, stat: &Stat) -> io::Result<bool> {
+        Ok(Identity::of(&self.file)? == stat.into() && self.size == stat.st_size as u64)
+    }
+
+    /// At most `limit` bytes from `offset`.
+    pub fn read(&self, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
+        let available = usize::try_from(self.size.saturating_sub(offset)).unwrap_or(usize::MAX);
+        read_at(&self.file, offset, limit.min(available))
+    }
+
+    /// Copies everything from `offset` on to `target`'s position.
+    pub fn copy_to(&self, offset: u64, target: &mut impl io::Write) -> io::Result<()> {
+        if offset < self.size {
+            let mut source = &*self.file;
+            source.seek(SeekFrom::Start(offset))?;
+            io::copy(&mut source.take(self.size - offset), target)?;
+        }
+        Ok(())
     }
 }
 

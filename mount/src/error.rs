@@ -14,6 +14,14 @@ pub enum MountError {
     DeviceForbidden,
     #[error("fusermount3 is not installed; install the `fuse3` package")]
     NoFusermount,
+    #[error(
+        "fusermount3 may not mount at {0}, probably because its AppArmor profile allows only folders \
+         below your home, /mnt, /media, /run/user and /tmp. Mount there (`--at`), or add these two \
+         lines to /etc/apparmor.d/local/fusermount3 and run \
+         `sudo apparmor_parser -r /etc/apparmor.d/fusermount3`:\n  \
+         mount fstype=fuse.leasefs -> \"{0}/\",\n  umount \"{0}/\","
+    )]
+    Confined(PathBuf),
     #[error("this system does not offer openat2; leasefs needs Linux 5.9 or newer")]
     OldKernel,
     #[error("{0} is inside the folder that it would serve; choose a mount point outside it")]
@@ -40,6 +48,11 @@ pub enum Warning {
          logged and reads are slower; use Linux 5.13 or newer and a local filesystem"
     )]
     Unwatched,
+    #[error(
+        "this folder is shared with another machine or filesystem, whose changes raise no event; they \
+         show within a second or two, are not judged, and reads are slower"
+    )]
+    Shared,
     #[error("{0} is not served natively, because files in it are governed; have git ignore it")]
     NativeGoverned(PathBuf),
     #[error("{0} is not served natively, which takes root; it works as any ignored folder does")]

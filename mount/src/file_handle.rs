@@ -39,8 +39,8 @@ pub fn handle_at(folder: &File, name: &CStr) -> io::Result<Box<[u8]>> {
     Ok(raw.bytes.into_iter().take(raw.size as usize).collect())
 }
 
-/// The handle of a FUSE inode starts with the two halves of its node id.
-pub fn node_in(handle: &[u8]) -> Option<u64> {
+/// The handle of a FUSE inode starts with the two halves of its id.
+pub fn inode_in(handle: &[u8]) -> Option<u64> {
     let (high, rest) = handle.split_first_chunk()?;
     let halves = [high, rest.first_chunk()?].map(|half| u64::from(u32::from_ne_bytes(*half)));
     Some(halves[0] << 32 | halves[1])

@@ -1,33 +1,54 @@
 //! A FUSE filesystem that serves a folder and asks a [`Gate`] before it changes a governed file.
 //!
-//! `adapter` turns kernel requests into calls on `volume`, which holds the behaviour. The other
-//! modules are its parts, and know nothing of each other's locks. `docs/filesystem.md` explains
-//! drafts, turns and inodes.
+//! Each part owns its state, and uses only the parts below it:
+//!
+//! ```text
+//! adapter                    the kernel's requests, as calls
+//! ops, bypass                one struct for each group of calls; changes made round the mount
+//! drafts, effects            saves in progress; the gate's own changes
+//! landing                    a new version takes a name
+//! tree, gatekeeper           the disk and the inode table in step; the gate and the turns
+//! ```
+//!
+//! Locks are taken in this order: a draft's call, turns, its staging, the list of drafts, the
+//! tree's names, then any one of the rest. The gate is asked with at most the first two held.
+//! `docs/filesystem.md` explains drafts, turns and inodes.
 
 mod adapter;
+mod busy_poll;
+mod bypass;
+mod caller;
 mod disk;
+mod drafts;
+mod effects;
 mod error;
 mod fanotify;
 mod file_handle;
 mod gate;
+mod gatekeeper;
+mod in_place;
+mod inodes;
+mod kernel;
+mod landing;
 mod locks;
 mod mount_table;
 mod mounting;
 mod native;
-mod pacer;
+mod ops;
+mod owners;
 mod process;
 pub mod protocol;
 mod replace;
 mod replies;
-mod staging;
 mod tree;
 mod turns;
-mod volume;
+mod watcher_waker;
+mod watches;
 mod workers;
 
+pub use caller::Caller;
 pub use disk::Disk;
 pub use error::{MountError, Warning};
-pub use gate::{Caller, Content, Ending, Gate, Land, Landed, Moved, Save, Treatment};
+pub use gate::{Gate, Kinship, Treatment};
 pub use mount_table::{MountState, mount_points, state, unmount};
-pub use mounting::{Mounted, Options, mount};
-pub use volume::Editor;
+pub use mounting::{Chores, Mounted, Options, mount};

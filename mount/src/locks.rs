@@ -5,11 +5,11 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
-use crate::process::SIGNAL_POLL;
+use crate::caller::Caller;
 
 /// The kernel reports a last close without waiting, so a lock may outlive it by a moment.
 const CLOSE_LAG: Duration = Duration::from_millis(5);
@@ -89,26 +89,25 @@ impl Locks {
         self.set_in(&mut self.held.lock(), family, lock)
     }
 
-    /// Waits for the lock until `give_up` says so (EINTR), or without one, not at all (EAGAIN).
-    pub fn set(
-        &self,
-        family: u64,
-        lock: Lock,
-        give_up: Option<&dyn Fn() -> bool>,
-    ) -> io::Result<()> {
+    /// Waits for the lock until `waiter` is signalled (EINTR), or without one, not at all (EAGAIN).
+    pub fn set(&self, family: u64, lock: Lock, waiter: Option<&Caller>) -> io::Result<()> {
         let mut held = self.held.lock();
-        let mut deadline = Instant::now() + CLOSE_LAG;
+        let deadline = Instant::now() + CLOSE_LAG;
         while !self.set_in(&mut held, family, lock) {
-            if Instant::now() >= deadline {
-                if MutexGuard::unlocked(&mut held, give_up.ok_or(Errno::AGAIN)?) {
-                    return Err(Errno::INTR.into());
-                }
-                deadline = Instant::now() + SIGNAL_POLL;
-            } else {
-                self.changed.wait_until(&mut held, deadline);
+            match waiter {
+                Some(waiter) if waiter.is_signalled() => return Err(Errno::INTR.into()),
+                Some(_) => self.changed.wait(&mut held),
+                None if Instant::now() >= deadline => return Err(Errno::AGAIN.into()),
+                None => _ = self.changed.wait_until(&mut held, deadline),
             }
         }
         Ok(())
+    }
+
+    /// Has the waiters look at their signals.
+    pub fn wake_waiters(&self) {
+        let _held = self.held.lock();
+        self.changed.notify_all();
     }
 
     pub fn release(&self, family: u64, ends: impl Fn(&Lock) -> bool) {

@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use procfs::process::MountInfo;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
@@ -120,15 +121,17 @@ struct Mount {
 
 impl Mount {
     fn parse(line: &[u8]) -> Option<Mount> {
-        let mut fields = line.split(|byte| *byte == b' ');
-        let (shows, point) = (unescape(fields.nth(3)?), unescape(fields.next()?));
-        let mut described = fields.skip_while(|field| *field != b"-").skip(1);
-        let (kind, source) = (described.next()?, described.next()?);
-        let is_leasefs = kind.starts_with(b"fuse") && source == FILESYSTEM_NAME.as_bytes();
+        // The library takes only UTF-8, and leaves the kernel's escapes in. So other bytes go in as escapes.
+        let escape = |byte: &u8| match byte {
+            0..0x80 => char::from(*byte).to_string(),
+            _ => format!("\\{byte:03o}"),
+        };
+        let mount = MountInfo::from_line(&line.iter().map(escape).collect::<String>()).ok()?;
         Some(Mount {
-            shows,
-            point,
-            is_leasefs,
+            shows: unescape(mount.root.as_bytes()),
+            point: unescape(mount.mount_point.as_os_str().as_bytes()),
+            is_leasefs: mount.fs_type.starts_with("fuse")
+                && mount.mount_source.as_deref() == Some(FILESYSTEM_NAME),
         })
     }
 
@@ -142,6 +145,7 @@ impl Mount {
 fn mounts() -> io::Result<Vec<Mount>> {
     let table = fs::read("/proc/self/mountinfo")?;
     let lines = table.split(|byte| *byte == b'\n');
+    let lines = lines.filter(|line| !line.is_empty());
     Ok(lines.filter_map(Mount::parse).collect())
 }
 
@@ -174,6 +178,8 @@ mod tests {
         let ours = br"40 30 0:50 / /a\040b\012c rw shared:1 - fuse.leasefs leasefs rw";
         let ours = Mount::parse(ours).unwrap();
         assert!(ours.is_leasefs && ours.point == Path::new("/a b\nc"));
+        let raw = Mount::parse(b"40 30 0:50 / /\xff rw - fuse.leasefs leasefs rw").unwrap();
+        assert_eq!(raw.point.as_os_str().as_bytes(), b"/\xff");
         let other = Mount::parse(b"41 30 0:51 / /d rw - fuse.sshfs host: rw");
         assert!(!other.unwrap().is_leasefs);
     }

@@ -9,17 +9,29 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fuser::{Config, MountOption, Session, SessionACL};
+use rustix::fs::CWD;
 use rustix::process::{Resource, Rlimit};
 
 use crate::adapter::Adapter;
-use crate::disk::{Disk, descriptor_path};
+use crate::busy_poll::BusyPoll;
+use crate::bypass::Bypasses;
+use crate::caller::Caller;
+use crate::disk::{Disk, descriptor_path, device_at};
+use crate::effects::Effects;
 use crate::error::{MountError, Warning};
 use crate::gate::Gate;
+use crate::gatekeeper::Gatekeeper;
+use crate::landing::Lander;
 use crate::mount_table::{FILESYSTEM_NAME, MountState, resolve, state};
 use crate::native;
-use crate::pacer::Pacer;
-use crate::volume::{Editor, Volume};
+use crate::ops::Operations;
+use crate::owners::Owners;
+use crate::protocol::Request;
+use crate::tree::Tree;
+use crate::workers::Workers;
 
+const APPARMOR_PROFILE: &str = "/etc/apparmor.d/fusermount3";
+const APPARMOR_SWITCH: &str = "/sys/module/apparmor/parameters/enabled";
 /// How long an unmount waits for saves that are landing.
 const LAST_LANDINGS: Duration = Duration::from_secs(5);
 
@@ -32,14 +44,29 @@ pub struct Options {
 
 /// A mount that is being served. Dropping it leaves it mounted.
 pub struct Mounted {
-    volume: Arc<Volume>,
+    effects: Arc<Effects>,
+    workers: Arc<Workers>,
+    _bypasses: Arc<Bypasses>,
     session: JoinHandle<io::Result<()>>,
     warnings: Vec<Warning>,
 }
 
+/// Lets the gate change files when no program has asked it anything.
+#[derive(Clone)]
+pub struct Chores(Arc<Effects>);
+
+impl Chores {
+    /// Asks `Request::Chores`, and carries out the answer.
+    pub fn run(&self) -> io::Result<()> {
+        self.0
+            .request(&Caller::nobody(), &Request::Chores)
+            .map(drop)
+    }
+}
+
 impl Mounted {
-    pub fn editor(&self) -> Editor {
-        Editor::new(&self.volume)
+    pub fn chores(&self) -> Chores {
+        Chores(Arc::clone(&self.effects))
     }
 
     pub fn warnings(&self) -> &[Warning] {
@@ -49,7 +76,7 @@ impl Mounted {
     /// Serves until the filesystem is unmounted.
     pub fn wait(self) -> io::Result<()> {
         let outcome = self.session.join();
-        self.volume.workers.drain(LAST_LANDINGS);
+        self.workers.drain(LAST_LANDINGS);
         outcome.unwrap_or_else(|_| Err(io::Error::other("a filesystem thread panicked")))
     }
 }
@@ -59,24 +86,49 @@ pub fn mount(disk: Disk, gate: Arc<dyn Gate>, options: Options) -> Result<Mounte
     let mount_point = resolve(&options.mount_point);
     check(&disk, &mount_point)?;
     raise_descriptor_limit();
-    let failed = |cause| explain(&mount_point, cause);
-    let volume = Arc::new(Volume::new(disk, gate).map_err(failed)?);
-    let pacer = Arc::new(Pacer::default());
-    let adapter = Adapter::new(Arc::clone(&volume), Arc::clone(&pacer));
-    let session = Session::new(adapter, &mount_point, &config()).map_err(failed)?;
-    pacer.watch(session.as_fd().try_clone_to_owned().map_err(failed)?);
-    volume
-        .start(session.notifier(), &mount_point)
-        .map_err(failed)?;
-    let builder = thread::Builder::new().name("leasefs-session".into());
-    let session = builder.spawn(|| session.run()).map_err(failed)?;
-    let bind = |folder: &PathBuf| native::bind(&volume, &mount_point, folder).err();
-    let mut warnings: Vec<_> = options.native.iter().filter_map(bind).collect();
-    warnings.extend((!volume.is_watched()).then_some(Warning::Unwatched));
+    let mut mounted =
+        start(disk, gate, &mount_point).map_err(|cause| explain(&mount_point, cause))?;
+    let bind = |folder: &PathBuf| native::bind(&mounted.effects, &mount_point, folder).err();
+    mounted.warnings = options.native.iter().filter_map(bind).collect();
+    mounted.warnings.extend(mounted.effects.tree.watches.gap());
+    Ok(mounted)
+}
+
+fn start(disk: Disk, gate: Arc<dyn Gate>, mount_point: &Path) -> io::Result<Mounted> {
+    let (tree, keeper) = (Arc::new(Tree::new(disk)?), Arc::new(Gatekeeper::new(gate)));
+    let lander = Arc::new(Lander {
+        tree: Arc::clone(&tree),
+        keeper: Arc::clone(&keeper),
+        waker: Arc::default(),
+    });
+    let effects = Arc::new(Effects {
+        tree: Arc::clone(&tree),
+        keeper: Arc::clone(&keeper),
+        lander,
+        owners: Owners::of_this_process(),
+    });
+    let (workers, busy_poll) = (Arc::<Workers>::default(), Arc::<BusyPoll>::default());
+    let adapter = Adapter {
+        ops: Operations::new(&effects),
+        tree: Arc::clone(&tree),
+        workers: Arc::clone(&workers),
+        busy_poll: Arc::clone(&busy_poll),
+        waiting: Arc::default(),
+    };
+    let session = Session::new(adapter, mount_point, &config())?;
+    busy_poll.watch(session.as_fd().try_clone_to_owned()?);
+    let device = device_at(CWD, mount_point)?;
+    tree.kernel.connect(session.notifier(), device);
+    effects.lander.waker.start(mount_point, device)?;
+    let bypasses = Arc::new(Bypasses { tree, keeper });
+    bypasses.start(&workers)?;
+    let builder = thread::Builder::new().name("fuse-session".into());
     Ok(Mounted {
-        volume,
-        session,
-        warnings,
+        effects,
+        workers,
+        _bypasses: bypasses,
+        session: builder.spawn(|| session.run())?,
+        warnings: Vec::new(),
     })
 }
 
@@ -118,8 +170,24 @@ fn explain(mount_point: &Path, cause: io::Error) -> MountError {
         _ if cause.kind() == io::ErrorKind::NotFound && mount_point.is_dir() => {
             MountError::NoFusermount
         }
+        _ if is_refusal_of_mount_call(&cause) && is_fusermount_confined() => {
+            MountError::Confined(mount_point.to_owned())
+        }
         _ => MountError::Mount(mount_point.to_owned(), cause),
     }
+}
+
+/// `fusermount3` has other words for a folder that the user may not mount on. With these, it passed
+/// its own checks and the kernel said EACCES.
+fn is_refusal_of_mount_call(cause: &io::Error) -> bool {
+    cause
+        .to_string()
+        .contains("mount failed: Permission denied")
+}
+
+fn is_fusermount_confined() -> bool {
+    let is_on = fs::read(APPARMOR_SWITCH).is_ok_and(|switch| switch.starts_with(b"Y"));
+    is_on && Path::new(APPARMOR_PROFILE).exists()
 }
 
 /// The files that all programs have open in the mount count against this one process.

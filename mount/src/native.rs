@@ -7,33 +7,29 @@ use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MoveMountFlags, OpenTreeFlags};
 
+use crate::effects::{Effects, is_plain};
 use crate::error::Warning;
-use crate::volume::Volume;
 
 /// Serves `folder` straight from the disk, creating it if need be. The mount must be running.
-pub fn bind(volume: &Volume, mount_point: &Path, folder: &Path) -> Result<(), Warning> {
-    if !volume.is_free_folder(folder) {
+pub fn bind(effects: &Effects, mount_point: &Path, folder: &Path) -> Result<(), Warning> {
+    if !is_plain(folder) || effects.keeper.is_governed_folder(folder) {
         return Err(Warning::NativeGoverned(folder.to_owned()));
     }
-    attach(volume, mount_point, folder).map_err(|cause| match Errno::from_io_error(&cause) {
+    attach(effects, mount_point, folder).map_err(|cause| match Errno::from_io_error(&cause) {
         Some(Errno::PERM) => Warning::NativeForbidden(folder.to_owned()),
         _ => Warning::NativeFailed(folder.to_owned(), cause),
     })
 }
 
-fn attach(volume: &Volume, mount_point: &Path, folder: &Path) -> io::Result<()> {
+fn attach(effects: &Effects, mount_point: &Path, folder: &Path) -> io::Result<()> {
     let clone = |source| {
         let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
         rustix::mount::open_tree(source, "", flags | OpenTreeFlags::AT_EMPTY_PATH)
     };
-    let open = |path| {
-        volume
-            .disk
-            .open_with(path, OFlags::PATH | OFlags::DIRECTORY)
-    };
+    let open = |path| (effects.tree.disk).open_with(path, OFlags::PATH | OFlags::DIRECTORY);
     // Without the privilege, no folder should be left behind.
     clone(open(Path::new(""))?)?;
-    volume.make_folders(folder)?;
+    effects.make_folders(folder)?;
     let (bound, target) = (clone(open(folder)?)?, mount_point.join(folder));
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH;
     Ok(rustix::mount::move_mount(bound, "", CWD, target, flags)?)

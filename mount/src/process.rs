@@ -6,17 +6,14 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
-use std::time::Duration;
 
+use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
+use procfs::FromBufRead;
+use procfs::process::Process;
 use rustix::fs::{AtFlags, RawDir};
 
 use crate::disk::{device_at, if_present};
-use crate::file_handle::{handle_at, node_in};
-use crate::gate::Caller;
-use crate::tree::NodeId;
-
-/// How often a waiting request looks for a signal to its caller.
-pub const SIGNAL_POLL: Duration = Duration::from_millis(50);
+use crate::file_handle::{handle_at, inode_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -29,71 +26,47 @@ pub enum Phase {
 pub struct Status {
     pub process: u32,
     pub phase: Phase,
-    pending_signals: u64,
+    pub is_told_to_stop: bool,
 }
 
 impl Status {
     pub fn of(thread: u32) -> Option<Status> {
-        Status::parse(&read_proc(thread, "status")?)
-    }
-
-    fn parse(text: &str) -> Option<Status> {
-        let field = |name| {
-            Some(
-                text.lines()
-                    .find_map(|line| line.strip_prefix(name))?
-                    .trim(),
-            )
-        };
-        let signals = |name| u64::from_str_radix(field(name)?, 16).ok();
+        let status = read_status(thread)?;
+        let pending = (status.sigpnd | status.shdpnd) & !status.sigblk;
+        let is_pending = |signal: &i32| pending & (1 << (signal - 1)) != 0;
         Some(Status {
-            process: field("Tgid:")?.parse().ok()?,
+            process: status.tgid.try_into().ok()?,
             // Descriptors are closed after the old memory is gone, and before new code is mapped.
-            phase: match field("VmExe:") {
+            phase: match status.vmexe {
                 None => Phase::Exiting,
-                Some("0 kB") => Phase::Execing,
+                Some(0) => Phase::Execing,
                 Some(_) => Phase::Running,
             },
-            pending_signals: (signals("SigPnd:")? | signals("ShdPnd:")?) & !signals("SigBlk:")?,
+            is_told_to_stop: [SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM]
+                .iter()
+                .any(is_pending),
         })
     }
 }
 
-/// Whether any signal awaits the caller, which ends a wait for a lock.
-pub fn is_signalled(caller: Caller) -> bool {
-    Status::of(caller.thread).is_some_and(|status| status.pending_signals != 0)
-}
-
-/// Whether the caller is being told to stop. Programs do not expect EINTR from a file for less.
-pub fn is_told_to_stop(caller: Caller) -> bool {
-    use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
-    Status::of(caller.thread).is_some_and(|status| {
-        [SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM]
-            .iter()
-            .any(|signal| status.pending_signals & (1 << (signal - 1)) != 0)
-    })
-}
-
 /// Whether an exiting thread was ended by a signal.
 pub fn was_killed(thread: u32) -> bool {
-    let exit_code = || -> Option<i32> {
-        const FIELDS_BETWEEN_NAME_AND_EXIT_CODE: usize = 49;
-        let stat = read_proc(thread, "stat")?;
-        let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-        fields.nth(FIELDS_BETWEEN_NAME_AND_EXIT_CODE)?.parse().ok()
-    };
-    exit_code().is_none_or(|code| libc::WIFSIGNALED(code))
+    let stat = Process::new(thread.cast_signed()).and_then(|thread| thread.stat());
+    let exit_code = stat.ok().and_then(|stat| stat.exit_code);
+    exit_code.is_none_or(|code| libc::WIFSIGNALED(code))
 }
 
 pub fn children(thread: u32) -> Vec<u32> {
-    let list = read_proc(thread, &format!("task/{thread}/children")).unwrap_or_default();
-    list.split_whitespace().flat_map(str::parse).collect()
+    let id = thread.cast_signed();
+    let children = Process::new(id).and_then(|process| process.task_from_tid(id)?.children());
+    children.unwrap_or_default()
 }
 
-/// The nodes of the mount on `device` that the thread's process has open for writing.
-pub fn written_nodes(thread: u32, device: u64) -> io::Result<Vec<NodeId>> {
+/// The inodes of the mount on `device` that the thread's process has open for writing.
+pub fn written_inodes(thread: u32, device: u64) -> io::Result<Vec<u64>> {
+    // procfs gives a descriptor's path, which all drafts of a file share, as they do its number.
     let folder = File::open(format!("/proc/{thread}/fd"))?;
-    let mut nodes = Vec::new();
+    let mut inodes = Vec::new();
     let mut buffer = [MaybeUninit::uninit(); 4096];
     let mut descriptors = RawDir::new(&folder, &mut buffer);
     while let Some(descriptor) = descriptors.next() {
@@ -102,12 +75,11 @@ pub fn written_nodes(thread: u32, device: u64) -> io::Result<Vec<NodeId>> {
         let link = || rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
         let is_writable = || link().is_ok_and(|link| link.st_mode & libc::S_IWUSR != 0);
         if device_at(&folder, name).is_ok_and(|found| found == device) && is_writable() {
-            // Its inode number would not do: all drafts of a file show the same one.
             let handle = if_present(handle_at(&folder, name))?;
-            nodes.extend(handle.and_then(|handle| node_in(&handle)));
+            inodes.extend(handle.and_then(|handle| inode_in(&handle)));
         }
     }
-    Ok(nodes)
+    Ok(inodes)
 }
 
 pub fn exists(process: u32) -> bool {
@@ -116,22 +88,17 @@ pub fn exists(process: u32) -> bool {
 
 /// This process's umask, which cannot be asked for without changing it.
 pub fn own_umask() -> u32 {
-    let read = || {
-        let status = read_proc(std::process::id(), "status")?;
-        let mask = status
-            .lines()
-            .find_map(|line| line.strip_prefix("Umask:"))?;
-        u32::from_str_radix(mask.trim(), 8).ok()
-    };
-    read().unwrap_or(0o777)
+    let status = read_status(std::process::id());
+    status.and_then(|status| status.umask).unwrap_or(0o777)
 }
 
-fn read_proc(thread: u32, name: &str) -> Option<String> {
+/// procfs's own reader fails on a name that is not UTF-8, as one cut off at 15 bytes may be.
+fn read_status(thread: u32) -> Option<procfs::process::Status> {
     let mut bytes = Vec::with_capacity(4096);
-    let file = File::open(format!("/proc/{thread}/{name}")).ok()?;
-    // `take` spares the calls that ask a file for its size, which these do not have.
+    let file = File::open(format!("/proc/{thread}/status")).ok()?;
+    // `take` spares the calls that ask a file for its size, which this one does not have.
     file.take(u64::MAX).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    FromBufRead::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
 }
 
 #[cfg(test)]
@@ -139,13 +106,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_phase_shows_in_the_mapped_code() {
-        let phase = |memory| {
-            let text = format!("Tgid:\t7\n{memory}SigPnd:\t0\nShdPnd:\t2\nSigBlk:\t0\n");
-            Status::parse(&text).unwrap().phase
+    fn a_thread_belongs_to_its_process_whatever_its_name() {
+        let of_thread = || {
+            rustix::thread::set_name(c"a:b \xff").unwrap();
+            Status::of(rustix::thread::gettid().as_raw_pid().unsigned_abs())
         };
-        assert_eq!(phase("VmExe:\t     120 kB\n"), Phase::Running);
-        assert_eq!(phase("VmExe:\t       0 kB\n"), Phase::Execing);
-        assert_eq!(phase(""), Phase::Exiting);
+        let expected = Status {
+            process: std::process::id(),
+            phase: Phase::Running,
+            is_told_to_stop: false,
+        };
+        assert_eq!(
+            std::thread::spawn(of_thread).join().unwrap(),
+            Some(expected)
+        );
     }
 }

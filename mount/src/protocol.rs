@@ -12,6 +12,8 @@
 //! engine can answer one that the last left unanswered.
 
 use std::ffi::OsString;
+use std::fmt;
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -90,7 +92,10 @@ pub enum Change {
     /// A file or folder is about to be renamed, and either end is not free. Gives `Land` or `Proceed`.
     Rename { from: RawPath, to: RawPath },
     /// Gives `Reply`, `Edit` or `Again`. The front holds the turns of `turns`, none at first.
-    Request { request: Request, turns: Vec<RawPath> },
+    Request {
+        request: Request,
+        turns: Vec<RawPath>,
+    },
     /// The disk failed a granted outcome, after `applied` of an `Edit`'s effects. Gives `Fail` for
     /// a `Land`, and for an `Edit` the `Reply` to give in place of its own.
     Failed {
@@ -122,12 +127,19 @@ pub enum Event {
     /// A draft is over, whether or not it landed.
     Closed(Draft),
     /// A free or in-place file was created, renamed to, removed, or closed after writing.
-    Touched { path: RawPath },
+    Touched {
+        path: RawPath,
+    },
     /// A file became executable, or stopped being so. It had `old_mode` before.
-    ModeChanged { path: RawPath, old_mode: u32 },
+    ModeChanged {
+        path: RawPath,
+        old_mode: u32,
+    },
     /// Something changed `path` without going through the mount. An empty path means that changes
     /// were missed, and any file may differ.
-    Bypassed { path: RawPath },
+    Bypassed {
+        path: RawPath,
+    },
     Applied(Receipt),
 }
 
@@ -144,7 +156,10 @@ pub enum Outcome {
     Land(Receipt, Landing),
     Reply(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Give up any turns, wait, and ask again holding these.
-    Again { after: Duration, turns: Vec<RawPath> },
+    Again {
+        after: Duration,
+        turns: Vec<RawPath>,
+    },
     /// Stage all of the effects, so that a full disk stops them before any shows. Then carry them
     /// out in order and give the reply.
     Edit {
@@ -177,6 +192,55 @@ pub enum Effect {
         mode: Option<u32>,
     },
     /// Replaces whatever is there.
-    Symlink { path: RawPath, target: RawPath },
-    Remove { path: RawPath },
+    Symlink {
+        path: RawPath,
+        target: RawPath,
+    },
+    Remove {
+        path: RawPath,
+    },
+}
+
+impl Change {
+    /// A rename's target comes last.
+    pub fn paths(&self) -> Vec<&Path> {
+        let paths = match self {
+            Change::Open(draft) | Change::Write(draft, _) | Change::Save(draft, ..) => {
+                vec![&draft.path]
+            }
+            Change::OpenInPlace { path } | Change::Make { path, .. } | Change::Remove { path } => {
+                vec![path]
+            }
+            Change::Rename { from, to } => vec![from, to],
+            Change::Request { turns, .. } => turns.iter().collect(),
+            Change::Failed { .. } => Vec::new(),
+        };
+        paths.into_iter().map(Path::new).collect()
+    }
+}
+
+/// For the log, which gets no file's text.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Change::Write(draft, _) => write!(f, "Write({draft:?})"),
+            Change::Save(draft, _, ending) => write!(f, "Save({draft:?}, {ending:?})"),
+            Change::Request { turns, .. } => write!(f, "Request, with the turns of {turns:?}"),
+            other => write!(f, "{other:?}"),
+        }
+    }
+}
+
+/// For the log, which gets no file's text.
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Outcome::Land(receipt, Landing::Merged(_)) => write!(f, "Land({receipt:?}, Merged)"),
+            Outcome::Reply(_) => write!(f, "Reply"),
+            Outcome::Edit {
+                receipt, effects, ..
+            } => write!(f, "Edit({receipt:?}, {} effects)", effects.len()),
+            other => write!(f, "{other:?}"),
+        }
+    }
 }

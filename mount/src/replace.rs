@@ -1,24 +1,25 @@
-//! Replacing a file on the disk in one step.
+//! Replacing a file on the disk in one step. [`Ready::put`] is the only way that it is done.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use crate::disk::{descriptor_path, kind_of, open_in, reopen};
+use crate::disk::{Bytes, descriptor_path, kind_of, open_in, reopen};
 use crate::process;
-use crate::staging::Bytes;
 
-/// A file has such a name only between two system calls, unless the daemon is killed there.
+/// A file has such a name only for a moment, unless the front is killed then.
 const TEMPORARY_PREFIX: &str = ".leasefs-landing-";
 const NEW_FILE_MODE: u32 = 0o666;
 /// The kernel's limit for one extended attribute, and for the list of their names.
 pub const XATTR_LIMIT: usize = 64 * 1024;
+const ACCESS_LIST: &str = "system.posix_acl_access";
 
 /// An empty file on `folder`'s filesystem that has no name.
 pub fn scratch_in(folder: &File) -> io::Result<File> {
@@ -40,22 +41,78 @@ pub fn scratch_with(folder: &File, content: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-/// Gives a scratch file the name `name`, in place of whatever had it.
-pub fn put_in_place(folder: &File, name: &OsStr, scratch: &File) -> io::Result<()> {
-    let temporary = temporary_name();
-    let source = descriptor_path(scratch);
-    let named = match rustix::fs::linkat(CWD, source, folder, &temporary, AtFlags::SYMLINK_FOLLOW) {
-        Err(Errno::NOENT | Errno::PERM | Errno::XDEV | Errno::OPNOTSUPP) => {
-            copy_as(folder, &temporary, scratch)
+/// Some filesystems write a rename to the disk before the data of the file that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// A power loss may leave the file empty, as it may after any unsynced rewrite.
+    Unsynced,
+    /// It holds bytes that a program was told are durable.
+    Synced,
+}
+
+impl Durability {
+    pub fn synced_if(is_needed: bool) -> Durability {
+        if is_needed {
+            Durability::Synced
+        } else {
+            Durability::Unsynced
         }
-        outcome => outcome.map_err(io::Error::from),
-    };
-    let outcome = named.and_then(|()| Ok(rustix::fs::renameat(folder, &temporary, folder, name)?));
-    if outcome.is_err() {
-        // It may not exist, and the first error is the one to report.
-        let _ = rustix::fs::unlinkat(folder, &temporary, AtFlags::empty());
     }
-    outcome
+}
+
+/// A new file under a temporary name, which only a rename separates from its place.
+pub struct Ready<'a> {
+    folder: &'a File,
+    temporary: Option<OsString>,
+}
+
+impl<'a> Ready<'a> {
+    pub fn file(folder: &'a File, scratch: &File, durability: Durability) -> io::Result<Self> {
+        if durability == Durability::Synced {
+            scratch.sync_all()?;
+        }
+        Ready::made_by(folder, |name| {
+            let source = descriptor_path(scratch);
+            match rustix::fs::linkat(CWD, source, folder, name, AtFlags::SYMLINK_FOLLOW) {
+                Err(Errno::NOENT | Errno::PERM | Errno::XDEV | Errno::OPNOTSUPP) => {
+                    copy_as(folder, name, scratch)
+                }
+                outcome => Ok(outcome?),
+            }
+        })
+    }
+
+    pub fn symlink(folder: &'a File, target: &Path) -> io::Result<Self> {
+        Ready::made_by(folder, |name| {
+            Ok(rustix::fs::symlinkat(target, folder, name)?)
+        })
+    }
+
+    /// Gives it the name `name`, in place of whatever had that.
+    pub fn put(mut self, name: &OsStr) -> io::Result<()> {
+        if let Some(temporary) = &self.temporary {
+            rustix::fs::renameat(self.folder, temporary, self.folder, name)?;
+        }
+        self.temporary = None;
+        Ok(())
+    }
+
+    fn made_by(folder: &'a File, make: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<Self> {
+        let name = temporary_name();
+        let made = make(&name);
+        let temporary = Some(name);
+        let ready = Ready { folder, temporary };
+        made.map(|()| ready)
+    }
+}
+
+impl Drop for Ready<'_> {
+    fn drop(&mut self) {
+        if let Some(temporary) = &self.temporary {
+            // It may not exist, and the first error is the one to report.
+            let _ = rustix::fs::unlinkat(self.folder, temporary, AtFlags::empty());
+        }
+    }
 }
 
 /// Copies a regular file's mode, and its owner and extended attributes as far as this user may.
@@ -69,6 +126,11 @@ pub fn copy_metadata(from: &File, to: &File) -> io::Result<()> {
         let _ = rustix::fs::fchown(to, Some(owner), Some(group))
             .or_else(|_| rustix::fs::fchown(to, None, Some(group)));
     }
+    // A list that the new file got from its folder would grant what the old one did not.
+    let inherited = rustix::fs::fgetxattr(to, ACCESS_LIST, &mut [0u8; 0]).is_ok();
+    if inherited {
+        rustix::fs::fremovexattr(to, ACCESS_LIST)?;
+    }
     copy_xattrs(from, to)?;
     if wanted.st_mode != actual.st_mode {
         rustix::fs::fchmod(to, Mode::from_raw_mode(wanted.st_mode))?;
@@ -80,7 +142,7 @@ pub fn is_temporary(name: &OsStr) -> bool {
     name.as_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
 }
 
-/// Whether `name` is a temporary file of a daemon that no longer runs.
+/// Whether `name` is a temporary file of a front that no longer runs.
 pub fn is_abandoned(name: &OsStr) -> bool {
     let maker = || {
         let rest = name.to_str()?.strip_prefix(TEMPORARY_PREFIX)?;
@@ -111,7 +173,7 @@ fn copy_xattrs(from: &File, to: &File) -> io::Result<()> {
 /// For filesystems that cannot give a name to an unnamed file.
 fn copy_as(folder: &File, name: &OsStr, scratch: &File) -> io::Result<()> {
     let copy = create(folder, name)?;
-    Bytes::of(reopen(scratch, OFlags::RDONLY)?)?.copy_to(0, &copy)?;
+    Bytes::of(reopen(scratch, OFlags::RDONLY)?)?.copy_to(0, &mut &copy)?;
     copy_metadata(scratch, &copy)?;
     copy.set_modified(scratch.metadata()?.modified()?)?;
     copy.sync_data()

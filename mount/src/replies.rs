@@ -1,4 +1,4 @@
-//! Turning the volume's answers into the kernel's.
+//! Turning the operations' answers into the kernel's.
 
 use std::io;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -10,7 +10,8 @@ use fuser::{
 use rustix::fs::{Stat, StatVfs};
 
 use crate::locks::{Access, Lock};
-use crate::volume::{Attributes, Entry, Opened};
+use crate::ops::Opened;
+use crate::tree::{Attributes, Entry};
 
 /// The kernel has forgotten an id before it is used again, so one generation is enough.
 pub const GENERATION: Generation = Generation(0);
@@ -106,7 +107,7 @@ reply!(ReplyXattr, |reply, (bytes, room): (Vec<u8>, u32)| {
 
 /// Id 0 tells the kernel to remember that the name is absent.
 pub fn entry_attr(entry: &Entry) -> FileAttr {
-    match &entry.node {
+    match &entry.inode {
         Some((id, stat)) => file_attr(*id, stat),
         None => NOTHING,
     }

@@ -30,7 +30,7 @@ impl Workers {
             Some(worker) => worker.send(job).is_ok(),
             None => {
                 let pool = Arc::clone(self);
-                let builder = thread::Builder::new().name("leasefs-worker".into());
+                let builder = thread::Builder::new().name("answer-later".into());
                 builder.spawn(move || pool.work(job)).is_ok()
             }
         };

@@ -1,55 +1,13 @@
 //! The bytes of a draft: a landed version at first, and an unnamed copy once they are changed.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Seek};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use rustix::fs::FallocateFlags;
 
-use crate::disk::read_at;
-use crate::gate::Content;
-use crate::tree::Identity;
-
-/// The first `size` bytes of a file that is open for reading.
-#[derive(Clone)]
-pub struct Bytes {
-    pub file: Arc<File>,
-    pub size: u64,
-}
-
-impl Bytes {
-    pub fn of(file: File) -> io::Result<Bytes> {
-        let size = file.metadata()?.len();
-        let file = Arc::new(file);
-        Ok(Bytes { file, size })
-    }
-
-    pub fn identity(&self) -> io::Result<Identity> {
-        Ok((&rustix::fs::fstat(&self.file)?).into())
-    }
-
-    /// Copies everything from `offset` on to `target`'s position.
-    pub fn copy_to(&self, offset: u64, mut target: &File) -> io::Result<()> {
-        if offset < self.size {
-            let mut source = &*self.file;
-            source.seek(SeekFrom::Start(offset))?;
-            io::copy(&mut source.take(self.size - offset), &mut target)?;
-        }
-        Ok(())
-    }
-}
-
-impl Content for Bytes {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn read(&self, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
-        let available = usize::try_from(self.size.saturating_sub(offset)).unwrap_or(usize::MAX);
-        read_at(&self.file, offset, limit.min(available))
-    }
-}
+use crate::disk::Bytes;
 
 /// Makes the unnamed file that a draft is staged in.
 pub type Scratch<'a> = &'a dyn Fn() -> io::Result<File>;
@@ -137,7 +95,7 @@ impl Staging {
         let mut rebased = Staging::new(version);
         if let Some(base) = self.extends.as_ref().filter(|_| self.is_changed) {
             let mut file = rebased.change_from(u64::MAX, scratch)?;
-            self.bytes.copy_to(base.size, file)?;
+            self.bytes.copy_to(base.size, &mut file)?;
             rebased.bytes.size = file.stream_position()?;
             rebased.progress.written = rebased.bytes.size;
         }
@@ -150,7 +108,8 @@ impl Staging {
         *self = Staging::new(self.bytes());
     }
 
-    /// The `written` and `unchanged` of [`crate::Save::wrote`].
+    /// How many bytes count as the start of the file to come, and how many of those are as they
+    /// were at the last call.
     pub fn take_progress(&mut self) -> (u64, u64) {
         self.progress.take()
     }
@@ -162,7 +121,7 @@ impl Staging {
     fn change_from(&mut self, offset: u64, scratch: Scratch) -> io::Result<&File> {
         if !self.is_copy {
             let copy = scratch()?;
-            self.bytes.copy_to(0, &copy)?;
+            self.bytes.copy_to(0, &mut &copy)?;
             self.bytes.file = Arc::new(copy);
             self.is_copy = true;
         }

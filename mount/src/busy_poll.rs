@@ -21,7 +21,7 @@ const BACKLOG: u32 = 8;
 const REST: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
-pub struct Pacer {
+pub struct BusyPoll {
     device: OnceLock<OwnedFd>,
     state: Mutex<State>,
     stood_down: Condvar,
@@ -35,7 +35,7 @@ struct State {
     stalled_at: Option<Instant>,
 }
 
-impl Pacer {
+impl BusyPoll {
     /// `device` is the mount's `/dev/fuse`.
     pub fn watch(&self, device: OwnedFd) {
         self.device.get_or_init(|| device);
