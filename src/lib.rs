@@ -8,6 +8,7 @@ pub mod cli;
 mod dashboard;
 pub mod engine;
 pub mod folders;
+pub mod front;
 pub mod git;
 pub mod hooks;
 pub mod ids;

@@ -1,10 +1,12 @@
-//! Starts the daemon as a process of its own, and hears from it once: ready, or why not.
+//! Starts the front as a process of its own, and hears from it once: ready, or why not.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
@@ -12,10 +14,14 @@ use super::Outcome;
 use super::output::say;
 use super::run::SESSION_VARIABLES;
 use crate::api::{Failure, RepoPath};
-use crate::daemon;
+use crate::{engine, front, logging};
 
 /// A log that has grown past this starts afresh at the next mount.
 const LOG_LIMIT: u64 = 1 << 20;
+/// How long another `mount` of the same folder may take. It may have been stopped.
+const LOCK_PATIENCE: Duration = Duration::from_secs(8);
+/// Longer than the front waits for its engine.
+const START_PATIENCE: Duration = Duration::from_secs(90);
 
 /// The one line that the daemon writes to stdout: its warnings, or its error.
 type Greeting = Result<Vec<String>, String>;
@@ -46,14 +52,25 @@ impl Log {
         let locked = || {
             fs::create_dir_all(state_home.join("logs"))?;
             let file = append_to(&path)?;
-            file.lock()?;
+            let asked = Instant::now();
+            while let Err(error) = file.try_lock() {
+                match error {
+                    TryLockError::Error(error) => return Err(error),
+                    _ if asked.elapsed() > LOCK_PATIENCE => return Ok(None),
+                    _ => thread::sleep(Duration::from_millis(10)),
+                }
+            }
             if file.metadata()?.len() > LOG_LIMIT {
                 file.set_len(0)?;
             }
-            io::Result::Ok(file)
+            Ok(Some(file))
         };
         match locked() {
-            Ok(_lock) => Ok(Self { path, _lock }),
+            Ok(Some(_lock)) => Ok(Self { path, _lock }),
+            Ok(None) => Err(Failure::Error(format!(
+                "another `leasefs mount` of {} has not finished; wait for it, or end it",
+                RepoPath::from(mount_point)
+            ))),
             Err(error) => Err(Failure::Error(format!(
                 "cannot write {}: {error}; make room there, or set LEASEFS_HOME to another folder",
                 RepoPath(path)
@@ -98,10 +115,12 @@ pub fn start(
             "cannot start the daemon: {error}; try `--foreground`"
         ))
     })?;
-    let line = child
-        .stdout
-        .take()
-        .and_then(|pipe| BufReader::new(pipe).lines().next());
+    let ((sender, first_line), pipe) = (crossbeam_channel::bounded(1), child.stdout.take());
+    thread::spawn(move || sender.send(pipe.and_then(|pipe| BufReader::new(pipe).lines().next())));
+    let line = first_line.recv_timeout(START_PATIENCE).unwrap_or_else(|_| {
+        let _ = child.kill();
+        None
+    });
     match line.and_then(|line| serde_json::from_str::<Greeting>(&line.ok()?).ok()) {
         Some(Ok(warnings)) => Ok(Started {
             pid: child.id(),
@@ -132,7 +151,7 @@ impl Daemon {
         unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0) };
         let _ = rustix::process::setsid();
         let ready = |warnings: &[String]| greet(&Ok(warnings.to_vec()));
-        match daemon::serve(&self.root, &self.mount_point, ready) {
+        match front::serve(&self.root, &self.mount_point, ready) {
             Ok(()) => Ok(ExitCode::SUCCESS),
             Err(error) => {
                 greet(&Err(error.to_string()));
@@ -140,6 +159,13 @@ impl Daemon {
             }
         }
     }
+}
+
+/// The hidden `leasefs engine`, which the front starts.
+pub fn run_engine() -> Outcome {
+    logging::init();
+    engine::serve().map_err(Failure::from_error)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Tells the waiting `mount`, and lets go of its pipe.

@@ -16,6 +16,7 @@ use super::folders::{
 use super::output::say;
 
 use super::{Format, Outcome, occupants};
+use crate::api::wording::outages::Outage;
 use crate::api::{Client, Done, RepoPath, Request, printable_lines};
 use crate::{folders, policy, setup};
 
@@ -146,12 +147,22 @@ fn policy_in(root: &Path) -> Finding {
 fn this_mount(mount_point: &Path) -> Vec<Finding> {
     let status = match probe(mount_point, status_of) {
         Some(Ok(status)) => status,
-        Some(Err(failure)) => return vec![Health::Problem.of("mount", failure)],
+        Some(Err(failure)) => {
+            let detail = format!("{failure}{}", log_hint(mount_point));
+            return vec![Health::Problem.of("mount", detail)];
+        }
+        // The front answers this one alone.
+        None if probe(mount_point, leasefs_mount::state) == Some(MountState::Live) => {
+            let detail = format!("{}{}", Outage::Silent, log_hint(mount_point));
+            return vec![Health::Problem.of("mount", detail)];
+        }
         None => return vec![Health::Problem.of("mount", hung(mount_point))],
     };
     let served = format!(
-        "{} is served by process {}",
-        status.mount.root, status.mount.pid
+        "{} is served by process {}{}",
+        status.mount.root,
+        status.mount.pid,
+        log_hint(mount_point)
     );
     let mut findings = vec![Health::Ok.of("mount", served)];
     findings.extend(
@@ -203,13 +214,18 @@ fn other_mount(mount_point: &Path) -> Option<Finding> {
 }
 
 fn hung(mount_point: &Path) -> String {
-    let log = folders::state_home().map(|home| RepoPath(Log::path(&home, mount_point)));
     format!(
         "the daemon behind {} does not answer; run `leasefs unmount --lazy {}`, end the daemon, \
          and mount again{}",
         RepoPath::from(mount_point),
         word(mount_point),
-        log.map(|log| format!(". Its log is {log}"))
-            .unwrap_or_default()
+        log_hint(mount_point)
     )
+}
+
+/// A mount in the foreground logs to its terminal, and leaves this file empty.
+fn log_hint(mount_point: &Path) -> String {
+    let log = folders::state_home().map(|home| RepoPath(Log::path(&home, mount_point)));
+    log.map(|log| format!(". Its log is {log}"))
+        .unwrap_or_default()
 }

@@ -60,8 +60,12 @@ enum Command {
     Mount(mount::Mount),
     /// Make it an ordinary folder again
     Unmount(unmount::Unmount),
+    /// Put the installed binary's engine in place; the mount stays, with all that is open in it
+    Restart(Format),
     #[command(hide = true)]
     Daemon(detach::Daemon),
+    #[command(hide = true)]
+    Engine,
     /// Run a command as a session of its own, which ends when the command does
     Run(run::Run),
     /// Watch saves land, merge and be refused, in a scratch repository
@@ -144,7 +148,9 @@ impl Command {
         match self {
             Self::Mount(command) => command.run(),
             Self::Unmount(command) => command.run(),
+            Self::Restart(format) => format.call(Request::Restart),
             Self::Daemon(command) => command.run(),
+            Self::Engine => detach::run_engine(),
             Self::Run(command) => command.run(),
             Self::Demo => demo::run(),
             Self::Doctor(format) => doctor::run(format),

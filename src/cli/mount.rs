@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use leasefs_mount::MountState;
 use serde_json::json;
 
-use super::folders::{enclosing_mount, mount_points, repository_around, resolve, word};
+use super::folders::{enclosing_mount, mount_points, probe, repository_around, resolve, word};
 use super::output::{say, warn};
 use super::{Format, Outcome, detach, occupants};
 use crate::api::{Failure, RepoPath};
-use crate::{daemon, policy, setup};
+use crate::{front, policy, setup};
 
 #[derive(clap::Args)]
 pub struct Mount {
@@ -41,6 +41,14 @@ struct Plan {
 
 impl Mount {
     pub fn run(self) -> Outcome {
+        // Even resolving a path inside a mount waits for its front.
+        let named = [
+            Some(self.dir.as_deref().unwrap_or(Path::new("."))),
+            self.at.as_deref(),
+        ];
+        for folder in named.into_iter().flatten() {
+            require_answer(folder)?;
+        }
         let root = match &self.dir {
             Some(dir) => resolve(dir)?,
             None => repository_around(&resolve(Path::new("."))?)?,
@@ -63,7 +71,7 @@ impl Mount {
                 // The mount is up, whether or not anybody is listening.
                 let _ = plan.announce(std::process::id(), warnings, self.format);
             };
-            daemon::serve(&plan.root, &plan.mount_point, ready).map_err(Failure::from_error)?;
+            front::serve(&plan.root, &plan.mount_point, ready).map_err(Failure::from_error)?;
         } else {
             let started = detach::start(&plan.root, &plan.mount_point, &state_home, &log)?;
             plan.announce(started.pid, &started.warnings, self.format)?;
@@ -148,6 +156,24 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+/// Fails if the folder is in a mount whose front has been stopped.
+fn require_answer(folder: &Path) -> Result<(), Failure> {
+    let touch = |folder: &Path| {
+        let around = resolve(folder).and_then(|folder| enclosing_mount(&folder));
+        around
+            .ok()
+            .flatten()
+            .map(|point| leasefs_mount::state(&point))
+    };
+    probe(folder, touch).map(drop).ok_or_else(|| {
+        Failure::Error(format!(
+            "{} is in a mount that does not answer; if its daemon was stopped, continue it with \
+             `kill -CONT`, or else end it and mount again",
+            RepoPath::from(folder)
+        ))
+    })
 }
 
 /// Whether there was a dead mount to clear. A live one is an error.

@@ -6,6 +6,7 @@ pub mod hints;
 pub mod history;
 pub mod log;
 pub mod notices;
+pub mod outages;
 pub mod refusals;
 pub mod turns;
 

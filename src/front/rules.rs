@@ -1,0 +1,122 @@
+//! The front's own copy of the policy and of git's rules, so that no read or ignored file waits
+//! for the engine.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use leasefs_mount::{Disk, Treatment};
+use parking_lot::{Mutex, RwLock};
+
+use crate::git::{Ignores, Repo};
+use crate::policy::{self, FILE_NAME, Policy, PolicyError};
+use crate::treatment::{self, holds_rules};
+
+/// The index and the user's settings can lie outside the mount, where they change unannounced.
+const POLL: Duration = Duration::from_millis(100);
+const POLLS_PER_OUTER_RULES: u64 = 10;
+
+type Stamps = Vec<Option<(u64, i64, i64)>>;
+
+pub struct Rules {
+    disk: Disk,
+    repo: Option<Repo>,
+    ignores: Ignores,
+    /// The last good one. The engine tells users what is wrong with a newer.
+    policy: RwLock<Arc<Policy>>,
+    policy_files: Mutex<Stamps>,
+    index: Mutex<Option<u64>>,
+}
+
+impl Rules {
+    pub fn load(root: &Path, disk: Disk) -> Result<Self, PolicyError> {
+        let backing = disk.proc_path();
+        let repo = Repo::discover(root, &backing);
+        Ok(Self {
+            policy_files: Mutex::new(policy_stamps(&backing)),
+            policy: RwLock::new(Arc::new(policy::load(root)?)),
+            ignores: Ignores::new(&backing, repo.as_ref()),
+            index: Mutex::default(),
+            repo,
+            disk,
+        })
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        Arc::clone(&self.policy.read())
+    }
+
+    pub fn treatment(&self, path: &Path, is_dir: bool) -> Treatment {
+        treatment::treatment(path, is_dir, &self.policy(), &self.ignores)
+    }
+
+    pub fn is_governed(&self, path: &Path) -> bool {
+        treatment::is_governed(path, &self.policy(), &self.ignores)
+    }
+
+    pub fn changed(&self, path: &Path, is_dir: bool) {
+        if is_dir || holds_rules(path) {
+            self.ignores.forget_rules();
+        }
+        // A policy that is being replaced is missing for a moment; the poll sees a real removal.
+        if path == Path::new(FILE_NAME) && self.disk.metadata(path).is_ok() {
+            self.follow_policy();
+        }
+    }
+
+    /// What is gone may have been a folder, with rules in it.
+    pub fn changed_unseen(&self, path: &Path) {
+        let may_be_dir = self
+            .disk
+            .metadata(path)
+            .map_or(true, |found| found.is_dir());
+        self.changed(path, may_be_dir && !treatment::is_inside_git(path));
+    }
+
+    /// Never returns. Unless the disk `is_watched`, any rule file may change unannounced.
+    pub fn follow(&self, is_watched: bool) {
+        for polls in 1u64.. {
+            thread::sleep(POLL);
+            self.follow_index();
+            self.follow_policy();
+            match (polls.is_multiple_of(POLLS_PER_OUTER_RULES), is_watched) {
+                (true, true) => self.ignores.forget_outer_rules_if_changed(),
+                (true, false) => self.ignores.forget_rules(),
+                (false, _) => {}
+            }
+        }
+    }
+
+    pub fn follow_index(&self) {
+        let Some(repo) = &self.repo else { return };
+        let stamp = Some(repo.stamp().index);
+        if std::mem::replace(&mut *self.index.lock(), stamp) != stamp {
+            match repo.tracked() {
+                Ok(tracked) => self.ignores.set_tracked(tracked),
+                Err(error) => tracing::warn!("cannot list the tracked files: {error}"),
+            }
+        }
+    }
+
+    fn follow_policy(&self) {
+        let (mut known, backing) = (self.policy_files.lock(), self.disk.proc_path());
+        let stamps = policy_stamps(&backing);
+        if std::mem::replace(&mut *known, stamps) != *known
+            && let Ok(policy) = policy::load(&backing)
+        {
+            *self.policy.write() = Arc::new(policy);
+        }
+    }
+}
+
+fn policy_stamps(backing: &Path) -> Stamps {
+    let stamp = |path: PathBuf| {
+        let file = fs::metadata(path).ok()?;
+        Some((file.ino(), file.ctime(), file.ctime_nsec()))
+    };
+    let files = [Some(backing.join(FILE_NAME)), policy::user_config_path()];
+    files.into_iter().flatten().map(stamp).collect()
+}
