@@ -21,7 +21,7 @@ pub mod policy;
 pub mod sessions;
 pub mod setup;
 pub mod store;
-pub mod treatment;
 pub mod timers;
+pub mod treatment;
 pub mod usage;
 pub mod verdict;

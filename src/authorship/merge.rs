@@ -51,7 +51,10 @@ pub fn merge(
     let (Some(old), Some(our), Some(their)) = (base, ours, theirs) else {
         return whole([base, ours, theirs], prefer, texts);
     };
-    if [old, our, their].iter().any(|it| it.mode == FileMode::Symlink) {
+    if [old, our, their]
+        .iter()
+        .any(|it| it.mode == FileMode::Symlink)
+    {
         return whole([base, ours, theirs], prefer, texts);
     }
     let mode = trivial(old.mode, our.mode, their.mode).unwrap_or(our.mode);
@@ -144,7 +147,8 @@ fn merge_lines(
     let mut rest = &edits[..];
     while !rest.is_empty() {
         let mut count = 1;
-        while (rest.get(count)).is_some_and(|next| rest[..count].iter().any(|it| meet(base, it, next)))
+        while (rest.get(count))
+            .is_some_and(|next| rest[..count].iter().any(|it| meet(base, it, next)))
         {
             count += 1;
         }
@@ -167,7 +171,11 @@ fn merge_lines(
             Some(lines) => merged.extend(lines),
             None => {
                 let takes_ours = prefer(&overlap);
-                merged.extend(if takes_ours { &overlap.ours } else { &overlap.theirs });
+                merged.extend(if takes_ours {
+                    &overlap.ours
+                } else {
+                    &overlap.theirs
+                });
                 overlaps.push(overlap);
             }
         }

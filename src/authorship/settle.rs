@@ -24,7 +24,10 @@ impl Work {
     pub fn base_on(&mut self, committed: State) {
         let found = Layer::new(None, std::mem::replace(&mut self.base, committed));
         let layers = std::mem::take(&mut self.layers);
-        [found].into_iter().chain(layers).for_each(|layer| self.push(layer));
+        [found]
+            .into_iter()
+            .chain(layers)
+            .for_each(|layer| self.push(layer));
         self.is_based = true;
     }
 }
@@ -143,7 +146,9 @@ fn replay<'a>(
         let [ours, theirs] = [&overlap.ours, &overlap.theirs]
             .map(|side| text::lines(side).collect::<FxHashSet<_>>());
         let kept = |one: &FxHashSet<&[u8]>, other: &FxHashSet<&[u8]>| {
-            one.difference(other).filter(|line| wanted.contains(*line)).count()
+            one.difference(other)
+                .filter(|line| wanted.contains(*line))
+                .count()
         };
         let (of_ours, of_theirs) = (kept(&ours, &theirs), kept(&theirs, &ours));
         of_ours > of_theirs || (of_theirs == 0 && ours.is_subset(&theirs))
@@ -193,6 +198,9 @@ fn close(
 /// Roughly how many bytes differ.
 fn distance(one: State, other: State, texts: &mut dyn Texts) -> Result<usize, Unavailable> {
     let hunks = text::line_hunks(&text_of(one, texts)?, &text_of(other, texts)?);
-    let bytes: usize = hunks.iter().map(|hunk| hunk.old.len() + hunk.new.len()).sum();
+    let bytes: usize = hunks
+        .iter()
+        .map(|hunk| hunk.old.len() + hunk.new.len())
+        .sum();
     Ok(bytes + usize::from(one.map(|it| it.mode) != other.map(|it| it.mode)))
 }

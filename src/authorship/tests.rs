@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use super::*;
 use crate::ids::{SessionId, TextId};
 
-const HEAD: &str = "import os\n\n\ndef f():\n    a = 1\n    b = 2\n    return a\n\n\ndef g():\n    return 0\n";
+const HEAD: &str =
+    "import os\n\n\ndef f():\n    a = 1\n    b = 2\n    return a\n\n\ndef g():\n    return 0\n";
 
 #[derive(Default)]
 struct Memory(HashMap<TextId, Text>);
@@ -54,7 +55,13 @@ impl Tree {
 
     fn write(&mut self, owner: &str, text: &str, how: How) {
         let (before, after) = (self.work.top(), self.state(text));
-        (self.work).record(Some(owner.into()), before, after, how, Timestamp::UNIX_EPOCH);
+        (self.work).record(
+            Some(owner.into()),
+            before,
+            after,
+            how,
+            Timestamp::UNIX_EPOCH,
+        );
     }
 
     fn edit(&mut self, owner: &str, old: &str, new: &str) {
@@ -128,7 +135,9 @@ fn what_was_staged_and_then_edited_stays_its_authors() {
     tree.edit("bob", "return 0", "return 8");
     tree.edit("ann", "a = 3", "a = 4");
     tree.edit("bob", "return 8", "return 9");
-    let staged = HEAD.replace("a = 1", "a = 3").replace("return 0", "return 7");
+    let staged = HEAD
+        .replace("a = 1", "a = 3")
+        .replace("return 0", "return 7");
     assert_eq!(tree.move_head(&staged), ["bob", "ann"]);
     assert_eq!(tree.only("ann").0, staged.replace("3", "4"));
     assert_eq!(tree.only("bob").0, staged.replace("7", "9"));

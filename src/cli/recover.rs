@@ -69,7 +69,12 @@ pub struct Retry {
 
 impl Retry {
     pub fn run(self) -> Outcome {
-        let Self { id, exact, through, format } = self;
+        let Self {
+            id,
+            exact,
+            through,
+            format,
+        } = self;
         format.call(Request::Retry { id, exact, through })
     }
 }

@@ -73,11 +73,19 @@ pub fn begin(checkout: &mut Checkout, who: &Arc<Identity>) -> Result<()> {
     if upkeep::has_head_moved(checkout) {
         upkeep::follow_head(checkout);
     }
-    let is_first_sight = !checkout.head.runs.iter().any(|it| it.who.process == who.process);
+    let is_first_sight = !checkout
+        .head
+        .runs
+        .iter()
+        .any(|it| it.who.process == who.process);
     checkout.head.saw(who);
     // This comes first at `index.lock`. A linked worktree has that outside the mount, so there the
     // first file stops the command, still before any has changed.
-    let Some(git) = who.git.as_ref().filter(|git| git.discards_tree && is_first_sight) else {
+    let Some(git) = who
+        .git
+        .as_ref()
+        .filter(|git| git.discards_tree && is_first_sight)
+    else {
         return Ok(());
     };
     booking::catch_up_on_peers(checkout, who, Path::new(""))?;
@@ -123,17 +131,23 @@ pub fn admit_writer(checkout: &mut Checkout, who: &Identity, path: &Path) -> Res
 }
 
 /// Refuses to delete, move or replace a file or folder in which a peer is at work.
-pub fn admit_removal(checkout: &mut Checkout, who: &Identity, path: &Path, is_dir: bool) -> Result<()> {
+pub fn admit_removal(
+    checkout: &mut Checkout,
+    who: &Identity,
+    path: &Path,
+    is_dir: bool,
+) -> Result<()> {
     booking::catch_up_on_peers(checkout, who, path)?;
     let mut writers = checkout.writers.values();
-    let maker = writers.find(|it| {
-        it.is_new_file && it.path.starts_with(path) && it.who.session != who.session
-    });
+    let maker = writers
+        .find(|it| it.is_new_file && it.path.starts_with(path) && it.who.session != who.session);
     if let Some(maker) = maker.filter(|_| who.origin != Origin::Person && !who.checks_out()) {
         let reason = Reason::BeingWritten(&maker.who.session);
         return Err(refuse(checkout, who, &maker.path, &reason));
     }
-    check(checkout, path, |tx| leases::admit_removal(tx, who, path, is_dir))
+    check(checkout, path, |tx| {
+        leases::admit_removal(tx, who, path, is_dir)
+    })
 }
 
 /// Only a person changes an existing policy to something that is not committed.
@@ -164,7 +178,10 @@ fn refusal_by(checkout: &Checkout, make: impl Fn(&mut Transaction) -> Refusal) -
 /// Refuses for a reason that is no collision.
 pub fn refuse(checkout: &Checkout, who: &Identity, path: &Path, reason: &Reason) -> SaveError {
     let refusal = reason.refusal(&path.into(), checkout.now);
-    refusal_by(checkout, |tx| leases::refuse_plainly(tx, who, refusal.clone())).into()
+    refusal_by(checkout, |tx| {
+        leases::refuse_plainly(tx, who, refusal.clone())
+    })
+    .into()
 }
 
 pub fn refuse_stale(
@@ -181,9 +198,16 @@ pub fn refuse_stale(
     }
     // A file that is not there cannot be read again, so the refusal stands for that.
     let (version, at) = (checkout.reads.latest(path), checkout.now);
-    checkout.reads.note(&who.session, path, Read { version, at });
+    checkout
+        .reads
+        .note(&who.session, path, Read { version, at });
     let Refusal { reason, next, .. } = Reason::FileRemoved.refusal(&path.into(), at);
-    Refusal { reason, next, ..refusal }.into()
+    Refusal {
+        reason,
+        next,
+        ..refusal
+    }
+    .into()
 }
 
 /// What a refused saver wrote.
@@ -200,7 +224,11 @@ pub fn keep_draft(
     who: &Identity,
     path: &Path,
     error: SaveError,
-    Refused { view, text, is_partial }: Refused,
+    Refused {
+        view,
+        text,
+        is_partial,
+    }: Refused,
 ) -> SaveError {
     let SaveError::Refused(mut refusal) = error else {
         return error;
@@ -208,14 +236,28 @@ pub fn keep_draft(
     if !is_stand_in(text) {
         let details = EntryDetails {
             reason: refusal.reason.clone(),
-            seen: view.iter().flat_map(|it| &it.reads).map(|it| it.version).collect(),
+            seen: view
+                .iter()
+                .flat_map(|it| &it.reads)
+                .map(|it| it.version)
+                .collect(),
             refusal: Some((*refusal).clone()),
             ..EntryDetails::default()
         };
-        let state = if is_partial { EntryState::Partial } else { EntryState::Refused };
+        let state = if is_partial {
+            EntryState::Partial
+        } else {
+            EntryState::Refused
+        };
         let [base, draft] = [view.map(|view| view.base().text()), Some(text)]
             .map(|text| text.map(|text| Found::new(text.clone(), FileMode::Regular)));
-        let kept = checkout.keep(path, &who.session, state, [base.as_ref(), draft.as_ref()], details);
+        let kept = checkout.keep(
+            path,
+            &who.session,
+            state,
+            [base.as_ref(), draft.as_ref()],
+            details,
+        );
         refusal.draft = report("keeping a refused draft", kept).map(|kept| kept.entry.id.0);
     }
     SaveError::Refused(refusal)

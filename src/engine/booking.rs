@@ -76,7 +76,11 @@ fn book_backlog(checkout: &mut Checkout, path: &Path) {
 }
 
 /// Runs a rule as if at the moment of the change that it is about.
-fn defer_as_of(checkout: &Checkout, at: Timestamp, rule: impl Fn(&mut Transaction) + Send + 'static) {
+fn defer_as_of(
+    checkout: &Checkout,
+    at: Timestamp,
+    rule: impl Fn(&mut Transaction) + Send + 'static,
+) {
     let is_own_clock = !checkout.fleet.is_remote;
     checkout.fleet.defer(move |tx| {
         let now = tx.now;
@@ -95,7 +99,9 @@ fn advance(checkout: &mut Checkout, landed: &Landed, version: Arc<Version>) -> R
     let parses = version.syntax_errors() == 0;
     file.push(revision(version, Some(landed)), landed.entry.at);
     if let Some(names) = names {
-        checkout.fleet.defer(move |tx| leases::store_names(tx, &names));
+        checkout
+            .fleet
+            .defer(move |tx| leases::store_names(tx, &names));
     }
     if parses {
         let path = landed.entry.path.0.clone();
@@ -141,7 +147,9 @@ pub fn book(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>)
     if details.is_synced {
         checkout.fleet.defer(move |tx| leases::log_sync(tx, &saved));
     } else if details.by_checkout {
-        defer_as_of(checkout, entry.at, move |tx| leases::record_checkout(tx, &saved));
+        defer_as_of(checkout, entry.at, move |tx| {
+            leases::record_checkout(tx, &saved)
+        });
     } else {
         let provisional = checkout.lives.provisional(&entry.path);
         let is_held_back = (provisional.filter(|it| it.entries.contains(&id)))
@@ -202,11 +210,18 @@ pub fn compare_in_turn(checkout: &mut Checkout, path: &Path, comparison: Compari
 
 /// Ends leases on what matches HEAD, and leases what git left that HEAD lacks.
 fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Result<()> {
-    let Comparison { position, by, written } = comparison;
+    let Comparison {
+        position,
+        by,
+        written,
+    } = comparison;
     let key = RepoPath::from(path);
     let file = versions::file(checkout, path)?;
     let on_disk = Arc::clone(file.version());
-    let cached = file.at_head.clone().filter(|(at, _)| *at == position.commit);
+    let cached = file
+        .at_head
+        .clone()
+        .filter(|(at, _)| *at == position.commit);
     let text_at = |checkout: &Checkout, commit: Option<&str>| {
         let like = Found::new(on_disk.text().clone(), FileMode::Regular);
         file_at(checkout, commit, path, || Ok(Some(like)))
@@ -235,7 +250,10 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
     for written in written {
         let before = checkout.text(written.before)?;
         let before = versions::file(checkout, path)?.read_as(before);
-        by_git.push((Arc::clone(&written.who), verdict::changes(&before, &on_disk)));
+        by_git.push((
+            Arc::clone(&written.who),
+            verdict::changes(&before, &on_disk),
+        ));
     }
     let by = Arc::clone(by);
     checkout.fleet.defer(move |tx| {
@@ -263,7 +281,12 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
 
 /// By id, or by address for a node that was deleted and made again.
 pub fn node_in<'v>(version: &'v Version, node: &NodeRef) -> Option<&'v crate::nodes::Node> {
-    let at_address = || version.nodes().iter().find(|it| *it.address == node.address);
+    let at_address = || {
+        version
+            .nodes()
+            .iter()
+            .find(|it| *it.address == node.address)
+    };
     version.node(&node.id).or_else(at_address)
 }
 

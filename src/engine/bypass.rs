@@ -29,22 +29,33 @@ pub fn read(checkout: &mut Checkout, path: &Path) -> Result<Option<Found>> {
     }
     // A new file is there, empty, from its open on.
     let is_known = |known: Option<TextId>| match known.filter(|it| *it != TextId::of(b"")) {
-        Some(known) => found.as_ref().is_some_and(|it| TextId::of(&it.text) == known),
+        Some(known) => found
+            .as_ref()
+            .is_some_and(|it| TextId::of(&it.text) == known),
         None => !has_text,
     };
     let (known, is_news) = match checkout.trails.get(path, &checkout.journal)? {
         Some(trail) if is_known(trail.text) => return Ok(found),
         Some(trail) => {
             let text = trail.text.and_then(|id| checkout.text(Some(id)).ok());
-            (text, trail.last.0 > checkout.first_entry || is_held(checkout, path))
+            (
+                text,
+                trail.last.0 > checkout.first_entry || is_held(checkout, path),
+            )
         }
-        None => match checkout.files.peek(path).map(|it| it.version().text().clone()) {
+        None => match checkout
+            .files
+            .peek(path)
+            .map(|it| it.version().text().clone())
+        {
             Some(text) if text != super::world::source_text(found.as_ref()) => (Some(text), true),
             _ => return Ok(found),
         },
     };
     let recorded = checkout.authorship.get(path).and_then(|work| work.top());
-    let mode = recorded.map(|it| it.mode).or(found.as_ref().map(|it| it.mode));
+    let mode = recorded
+        .map(|it| it.mode)
+        .or(found.as_ref().map(|it| it.mode));
     let before = known.map(|text| Found::new(text, mode.unwrap_or_default()));
     take_in(checkout, path, [before.as_ref(), found.as_ref()], is_news)?;
     Ok(found)
@@ -63,8 +74,12 @@ fn take_in(
 ) -> Result<()> {
     let is_in_place = checkout.treatment(path, false) == Treatment::InPlace;
     let who = checkout.in_place_writers.get(path).cloned();
-    let story = who.as_ref().map_or(Story::WentRound, |_| Story::WrittenInPlace);
-    let session = who.as_ref().map_or(OUTSIDER.into(), |who| who.session.clone());
+    let story = who
+        .as_ref()
+        .map_or(Story::WentRound, |_| Story::WrittenInPlace);
+    let session = who
+        .as_ref()
+        .map_or(OUTSIDER.into(), |who| who.session.clone());
     let details = EntryDetails {
         reason: story.to_string(),
         merged: true,
@@ -84,7 +99,12 @@ pub fn noticed(checkout: &mut Checkout, path: &Path) -> Result<()> {
     if matches!(kind, None | Some(Kind::Folder)) {
         let mut inside = checkout.files.paths();
         inside.retain(|it| it.starts_with(path));
-        inside.extend(checkout.authorship.within(path).map(|(it, _)| it.to_owned()));
+        inside.extend(
+            checkout
+                .authorship
+                .within(path)
+                .map(|(it, _)| it.to_owned()),
+        );
         for inside in inside.iter().filter(|inside| *inside != path) {
             read(checkout, inside)?;
         }

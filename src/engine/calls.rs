@@ -14,11 +14,18 @@ use crate::nodes::{MAX_PARSED_BYTES, NodeId, Version};
 const MOST_AT_ONCE: usize = 32;
 
 fn callees_by_node(version: &Version) -> HashMap<NodeId, Vec<Callee>> {
-    let defined: HashSet<&str> = version.nodes().iter().map(|it| bare_name(&it.address)).collect();
+    let defined: HashSet<&str> = version
+        .nodes()
+        .iter()
+        .map(|it| bare_name(&it.address))
+        .collect();
     let mut callees: HashMap<NodeId, BTreeSet<Callee>> = HashMap::new();
     for call in version.calls() {
         let (is_local, name) = (defined.contains(call.callee.as_str()), call.callee);
-        callees.entry(call.from).or_default().insert(Callee { name, is_local });
+        callees
+            .entry(call.from)
+            .or_default()
+            .insert(Callee { name, is_local });
     }
     let listed = |(node, callees): (_, BTreeSet<_>)| (node, callees.into_iter().collect());
     callees.into_iter().map(listed).collect()
@@ -32,17 +39,23 @@ pub fn index(checkout: &mut Checkout) {
     {
         return;
     }
-    let paths: BTreeSet<_> = (0..MOST_AT_ONCE).filter_map(|_| checkout.unindexed.pop_first()).collect();
+    let paths: BTreeSet<_> = (0..MOST_AT_ONCE)
+        .filter_map(|_| checkout.unindexed.pop_first())
+        .collect();
     for path in &paths {
         let edits = checkout.fleet.peek(|tx| leases::edits_here(tx, path));
         if edits.iter().any(|edit| edit.uncommitted)
             && let Some(file) = report("indexing calls", versions::file(checkout, path))
         {
             let (path, calls) = (path.clone(), callees_by_node(file.version()));
-            checkout.fleet.defer(move |tx| leases::record_calls(tx, &path, &calls));
+            checkout
+                .fleet
+                .defer(move |tx| leases::record_calls(tx, &path, &calls));
         }
     }
-    checkout.fleet.defer(move |tx| leases::check_references(tx, &paths));
+    checkout
+        .fleet
+        .defer(move |tx| leases::check_references(tx, &paths));
 }
 
 /// Gives other checkouts the texts that `sync` needs.
@@ -55,7 +68,9 @@ pub fn share_sources(checkout: &mut Checkout) {
         if let Some(file) = report("sharing a changed file", versions::file(checkout, &path)) {
             let text = Some(file.version().text().clone());
             let text = text.filter(|it| it.len() <= MAX_PARSED_BYTES && !is_stand_in(it));
-            checkout.fleet.defer(move |tx| leases::share_source(tx, &path, text.as_deref()));
+            checkout
+                .fleet
+                .defer(move |tx| leases::share_source(tx, &path, text.as_deref()));
         }
     }
 }

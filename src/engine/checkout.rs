@@ -123,7 +123,8 @@ impl Checkout {
     }
 
     pub fn found(&mut self, state: State) -> Result<Option<Found>> {
-        let found = |file: crate::authorship::File| Ok(Found::new(self.text(Some(file.text))?, file.mode));
+        let found =
+            |file: crate::authorship::File| Ok(Found::new(self.text(Some(file.text))?, file.mode));
         state.map(found).transpose()
     }
 

@@ -35,7 +35,11 @@ fn runs(ids: impl Iterator<Item = EntryId>) -> Vec<RangeInclusive<u64>> {
 /// Once this has succeeded, all reads so far are stored.
 pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
     // What counts as booked must be in the ledger.
-    if let Some(trouble) = checkout.fleet.trouble().filter(|_| checkout.fleet.has_deferred()) {
+    if let Some(trouble) = checkout
+        .fleet
+        .trouble()
+        .filter(|_| checkout.fleet.has_deferred())
+    {
         return Err(StoreError::Other(trouble));
     }
     checkout.fleet.flush()?;
@@ -45,7 +49,13 @@ pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
     });
     let progress = Progress {
         through: checkout.journal.newest()?,
-        open: runs(checkout.grants.landings().chain(vacated).map(|it| it.entry.id)),
+        open: runs(
+            checkout
+                .grants
+                .landings()
+                .chain(vacated)
+                .map(|it| it.entry.id),
+        ),
         unbooked: runs(checkout.backlog.landings().map(|it| it.entry.id)),
         head: checkout.head.position.commit.clone(),
         is_upgraded: checkout.is_upgraded,

@@ -104,7 +104,9 @@ impl Chores {
         if self.is_due(Chore::Checkpoint, now) {
             done.has_stored_reads = checkpoint::store(checkout).is_ok();
         }
-        if self.is_due(Chore::Prune, now) && report("pruning the journal", prune(checkout)) == Some(false) {
+        if self.is_due(Chore::Prune, now)
+            && report("pruning the journal", prune(checkout)) == Some(false)
+        {
             self.last_done.insert(Chore::Prune, Timestamp::MIN);
         }
         done
@@ -124,10 +126,20 @@ impl Chores {
 
 /// Tells whether the journal is within its bounds.
 fn prune(checkout: &mut Checkout) -> Result<bool> {
-    let Checkout { authorship, breakers, backlog, journal, now, .. } = checkout;
+    let Checkout {
+        authorship,
+        breakers,
+        backlog,
+        journal,
+        now,
+        ..
+    } = checkout;
     authorship.forget_shelves(Timer::ShelvedWork.cutoff(*now));
     breakers.retain(|path, _| authorship.get(path).is_some());
-    let waiting = backlog.landings().flat_map(|it| [it.entry.before, it.entry.after]).flatten();
+    let waiting = backlog
+        .landings()
+        .flat_map(|it| [it.entry.before, it.entry.after])
+        .flatten();
     let needed = authorship.all().flat_map(|(_, work)| work.texts());
     Ok(journal.prune(*now, needed.chain(waiting))?)
 }
@@ -137,24 +149,40 @@ pub fn put_back(checkout: &mut Checkout, turns: &[PathBuf]) -> Result<Outcome> {
     let paths = upkeep::abandoned(checkout);
     if paths.iter().any(|path| !turns.contains(path)) {
         let turns = paths.into_iter().map(Into::into).collect();
-        return Ok(Outcome::Again { after: Duration::ZERO, turns });
+        return Ok(Outcome::Again {
+            after: Duration::ZERO,
+            turns,
+        });
     }
     let (mut steps, mut effects) = (Vec::new(), Vec::new());
     for path in paths {
         let Some(removal) = checkout.lives.vacated(&path).map(|it| it.removal.clone()) else {
             continue;
         };
-        let is_refilled = checkout.world.read(&path)?.is_some_and(|it| !it.text.is_empty());
+        let is_refilled = checkout
+            .world
+            .read(&path)?
+            .is_some_and(|it| !it.text.is_empty());
         let old = checkout.found(removal.states()[0]).ok().flatten();
         match old.filter(|it| !is_refilled && !text::is_stand_in(&it.text)) {
             Some(old) => {
-                let old = Found { permissions: removal.details.permissions, ..old };
+                let old = Found {
+                    permissions: removal.details.permissions,
+                    ..old
+                };
                 effects.push(effect(&path, None, Some(&old)));
-                steps.push(Step { is_put_back: true, ..Step::at(&path) });
+                steps.push(Step {
+                    is_put_back: true,
+                    ..Step::at(&path)
+                });
             }
             None => landing::settle(checkout, &path),
         }
     }
     let receipt = checkout.grants.issue(&Identity::unknown(), steps);
-    Ok(Outcome::Edit { receipt, effects, reply: Vec::new() })
+    Ok(Outcome::Edit {
+        receipt,
+        effects,
+        reply: Vec::new(),
+    })
 }

@@ -107,7 +107,9 @@ pub fn settle_work(checkout: &mut Checkout, path: &Path, has_moved: bool) -> Res
 pub fn permissions_for(mode: FileMode, known: Option<u32>) -> Option<u32> {
     const EXECUTE: u32 = 0o111;
     match (mode, known) {
-        (FileMode::Executable, Some(bits)) if bits & 0o100 == 0 => Some(bits | (bits >> 2 & EXECUTE)),
+        (FileMode::Executable, Some(bits)) if bits & 0o100 == 0 => {
+            Some(bits | (bits >> 2 & EXECUTE))
+        }
         (FileMode::Regular, Some(bits)) if bits & 0o100 != 0 => Some(bits & !EXECUTE),
         (FileMode::Executable, None) => Some(0o755),
         _ => known,

@@ -111,10 +111,15 @@ impl Engine {
             Input::Change(who, change) => {
                 self.chores.last_change = now;
                 let outcome = self.change(&who, change);
-                let fail = |error| Outcome::Fail(admission::explain(&mut self.checkout, &who, &error));
+                let fail =
+                    |error| Outcome::Fail(admission::explain(&mut self.checkout, &who, &error));
                 output.outcome = Some(outcome.unwrap_or_else(fail));
             }
-            Input::Event { who, event, is_repeat } => {
+            Input::Event {
+                who,
+                event,
+                is_repeat,
+            } => {
                 report("taking in an event", self.event(&who, event, is_repeat));
             }
             Input::Request(request) => self.request(*request, &mut output),
@@ -127,22 +132,37 @@ impl Engine {
     }
 
     fn change(&mut self, who: &Arc<Identity>, change: Change) -> Result<Outcome> {
-        let Self { checkout, drafts, .. } = self;
-        if !matches!(change, Change::Write(..) | Change::Failed { .. } | Change::Request { .. }) {
+        let Self {
+            checkout, drafts, ..
+        } = self;
+        if !matches!(
+            change,
+            Change::Write(..) | Change::Failed { .. } | Change::Request { .. }
+        ) {
             admission::begin(checkout, who)?;
         }
         match change {
             Change::Open(draft) => drafts.open(checkout, who, &draft),
             Change::Write(draft, content) => drafts.write(checkout, who, &draft, content),
-            Change::Save(draft, content, ending) => drafts.save(checkout, who, &draft, (content, ending)),
+            Change::Save(draft, content, ending) => {
+                drafts.save(checkout, who, &draft, (content, ending))
+            }
             Change::OpenInPlace { path } => moves::open_in_place(checkout, who, path.as_ref()),
             Change::Make { path, target } => moves::make(checkout, who, path.as_ref(), target),
             Change::Remove { path } => moves::remove(checkout, who, path.as_ref()),
             Change::Rename { from, to } => moves::rename(checkout, who, from.as_ref(), to.as_ref()),
-            Change::Failed { receipt, applied, errno } => Ok(fail(checkout, receipt, applied, errno)),
-            Change::Request { request: Request::Chores, turns } => {
-                chores::put_back(checkout, &turns.into_iter().map(PathBuf::from).collect::<Vec<_>>())
-            }
+            Change::Failed {
+                receipt,
+                applied,
+                errno,
+            } => Ok(fail(checkout, receipt, applied, errno)),
+            Change::Request {
+                request: Request::Chores,
+                turns,
+            } => chores::put_back(
+                checkout,
+                &turns.into_iter().map(PathBuf::from).collect::<Vec<_>>(),
+            ),
             Change::Request { .. } => Err(io::Error::from(io::ErrorKind::NotFound).into()),
         }
     }
@@ -153,8 +173,11 @@ impl Engine {
             Event::Read { path, .. } => note_read(checkout, who, path.as_ref(), is_repeat),
             Event::Closed(draft) => self.drafts.close(checkout, who, &draft)?,
             Event::Touched { path } => landing::note_change(checkout, Some(who), path.as_ref()),
-            Event::ModeChanged { path, old_mode } => bypass::mode_changed(checkout, who, path.as_ref(), old_mode)?,
-            Event::Bypassed { path } if is_inside_git(path.as_ref()) && !holds_rules(path.as_ref()) => {}
+            Event::ModeChanged { path, old_mode } => {
+                bypass::mode_changed(checkout, who, path.as_ref(), old_mode)?
+            }
+            Event::Bypassed { path }
+                if is_inside_git(path.as_ref()) && !holds_rules(path.as_ref()) => {}
             Event::Bypassed { path } => bypass::noticed(checkout, path.as_ref())?,
             Event::Applied(receipt) => {
                 if let Some(grant) = checkout.grants.redeem(receipt) {
@@ -167,11 +190,31 @@ impl Engine {
     }
 
     fn request(&mut self, request: ClientRequest, output: &mut Output) {
-        let ClientRequest { who, user, envelope, mut turns, is_repeat, is_text } = request;
-        let Envelope { root, directory, request, .. } = envelope;
+        let ClientRequest {
+            who,
+            user,
+            envelope,
+            mut turns,
+            is_repeat,
+            is_text,
+        } = request;
+        let Envelope {
+            root,
+            directory,
+            request,
+            ..
+        } = envelope;
         turns.sort();
         let checkout = &mut self.checkout;
-        let mut call = Call { checkout, who, user, root, directory, turns, is_repeat };
+        let mut call = Call {
+            checkout,
+            who,
+            user,
+            root,
+            directory,
+            turns,
+            is_repeat,
+        };
         output.outcome = Some(match requests::answer(&mut call, request) {
             Ok(Answer::FromLog(question)) => return output.question = Some(question),
             Ok(Answer::Reply(reply)) => Outcome::Reply(encode(Ok(reply), is_text)),
@@ -182,8 +225,13 @@ impl Engine {
                 Outcome::Again { after, turns }
             }
             Ok(Answer::Edit(grant, effects, reply)) => {
-                let (receipt, reply) = (self.checkout.grants.add(grant), encode(Ok(reply), is_text));
-                Outcome::Edit { receipt, effects, reply }
+                let (receipt, reply) =
+                    (self.checkout.grants.add(grant), encode(Ok(reply), is_text));
+                Outcome::Edit {
+                    receipt,
+                    effects,
+                    reply,
+                }
             }
         });
     }
@@ -194,9 +242,16 @@ fn note_read(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path, is_repea
         return checkout.head.saw(who);
     }
     let (reads, at) = (&mut checkout.reads, checkout.now);
-    let version = if is_repeat { reads.before_restart() } else { reads.latest(path) };
+    let version = if is_repeat {
+        reads.before_restart()
+    } else {
+        reads.latest(path)
+    };
     // An open while a version is being put in place may get either.
-    let incoming = checkout.grants.landing_at(path).filter(|it| it.entry.after.is_some());
+    let incoming = checkout
+        .grants
+        .landing_at(path)
+        .filter(|it| it.entry.after.is_some());
     for version in [version].into_iter().chain(incoming.map(|it| it.entry.id)) {
         reads.note(&who.session, path, Read { version, at });
     }
@@ -214,22 +269,42 @@ fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -
     };
     let (who, files) = (Arc::clone(&grant.who), grant.steps.len());
     let error = io::Error::from_raw_os_error(errno).to_string();
-    let (is_request, last) = (grant.is_request, grant.steps.last().and_then(|it| it.landed.clone()));
-    let abandoned = grant.steps.iter().skip(applied).filter(|step| step.is_put_back);
+    let (is_request, last) = (
+        grant.is_request,
+        grant.steps.last().and_then(|it| it.landed.clone()),
+    );
+    let abandoned = grant
+        .steps
+        .iter()
+        .skip(applied)
+        .filter(|step| step.is_put_back);
     let abandoned: Vec<PathBuf> = abandoned.map(|step| step.path.clone()).collect();
     landing::redeem(checkout, grant, applied);
-    abandoned.iter().for_each(|path| landing::settle(checkout, path));
+    abandoned
+        .iter()
+        .for_each(|path| landing::settle(checkout, path));
     if is_request {
-        return Outcome::Reply(encode(Err(Problem::NotWritten(applied, files, &error).into()), false));
+        return Outcome::Reply(encode(
+            Err(Problem::NotWritten(applied, files, &error).into()),
+            false,
+        ));
     }
     let is_the_disks = [libc::ENOSPC, libc::EDQUOT, libc::EIO, libc::EROFS].contains(&errno);
     if let Some(landed) = last.filter(|it| is_the_disks && it.entry.after.is_some()) {
         let mut keep = || {
             let [before, after] = landed.states().map(|state| checkout.found(state));
             let sides: [Option<Found>; 2] = [before?, after?];
-            let details = EntryDetails { reason: error.clone(), ..EntryDetails::default() };
+            let details = EntryDetails {
+                reason: error.clone(),
+                ..EntryDetails::default()
+            };
             let (path, sides) = (&landed.entry.path, [sides[0].as_ref(), sides[1].as_ref()]);
-            Ok::<_, SaveError>(checkout.keep(path, &who.session, EntryState::Refused, sides, details)?.entry.id)
+            Ok::<_, SaveError>(
+                checkout
+                    .keep(path, &who.session, EntryState::Refused, sides, details)?
+                    .entry
+                    .id,
+            )
         };
         let (draft, path, error) = (keep().ok(), &landed.entry.path, &error);
         checkout.tell(&who, Hint::NotWritten { path, error, draft });
@@ -242,7 +317,9 @@ fn stop(checkout: &mut Checkout) {
     upkeep::follow_head(checkout);
     booking::catch_up_on(checkout, BOOKED_AT_THE_END);
     calls::share_sources(checkout);
-    let leave = |tx: &mut leases::Transaction| leases::set_checkout(tx, leases::branch_of(tx, tx.here), false);
+    let leave = |tx: &mut leases::Transaction| {
+        leases::set_checkout(tx, leases::branch_of(tx, tx.here), false)
+    };
     report("leaving the fleet", checkout.fleet.transact(leave));
     report("storing the last checkpoint", checkpoint::store(checkout));
 }

@@ -55,25 +55,49 @@ fn attempt_of(who: &Arc<Identity>, draft: &Draft, content: Option<&Content>) -> 
     let is_append = matches!(content, Some(Content::Appended(_))) && !draft.is_new_file;
     Attempt {
         is_new_file: draft.is_new_file,
-        ..Attempt::new(who, if is_append { Base::Appended } else { Base::Read })
+        ..Attempt::new(
+            who,
+            if is_append {
+                Base::Appended
+            } else {
+                Base::Read
+            },
+        )
     }
 }
 
 /// A shell misses an error from `close()`. What it then appends was meant for the refused text.
-fn guard_append(checkout: &mut Checkout, attempt: &Attempt, path: &Path, content: &Content) -> Result<()> {
+fn guard_append(
+    checkout: &mut Checkout,
+    attempt: &Attempt,
+    path: &Path,
+    content: &Content,
+) -> Result<()> {
     let (who, Content::Appended(added)) = (&attempt.who, content) else {
         return Ok(());
     };
-    if !checkout.refusals.is_unheard(&who.session, path, checkout.now) {
+    if !checkout
+        .refusals
+        .is_unheard(&who.session, path, checkout.now)
+    {
         return Ok(());
     }
     let error = admission::refuse(checkout, who, path, &Reason::AppendAfterRefusal);
-    let refused = Refused { view: None, text: &Text::from(&added[..]), is_partial: true };
+    let refused = Refused {
+        view: None,
+        text: &Text::from(&added[..]),
+        is_partial: true,
+    };
     Err(admission::keep_draft(checkout, who, path, error, refused))
 }
 
 impl Drafts {
-    pub fn open(&mut self, checkout: &mut Checkout, who: &Arc<Identity>, draft: &Draft) -> Result<Outcome> {
+    pub fn open(
+        &mut self,
+        checkout: &mut Checkout,
+        who: &Arc<Identity>,
+        draft: &Draft,
+    ) -> Result<Outcome> {
         let path = Path::new(&draft.path);
         // A new file is there from its open on, so a zone cannot wait for the first write.
         if draft.is_new_file && checkout.is_leased(path) {
@@ -84,7 +108,11 @@ impl Drafts {
         note_open(checkout, who, draft);
         let is_alone = draft.is_new_file
             && !save::needs_verdict(checkout, &attempt_of(who, draft, None), path)?;
-        Ok(if is_alone { Outcome::Unwatched } else { Outcome::Proceed })
+        Ok(if is_alone {
+            Outcome::Unwatched
+        } else {
+            Outcome::Proceed
+        })
     }
 
     pub fn write(
@@ -128,7 +156,11 @@ impl Drafts {
             return Err(judging.give_up(checkout, path, error));
         }
         self.0.insert(draft.id, judging);
-        Ok(if is_too_large { Outcome::Unwatched } else { Outcome::Proceed })
+        Ok(if is_too_large {
+            Outcome::Unwatched
+        } else {
+            Outcome::Proceed
+        })
     }
 
     pub fn save(
@@ -158,14 +190,20 @@ impl Drafts {
         let on_disk = checkout.world.read(path)?;
         let text = match content {
             Content::Whole(bytes) => bytes.into(),
-            Content::Appended(added) => text::of_bytes([&source_text(on_disk.as_ref())[..], &added].concat()),
-            Content::Continued { kept, bytes } => text::of_bytes([&prefix[..kept as usize], &bytes].concat()),
+            Content::Appended(added) => {
+                text::of_bytes([&source_text(on_disk.as_ref())[..], &added].concat())
+            }
+            Content::Continued { kept, bytes } => {
+                text::of_bytes([&prefix[..kept as usize], &bytes].concat())
+            }
             Content::Digest(digest) => text::stand_in(digest.into()),
         };
         let mode = on_disk.filter(|it| !it.is_symlink()).map(|it| it.mode);
         let new = Found::new(text, mode.unwrap_or_default());
         let step = save::plan(checkout, &mut attempt, path, Some(new)).inspect_err(|_| {
-            checkout.refusals.note_unheard(&who.session, path, checkout.now);
+            checkout
+                .refusals
+                .note_unheard(&who.session, path, checkout.now);
         })?;
         checkout.refusals.forget_unheard(&who.session, path);
         if let Some(writer) = checkout.writers.get_mut(&draft.id) {
@@ -174,7 +212,12 @@ impl Drafts {
         Ok(grant(checkout, who, vec![step]))
     }
 
-    pub fn close(&mut self, checkout: &mut Checkout, who: &Arc<Identity>, draft: &Draft) -> Result<()> {
+    pub fn close(
+        &mut self,
+        checkout: &mut Checkout,
+        who: &Arc<Identity>,
+        draft: &Draft,
+    ) -> Result<()> {
         if let Some(judging) = self.0.remove(&draft.id) {
             landing::give_back(checkout, &who.session, judging.attempt.taken);
         }
@@ -182,7 +225,8 @@ impl Drafts {
             checkout.fleet.set_writing(&writer.who.session, false);
         }
         let path = Path::new(&draft.path);
-        let is_contested = checkout.grants.covers(path) || checkout.writers.values().any(|it| it.path == path);
+        let is_contested =
+            checkout.grants.covers(path) || checkout.writers.values().any(|it| it.path == path);
         if !draft.is_new_file || is_contested || !checkout.is_governed(path) {
             return Ok(());
         }
@@ -190,11 +234,18 @@ impl Drafts {
         let Some(empty) = checkout.world.read(path)?.filter(|it| it.text.is_empty()) else {
             return Ok(());
         };
-        let mut attempt = Attempt { base: Base::Exact, ..attempt_of(who, draft, None) };
+        let mut attempt = Attempt {
+            base: Base::Exact,
+            ..attempt_of(who, draft, None)
+        };
         if checkout.lives.vacated(path).is_some() {
             let step = save::plan(checkout, &mut attempt, path, Some(empty))?;
             landing::take_in_all(checkout, Some(who), vec![step]);
-        } else if checkout.trails.get(path, &checkout.journal)?.is_none_or(|it| it.text.is_none()) {
+        } else if checkout
+            .trails
+            .get(path, &checkout.journal)?
+            .is_none_or(|it| it.text.is_none())
+        {
             bypass::record_quietly(checkout, who, path, [None, Some(&empty)], Story::Made)?;
         }
         Ok(())
@@ -210,7 +261,12 @@ pub fn grant(checkout: &mut Checkout, who: &Arc<Identity>, steps: Vec<Step>) -> 
 
 impl Judging {
     /// `None` where nobody else has a stake in the file, so the judgement can wait for the whole text.
-    fn begin(checkout: &mut Checkout, attempt: Attempt, path: &Path, mut prefix: Vec<u8>) -> Result<Option<Self>> {
+    fn begin(
+        checkout: &mut Checkout,
+        attempt: Attempt,
+        path: &Path,
+        mut prefix: Vec<u8>,
+    ) -> Result<Option<Self>> {
         if !save::needs_verdict(checkout, &attempt, path)? {
             return Ok(None);
         }
@@ -234,14 +290,23 @@ impl Judging {
     }
 
     fn can_continue(&self, checkout: &mut Checkout, path: &Path, kept: u64) -> bool {
-        let is_current = |file: &mut super::state::file::File| Arc::ptr_eq(file.version(), &self.view.current);
+        let is_current =
+            |file: &mut super::state::file::File| Arc::ptr_eq(file.version(), &self.view.current);
         kept <= self.prefix.len() as u64 && versions::file(checkout, path).is_ok_and(is_current)
     }
 
     fn advance(&mut self, checkout: &mut Checkout, path: &Path) -> Result<()> {
-        let Self { attempt, view, progress, prefix, admitted } = self;
+        let Self {
+            attempt,
+            view,
+            progress,
+            prefix,
+            admitted,
+        } = self;
         let who = Arc::clone(&attempt.who);
-        admission::guard_policy(checkout, &who, path, view.current.text(), |it| it.starts_with(prefix))?;
+        admission::guard_policy(checkout, &who, path, view.current.text(), |it| {
+            it.starts_with(prefix)
+        })?;
         let proven = progress
             .advance(&view.context(), prefix, &mut view.allocator())
             .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?;
@@ -251,7 +316,12 @@ impl Judging {
                 save::guard_revival(checkout, &who, path, view, landing)?;
             }
             attempt.judged = proven.whole.map(|landing| {
-                let text = landing.draft.as_ref().unwrap_or(&landing.version).text().clone();
+                let text = landing
+                    .draft
+                    .as_ref()
+                    .unwrap_or(&landing.version)
+                    .text()
+                    .clone();
                 (Arc::clone(&view.current), text, landing)
             });
             changes = proven.changes;
@@ -267,7 +337,11 @@ impl Judging {
         let is_partial = looks_cut_short(&self.view, &self.prefix);
         let who = &self.attempt.who;
         landing::give_back(checkout, &who.session, self.attempt.taken);
-        let refused = Refused { view: Some(&self.view), text: &self.prefix.into(), is_partial };
+        let refused = Refused {
+            view: Some(&self.view),
+            text: &self.prefix.into(),
+            is_partial,
+        };
         admission::keep_draft(checkout, who, path, error, refused)
     }
 }

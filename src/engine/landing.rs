@@ -29,7 +29,12 @@ const MOST_FOLLOWED: usize = 500;
 
 /// The first `applied` steps of a grant have reached the disk, and the rest never will.
 pub fn redeem(checkout: &mut Checkout, grant: Grant, applied: usize) {
-    let Grant { who, mut steps, marks, .. } = grant;
+    let Grant {
+        who,
+        mut steps,
+        marks,
+        ..
+    } = grant;
     let failed = steps.split_off(applied.min(steps.len()));
     if failed.is_empty() {
         for (id, state) in marks {
@@ -45,7 +50,10 @@ pub fn cancel(checkout: &mut Checkout, who: &Arc<Identity>, steps: Vec<Step>) {
     let landings = steps.iter().flat_map(|step| &step.landed);
     let entries: Vec<_> = landings.map(|landed| landed.entry.id).collect();
     if !entries.is_empty() {
-        report("dropping a failed change", checkout.journal.remove(&entries));
+        report(
+            "dropping a failed change",
+            checkout.journal.remove(&entries),
+        );
     }
     for step in steps {
         checkout.trails.forget(&step.path);
@@ -96,7 +104,10 @@ fn take_in_step(checkout: &mut Checkout, who: Option<&Arc<Identity>>, mut step: 
     if let Some(removal) = step.landed.take_if(|it| it.details.vacancy.is_some()) {
         settle(checkout, path);
         checkout.trails.follow(&removal.entry);
-        let vacated = Vacated { removal, taken: step.taken };
+        let vacated = Vacated {
+            removal,
+            taken: step.taken,
+        };
         return checkout.lives.set(path, Life::Vacated(vacated.into()));
     }
     if checkout.lives.vacated(path).is_some() {
@@ -110,7 +121,12 @@ fn take_in_step(checkout: &mut Checkout, who: Option<&Arc<Identity>>, mut step: 
         return;
     };
     note_what_was_seen(checkout, who, &step);
-    if let Some(Verdict { landing, same_changes, .. }) = &step.verdict {
+    if let Some(Verdict {
+        landing,
+        same_changes,
+        ..
+    }) = &step.verdict
+    {
         let used: HashSet<&NodeId> = landing.changes.iter().map(|it| &it.id).collect();
         step.taken.retain(|id| !used.contains(id));
         let (session, same) = (who.session.clone(), same_changes.clone());
@@ -180,10 +196,18 @@ pub fn queue(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>
 /// Tells the ledger, now and then, that a session is there.
 pub fn greet(checkout: &mut Checkout, who: &Arc<Identity>, is_working: bool) {
     let (key, now) = ((who.session.clone(), is_working), checkout.now);
-    let timer = if is_working { Timer::ActivityGrain } else { Timer::ReaderPresence };
+    let timer = if is_working {
+        Timer::ActivityGrain
+    } else {
+        Timer::ReaderPresence
+    };
     if (checkout.greeted.get(&key)).is_none_or(|at| !timer.is_running(*at, now)) {
         checkout.greeted.insert(key, now);
-        let rule = if is_working { leases::start_work } else { leases::greet };
+        let rule = if is_working {
+            leases::start_work
+        } else {
+            leases::greet
+        };
         let who = Arc::clone(who);
         checkout.fleet.defer(move |tx| rule(tx, &who));
     }
@@ -205,7 +229,11 @@ fn take_in_move(checkout: &mut Checkout, left: &Landed, arrived: &Landed, has_ro
         && (has_room || has_stake)
         && checkout.is_leased(from)
         && checkout.is_leased(to)
-        && report("following a move", booking::book_move(checkout, left, arrived)).is_some();
+        && report(
+            "following a move",
+            booking::book_move(checkout, left, arrived),
+        )
+        .is_some();
     if !is_followed {
         checkout.files.forget(from);
         checkout.files.forget(to);
@@ -216,7 +244,9 @@ fn take_in_move(checkout: &mut Checkout, left: &Landed, arrived: &Landed, has_ro
 fn follow_life(checkout: &mut Checkout, Landed { entry, details }: &Landed) {
     if checkout.lives.is_temporary_of(&entry.path, &entry.session) {
         let provisional = checkout.lives.provisional(&entry.path);
-        provisional.into_iter().for_each(|it| it.entries.push(entry.id));
+        provisional
+            .into_iter()
+            .for_each(|it| it.entries.push(entry.id));
         return;
     }
     settle(checkout, &entry.path);
@@ -228,7 +258,9 @@ fn follow_life(checkout: &mut Checkout, Landed { entry, details }: &Landed) {
             entries: vec![entry.id],
             unlogged: Vec::new(),
         };
-        checkout.lives.set(&entry.path, Life::Provisional(provisional));
+        checkout
+            .lives
+            .set(&entry.path, Life::Provisional(provisional));
     }
 }
 
@@ -238,7 +270,8 @@ pub fn settle(checkout: &mut Checkout, path: &Path) {
         Life::Settled => {}
         Life::Provisional(Provisional { unlogged, .. }) if unlogged.is_empty() => {}
         Life::Provisional(Provisional { unlogged, .. }) => {
-            (checkout.fleet).defer(move |tx| unlogged.iter().for_each(|it| leases::log_save(tx, it)));
+            (checkout.fleet)
+                .defer(move |tx| unlogged.iter().for_each(|it| leases::log_save(tx, it)));
         }
         Life::Vacated(vacated) => {
             let Vacated { removal, taken } = *vacated;
@@ -271,10 +304,16 @@ fn fill_vacancy(checkout: &mut Checkout, path: &Path, by: Option<&Landed>) {
 /// The temporary file has gone, and takes its leases and history with it.
 fn forget_temporary(checkout: &mut Checkout, path: &Path) {
     if let Life::Provisional(Provisional { entries, .. }) = checkout.lives.settle(path) {
-        report("forgetting a temporary file", checkout.journal.remove(&entries));
+        report(
+            "forgetting a temporary file",
+            checkout.journal.remove(&entries),
+        );
     }
     if let Some(mut work) = checkout.authorship.get(path).cloned() {
-        let owner = work.layers.last().and_then(|Layer { owner, .. }| owner.clone());
+        let owner = work
+            .layers
+            .last()
+            .and_then(|Layer { owner, .. }| owner.clone());
         work.record(owner, work.top(), None, How::Edit, checkout.now);
         checkout.authorship.put(path, work);
     }
@@ -286,17 +325,24 @@ fn forget_temporary(checkout: &mut Checkout, path: &Path) {
     checkout.backlog.forget(path);
     checkout.trails.forget(path);
     checkout.breakers.remove(path);
-    if checkout.files.peek(path).is_some() || (checkout.fleet).peek(|tx| leases::has_stake_in(tx, &path.into())) {
+    if checkout.files.peek(path).is_some()
+        || (checkout.fleet).peek(|tx| leases::has_stake_in(tx, &path.into()))
+    {
         checkout.files.forget(path);
         let path = path.into();
-        checkout.fleet.defer(move |tx| leases::forget_file(tx, &path));
+        checkout
+            .fleet
+            .defer(move |tx| leases::forget_file(tx, &path));
     }
 }
 
 /// A saver knows its own text: the file's, or where that was merged, its draft.
 fn note_what_was_seen(checkout: &mut Checkout, who: &Identity, step: &Step) {
     let (path, at) = (&step.path, checkout.now);
-    let draft = step.verdict.as_ref().and_then(|it| it.landing.draft.clone());
+    let draft = step
+        .verdict
+        .as_ref()
+        .and_then(|it| it.landing.draft.clone());
     let own_drafts = checkout.files.get(path).map(|file| &mut file.own_drafts);
     match (draft, own_drafts) {
         (Some(draft), Some(own_drafts)) => {
@@ -308,7 +354,9 @@ fn note_what_was_seen(checkout: &mut Checkout, who: &Identity, step: &Step) {
         (None, own_drafts) => {
             own_drafts.and_then(|drafts| drafts.remove(&who.session));
             let version = checkout.reads.latest(path);
-            checkout.reads.note(&who.session, path, Read { version, at });
+            checkout
+                .reads
+                .note(&who.session, path, Read { version, at });
         }
     }
 }
@@ -324,7 +372,9 @@ fn tell_ledger_of_merge(checkout: &Checkout, who: &Arc<Identity>, step: &Step) {
             kept,
             entry: checkout.reads.latest(&step.path),
         };
-        checkout.fleet.defer(move |tx| leases::record_save(tx, &saved));
+        checkout
+            .fleet
+            .defer(move |tx| leases::record_save(tx, &saved));
     }
 }
 
@@ -340,7 +390,9 @@ pub fn note_change(checkout: &mut Checkout, by: Option<&Arc<Identity>>, path: &P
     if holds_rules(path) {
         checkout.world.forget_rules();
         let folder = path.parent().filter(|_| !path.starts_with(".git"));
-        checkout.reruled.insert(folder.unwrap_or(Path::new("")).to_owned());
+        checkout
+            .reruled
+            .insert(folder.unwrap_or(Path::new("")).to_owned());
     }
     // A policy that is being replaced is missing for a moment; the shell sees a real removal.
     if path == Path::new(FILE_NAME) && checkout.world.kind(path).is_some() {

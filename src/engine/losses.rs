@@ -20,7 +20,9 @@ type Set<'a> = FxHashSet<&'a [u8]>;
 /// Without the comma that comes and goes with the next entry.
 fn lines(source: &[u8]) -> impl Iterator<Item = &[u8]> {
     let bare = |line| <[u8]>::trim_ascii(line);
-    let lines = text::lines(source).map(bare).map(|it| it.strip_suffix(b",").unwrap_or(it));
+    let lines = text::lines(source)
+        .map(bare)
+        .map(|it| it.strip_suffix(b",").unwrap_or(it));
     lines.filter(|line| line.iter().copied().any(text::is_word_byte))
 }
 
@@ -28,7 +30,10 @@ fn words(source: &[u8]) -> impl Iterator<Item = &[u8]> {
     text::tokens(source).filter(|token| text::is_word_byte(token[0]))
 }
 
-fn lost<'a>(before: impl Iterator<Item = &'a [u8]>, after: impl Iterator<Item = &'a [u8]>) -> Set<'a> {
+fn lost<'a>(
+    before: impl Iterator<Item = &'a [u8]>,
+    after: impl Iterator<Item = &'a [u8]>,
+) -> Set<'a> {
     let mut lost: Set = before.collect();
     after.for_each(|kept| _ = lost.remove(kept));
     lost
@@ -56,8 +61,14 @@ fn owners_of(
 }
 
 fn has_peers(checkout: &Checkout, saver: &SessionId, path: &Path) -> bool {
-    let layers = checkout.authorship.get(path).into_iter().flat_map(|it| &it.layers);
-    layers.flat_map(|layer| &layer.owner).any(|owner| owner != saver)
+    let layers = checkout
+        .authorship
+        .get(path)
+        .into_iter()
+        .flat_map(|it| &it.layers);
+    layers
+        .flat_map(|layer| &layer.owner)
+        .any(|owner| owner != saver)
 }
 
 pub fn outside_nodes(
@@ -67,7 +78,9 @@ pub fn outside_nodes(
     [before, after]: [&Version; 2],
 ) -> Result<Vec<SessionId>> {
     fn loose(version: &Version, role: Role) -> impl Iterator<Item = &[u8]> {
-        let parts = version.parts().filter(move |it| it.shape().role == role && !it.is_node());
+        let parts = version
+            .parts()
+            .filter(move |it| it.shape().role == role && !it.is_node());
         parts.map(|part| part.head())
     }
     if !has_peers(checkout, saver, path) {
@@ -105,12 +118,31 @@ pub fn in_unleased(
 
 /// A file that is replaced as written is merged with nothing. If it puts nodes back as they were
 /// in the saver's copy, these peers have saved since that copy.
-pub fn by_old_copy(file: &File, saver: &SessionId, reads: &[Read], changes: &[Change]) -> Vec<SessionId> {
-    let place_of = |read: &Read| file.earlier.iter().position(|it| it.numbers.contains(&read.version));
-    let Some([copy, since @ ..]) = reads.iter().rev().find_map(place_of).map(|at| &file.earlier[at..]) else {
+pub fn by_old_copy(
+    file: &File,
+    saver: &SessionId,
+    reads: &[Read],
+    changes: &[Change],
+) -> Vec<SessionId> {
+    let place_of = |read: &Read| {
+        file.earlier
+            .iter()
+            .position(|it| it.numbers.contains(&read.version))
+    };
+    let Some([copy, since @ ..]) = reads
+        .iter()
+        .rev()
+        .find_map(place_of)
+        .map(|at| &file.earlier[at..])
+    else {
         return Vec::new();
     };
     let is_echo = |it: &Change| copy.version.node(&it.id).map(|node| node.fingerprint) == it.after;
-    let savers = since.iter().chain([&file.current]).flat_map(|it| it.by.clone());
-    savers.filter(|it| it != saver && changes.iter().any(is_echo)).collect()
+    let savers = since
+        .iter()
+        .chain([&file.current])
+        .flat_map(|it| it.by.clone());
+    savers
+        .filter(|it| it != saver && changes.iter().any(is_echo))
+        .collect()
 }

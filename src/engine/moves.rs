@@ -67,7 +67,10 @@ fn step(
     details: EntryDetails,
 ) -> Result<Step> {
     let landed = Some(checkout.keep(path, &who.session, EntryState::Saved, sides, details)?);
-    Ok(Step { landed, ..Step::at(path) })
+    Ok(Step {
+        landed,
+        ..Step::at(path)
+    })
 }
 
 pub fn remove(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Result<Outcome> {
@@ -109,22 +112,39 @@ pub fn plan_removal(
         admission::guard_policy(checkout, who, path, &source_text(found.as_ref()), |_| false)?;
     }
     if checkout.lives.is_temporary_of(path, &who.session) {
-        return Ok(Step { was_temporary: true, ..Step::at(path) });
+        return Ok(Step {
+            was_temporary: true,
+            ..Step::at(path)
+        });
     }
     // An empty file in a vacancy is a save that never came.
     if found.is_none() || checkout.lives.vacated(path).is_some() {
         return Ok(Step::default());
     }
     let is_meant = matches!(vacancy, None | Some(Vacancy::Unlink)) && !who.checks_out();
-    if is_meant && checkout.is_leased(path) && checkout.fleet.peek(|tx| leases::has_other_checkouts(tx)) {
+    if is_meant
+        && checkout.is_leased(path)
+        && checkout.fleet.peek(|tx| leases::has_other_checkouts(tx))
+    {
         let view = save::view(checkout, &attempt, path)?;
         let gone = view.current.next(Text::default(), &mut view.allocator());
-        admission::admit(checkout, &mut attempt, path, &verdict::changes(&view.current, &gone))?;
+        admission::admit(
+            checkout,
+            &mut attempt,
+            path,
+            &verdict::changes(&view.current, &gone),
+        )?;
     }
     let git = who.git.as_ref().map(|git| git.subcommand.as_str());
-    let details = EntryDetails { vacancy, ..details(who, Story::Deleted { git }) };
+    let details = EntryDetails {
+        vacancy,
+        ..details(who, Story::Deleted { git })
+    };
     match step(checkout, who, path, [found.as_ref(), None], details) {
-        Ok(step) => Ok(Step { taken: attempt.taken, ..step }),
+        Ok(step) => Ok(Step {
+            taken: attempt.taken,
+            ..step
+        }),
         Err(error) => {
             landing::give_back(checkout, &who.session, attempt.taken);
             Err(error)
@@ -147,14 +167,29 @@ fn is_kept_from_patch(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path)
         upkeep::catch_up(checkout);
     }
     let (path, holder) = (&RepoPath::from(path), holder(checkout));
-    Ok((holder.map(|holder| checkout.tell(who, Hint::PatchKeepsFile { path, holder: &holder }))).is_some())
+    Ok((holder.map(|holder| {
+        checkout.tell(
+            who,
+            Hint::PatchKeepsFile {
+                path,
+                holder: &holder,
+            },
+        )
+    }))
+    .is_some())
 }
 
-pub fn rename(checkout: &mut Checkout, who: &Arc<Identity>, from: &Path, to: &Path) -> Result<Outcome> {
+pub fn rename(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    from: &Path,
+    to: &Path,
+) -> Result<Outcome> {
     if is_inside_git(from) && is_inside_git(to) {
         return Ok(Outcome::Proceed);
     }
-    let kind = (checkout.world.kind(from)).ok_or_else(|| io::Error::from(io::ErrorKind::NotFound))?;
+    let kind =
+        (checkout.world.kind(from)).ok_or_else(|| io::Error::from(io::ErrorKind::NotFound))?;
     if kind == Kind::File && checkout.is_leased(from) && backup(from, to) != Backup::No {
         return move_aside(checkout, who, from, to);
     }
@@ -173,7 +208,8 @@ fn move_file(
 ) -> Result<()> {
     let is_from_governed = checkout.is_governed(from);
     if !checkout.is_governed(to) {
-        let removal = is_from_governed.then(|| plan_removal(checkout, who, from, Some(Vacancy::Unlink)));
+        let removal =
+            is_from_governed.then(|| plan_removal(checkout, who, from, Some(Vacancy::Unlink)));
         steps.extend(removal.transpose()?);
         return Ok(());
     }
@@ -183,7 +219,10 @@ fn move_file(
     };
     let is_free_name = checkout.world.kind(to).is_none() && checkout.lives.vacated(to).is_none();
     let is_temporary = checkout.lives.is_temporary_of(from, &who.session);
-    if let Some(file) = source.as_ref().filter(|_| is_from_governed && is_free_name && !is_temporary) {
+    if let Some(file) = source
+        .as_ref()
+        .filter(|_| is_from_governed && is_free_name && !is_temporary)
+    {
         if checkout.is_leased(from) {
             admission::admit_removal(checkout, who, from, false)?;
             admission::guard_policy(checkout, who, from, &file.text, |_| false)?;
@@ -215,7 +254,10 @@ pub fn plan_move(
 ) -> Result<()> {
     settle_work(checkout, from, false)?;
     bypass::read(checkout, to)?;
-    let leaving = EntryDetails { moves_away: true, ..details(who, Story::MovedTo(&to.into())) };
+    let leaving = EntryDetails {
+        moves_away: true,
+        ..details(who, Story::MovedTo(&to.into()))
+    };
     let left = step(checkout, who, from, [Some(file), None], leaving)?;
     let arriving = EntryDetails {
         moved_from: left.landed.as_ref().map(|it| it.entry.id),
@@ -227,8 +269,14 @@ pub fn plan_move(
 }
 
 /// A program makes a backup of a file by renaming it, and is about to write the new one.
-fn move_aside(checkout: &mut Checkout, who: &Arc<Identity>, from: &Path, to: &Path) -> Result<Outcome> {
-    let will_write = backup(from, to) == Backup::Yes || IN_PLACE_EDITORS.contains(&who.program.as_str());
+fn move_aside(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    from: &Path,
+    to: &Path,
+) -> Result<Outcome> {
+    let will_write =
+        backup(from, to) == Backup::Yes || IN_PLACE_EDITORS.contains(&who.program.as_str());
     // The program then writes over the original, and that save is judged like any other.
     let is_copied = will_write && must_stay(checkout, who, from)?;
     let steps = planning(checkout, who, |checkout, steps| {
@@ -239,12 +287,25 @@ fn move_aside(checkout: &mut Checkout, who: &Arc<Identity>, from: &Path, to: &Pa
         if checkout.is_governed(to) {
             admission::admit_removal(checkout, who, to, false)?;
             let before = bypass::read(checkout, to)?;
-            let details = EntryDetails { is_quiet: true, ..details(who, Story::ReplacedByBackup) };
-            steps.push(step(checkout, who, to, [before.as_ref(), original.as_ref()], details)?);
+            let details = EntryDetails {
+                is_quiet: true,
+                ..details(who, Story::ReplacedByBackup)
+            };
+            steps.push(step(
+                checkout,
+                who,
+                to,
+                [before.as_ref(), original.as_ref()],
+                details,
+            )?);
         }
         Ok(())
     })?;
-    let landing = if is_copied { Landing::Copied } else { Landing::AsAsked };
+    let landing = if is_copied {
+        Landing::Copied
+    } else {
+        Landing::AsAsked
+    };
     Ok(Outcome::Land(checkout.grants.issue(who, steps), landing))
 }
 
@@ -255,11 +316,17 @@ fn move_folder(
     steps: &mut Vec<Step>,
 ) -> Result<()> {
     admission::admit_removal(checkout, who, from, true)?;
-    let has_zones = checkout.fleet.peek(|tx| tx.ledger.zones.iter().next().is_some());
+    let has_zones = checkout
+        .fleet
+        .peek(|tx| tx.ledger.zones.iter().next().is_some());
     for rest in files_within(checkout, [from, to])? {
         let (old, new) = (&from.join(&rest), &to.join(&rest));
         let governed = [old, new].map(|path| checkout.is_governed(path));
-        for (path, _) in [old, new].into_iter().zip(governed).filter(|it| has_zones && it.1) {
+        for (path, _) in [old, new]
+            .into_iter()
+            .zip(governed)
+            .filter(|it| has_zones && it.1)
+        {
             admission::admit_path(checkout, who, path)?;
         }
         let found = match governed[0] {
@@ -288,7 +355,8 @@ fn files_within(checkout: &Checkout, [from, to]: [&Path; 2]) -> Result<Vec<PathB
     while let Some(folder) = folders.pop() {
         for (name, kind) in checkout.world.list(&from.join(&folder))? {
             let (rest, is_dir) = (folder.join(name), kind == Kind::Folder);
-            let is_governed = |root: &Path| checkout.treatment(&root.join(&rest), is_dir) != Treatment::Free;
+            let is_governed =
+                |root: &Path| checkout.treatment(&root.join(&rest), is_dir) != Treatment::Free;
             if !is_inside_git(&rest) && (is_governed(from) || is_governed(to)) {
                 if is_dir { &mut folders } else { &mut found }.push(rest);
             }
@@ -298,7 +366,12 @@ fn files_within(checkout: &Checkout, [from, to]: [&Path; 2]) -> Result<Vec<PathB
 }
 
 /// A symlink, or without a target a special file.
-pub fn make(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path, target: Option<RawPath>) -> Result<Outcome> {
+pub fn make(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    path: &Path,
+    target: Option<RawPath>,
+) -> Result<Outcome> {
     if !checkout.is_governed(path) {
         return Ok(Outcome::Proceed);
     }
@@ -308,7 +381,12 @@ pub fn make(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path, target: O
         return Ok(Outcome::Proceed);
     };
     let link = Found::new(target.as_bytes().into(), FileMode::Symlink);
-    let step = save::plan(checkout, &mut Attempt::new(who, Base::Exact), path, Some(link))?;
+    let step = save::plan(
+        checkout,
+        &mut Attempt::new(who, Base::Exact),
+        path,
+        Some(link),
+    )?;
     Ok(grant(checkout, who, vec![step]))
 }
 
@@ -318,7 +396,11 @@ pub fn open_in_place(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) 
         return Ok(Outcome::Proceed);
     }
     let is_same_writer = |it: &Arc<Identity>| it.process == who.process;
-    if checkout.in_place_writers.get(path).is_some_and(is_same_writer) {
+    if checkout
+        .in_place_writers
+        .get(path)
+        .is_some_and(is_same_writer)
+    {
         return Ok(Outcome::Proceed);
     }
     let mut attempt = Attempt::new(who, Base::Exact);
@@ -326,17 +408,36 @@ pub fn open_in_place(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) 
     if checkout.is_leased(path) {
         let view = save::view(checkout, &attempt, path)?;
         // Any binary text stands for the change to come.
-        let changed = view.current.next(Text::from(&b"\0"[..]), &mut view.allocator());
-        admission::admit(checkout, &mut attempt, path, &verdict::changes(&view.current, &changed))?;
+        let changed = view
+            .current
+            .next(Text::from(&b"\0"[..]), &mut view.allocator());
+        admission::admit(
+            checkout,
+            &mut attempt,
+            path,
+            &verdict::changes(&view.current, &changed),
+        )?;
         let (who, taken) = (Arc::clone(who), attempt.taken);
-        checkout.fleet.defer(move |tx| leases::end_with_process(tx, &who, &taken));
+        checkout
+            .fleet
+            .defer(move |tx| leases::end_with_process(tx, &who, &taken));
     } else {
         admission::admit_writer(checkout, who, path)?;
     }
     if checkout.trails.get(path, &checkout.journal)?.is_none() {
-        let after = before.clone().unwrap_or(Found::new(Text::default(), FileMode::Regular));
-        bypass::record_quietly(checkout, who, path, [before.as_ref(), Some(&after)], Story::OpenedInPlace)?;
+        let after = before
+            .clone()
+            .unwrap_or(Found::new(Text::default(), FileMode::Regular));
+        bypass::record_quietly(
+            checkout,
+            who,
+            path,
+            [before.as_ref(), Some(&after)],
+            Story::OpenedInPlace,
+        )?;
     }
-    checkout.in_place_writers.insert(path.to_owned(), Arc::clone(who));
+    checkout
+        .in_place_writers
+        .insert(path.to_owned(), Arc::clone(who));
     Ok(Outcome::Proceed)
 }

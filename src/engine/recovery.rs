@@ -38,10 +38,17 @@ pub struct Parts {
 pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
     let _ = parts.journal.forget_reads(Timer::StoredRead.cutoff(now));
     let (stored, newest) = (parts.journal.stored()?, parts.journal.newest()?);
-    let progress = stored.progress.as_deref().and_then(|it| serde_json::from_str(it).ok());
-    let progress = progress.unwrap_or(Progress { through: newest, ..Progress::default() });
+    let progress = stored
+        .progress
+        .as_deref()
+        .and_then(|it| serde_json::from_str(it).ok());
+    let progress = progress.unwrap_or(Progress {
+        through: newest,
+        ..Progress::default()
+    });
     let records = stored.work.into_iter();
-    let records = records.filter_map(|(path, it)| Some((path, report("reading work", serde_json::from_str(&it))?)));
+    let records = records
+        .filter_map(|(path, it)| Some((path, report("reading work", serde_json::from_str(&it))?)));
     let mut checkout = Checkout {
         mount: parts.mount,
         now,
@@ -73,11 +80,18 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
     };
     rejoin(&mut checkout)?;
     let commit = progress.head.clone();
-    checkout.head.position = Position { commit, ..Position::default() }.into();
+    checkout.head.position = Position {
+        commit,
+        ..Position::default()
+    }
+    .into();
     replay(&mut checkout, &progress)?;
     // Files may have changed while nothing was mounted.
     for path in checkout.authorship.paths_of(|_| true) {
-        report("looking at a file with work in it", bypass::read(&mut checkout, &path));
+        report(
+            "looking at a file with work in it",
+            bypass::read(&mut checkout, &path),
+        );
         checkout.unindexed.insert(path.as_path().into());
     }
     upkeep::follow_head(&mut checkout);
@@ -89,10 +103,14 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
 fn rejoin(checkout: &mut Checkout) -> Result<()> {
     let repository = checkout.world.repository();
     if repository.is_none() {
-        checkout.warnings.insert("git", Warning::NoRepository.to_string());
+        checkout
+            .warnings
+            .insert("git", Warning::NoRepository.to_string());
     }
     let branch = repository.and_then(|it| it.head().branch);
-    checkout.fleet.defer(move |tx| leases::set_checkout(tx, branch.clone(), true));
+    checkout
+        .fleet
+        .defer(move |tx| leases::set_checkout(tx, branch.clone(), true));
     match checkout.fleet.refresh() {
         Ok(()) | Err(StoreError::Unreachable(_)) => Ok(()),
         Err(error) => Err(error.into()),
@@ -115,19 +133,30 @@ fn landings(checkout: &Checkout, runs: &[RangeInclusive<u64>]) -> Result<Vec<Lan
 }
 
 fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
-    let since = [progress.open.clone(), vec![progress.through.0 + 1..=u64::MAX]].concat();
+    let since = [
+        progress.open.clone(),
+        vec![progress.through.0 + 1..=u64::MAX],
+    ]
+    .concat();
     let mut new = landings(checkout, &since)?;
     // An entry is written before its change lands, so each file's last may be of one that never did.
     let mut last: HashMap<&Path, (&Landed, bool)> = HashMap::new();
     for landed in &new {
-        let was_vacated = (last.get(&*landed.entry.path)).is_some_and(|it| it.0.details.vacancy.is_some());
+        let was_vacated =
+            (last.get(&*landed.entry.path)).is_some_and(|it| it.0.details.vacancy.is_some());
         last.insert(&landed.entry.path, (landed, was_vacated));
     }
     let mut unapplied = Vec::new();
     for (path, (Landed { entry, .. }, was_vacated)) in last {
-        let on_disk = checkout.world.read(path).ok().flatten().map(|it| TextId::of(&it.text));
+        let on_disk = checkout
+            .world
+            .read(path)
+            .ok()
+            .flatten()
+            .map(|it| TextId::of(&it.text));
         let is_missing = on_disk.is_none_or(|it| it == TextId::of(b""));
-        let is_as_before = on_disk == entry.before || (is_missing && (was_vacated || entry.before.is_none()));
+        let is_as_before =
+            on_disk == entry.before || (is_missing && (was_vacated || entry.before.is_none()));
         unapplied.extend((on_disk != entry.after && is_as_before).then_some(entry.id));
     }
     if !unapplied.is_empty() {
@@ -143,7 +172,10 @@ fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
         let who = landed.details.who.clone();
         let step = |landed: Landed| {
             let step = Step::at(&landed.entry.path);
-            Step { landed: Some(landed), ..step }
+            Step {
+                landed: Some(landed),
+                ..step
+            }
         };
         let steps = [landed].into_iter().chain(other_end).map(step).collect();
         landing::take_in_all(checkout, who.as_ref(), steps);

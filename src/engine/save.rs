@@ -82,11 +82,17 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<V
     let (reads, until) = match &attempt.base {
         Base::Seen(seen) => {
             let reads = seen.iter().map(|&version| Read { version, at: now });
-            (reads.collect(), seen.iter().copied().max().unwrap_or_default())
+            (
+                reads.collect(),
+                seen.iter().copied().max().unwrap_or_default(),
+            )
         }
         _ => (checkout.reads.of(session, path), NEVER),
     };
-    let vacancy = checkout.lives.vacated(path).and_then(|it| it.removal.details.vacancy);
+    let vacancy = checkout
+        .lives
+        .vacated(path)
+        .and_then(|it| it.removal.details.vacancy);
     let current = &versions::file(checkout, path)?.current;
     // Whoever makes a file where there is none means all of it, unless they moved it aside to do
     // so, or have a copy from before a peer removed it.
@@ -101,10 +107,19 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<V
     let is_exact = !matches!(attempt.base, Base::Read | Base::Seen(_))
         || starts_afresh
         || attempt.who.checks_out();
-    for read in [reads.first(), reads.last()].into_iter().flatten().filter(|_| !is_exact) {
+    for read in [reads.first(), reads.last()]
+        .into_iter()
+        .flatten()
+        .filter(|_| !is_exact)
+    {
         versions::recall(checkout, path, read.version)?;
     }
-    let saver = Saver { session, reads, until, is_exact };
+    let saver = Saver {
+        session,
+        reads,
+        until,
+        is_exact,
+    };
     Ok(versions::file(checkout, path)?.view(saver, window, now))
 }
 
@@ -142,7 +157,9 @@ fn plan_step(
     let draft = source_text(new.as_ref());
     let is_judged = needs_verdict(checkout, attempt, path)?;
     tracing::debug!(is_judged, session = %who.session, "saving");
-    let view = is_judged.then(|| view(checkout, attempt, path)).transpose()?;
+    let view = is_judged
+        .then(|| view(checkout, attempt, path))
+        .transpose()?;
     let judged = match &view {
         Some(view) => judge(checkout, attempt, path, view, &draft).map(Some),
         None => admission::admit_writer(checkout, &who, path).map(|()| None),
@@ -150,7 +167,11 @@ fn plan_step(
     let landing = judged.map_err(|error| match (&attempt.base, &new) {
         (Base::Read | Base::Appended, Some(_)) => {
             let (view, is_partial) = (view.as_ref(), attempt.writer_died);
-            let refused = Refused { view, text: &draft, is_partial };
+            let refused = Refused {
+                view,
+                text: &draft,
+                is_partial,
+            };
             admission::keep_draft(checkout, &who, path, error, refused)
         }
         _ => error,
@@ -182,13 +203,20 @@ fn write_entry(
 ) -> Result<()> {
     let (path, who) = (&step.path.clone(), &attempt.who);
     let landing = step.verdict.as_ref().map(|verdict| &verdict.landing);
-    let written = landing.and_then(|it| it.draft.as_ref()).map(|it| it.text().clone());
-    let nodes: Vec<&str> = landing.iter().flat_map(|it| &it.changes).map(|it| &*it.address).collect();
+    let written = landing
+        .and_then(|it| it.draft.as_ref())
+        .map(|it| it.text().clone());
+    let nodes: Vec<&str> = landing
+        .iter()
+        .flat_map(|it| &it.changes)
+        .map(|it| &*it.address)
+        .collect();
     let git = who.git.as_ref().map(|git| git.subcommand.as_str());
     let is_synced = matches!(attempt.base, Base::Synced);
     let details = EntryDetails {
         reason: Story::Changed { git, nodes: &nodes }.to_string(),
-        merged: written.is_some() || matches!(attempt.base, Base::Appended | Base::Restored | Base::Synced),
+        merged: written.is_some()
+            || matches!(attempt.base, Base::Appended | Base::Restored | Base::Synced),
         by_checkout: who.checks_out(),
         who: Some(Arc::clone(who)),
         how: attempt.how,
@@ -196,7 +224,11 @@ fn write_entry(
         is_synced,
         ..EntryDetails::default()
     };
-    let session = if is_synced { ANOTHER_CHECKOUT } else { &who.session };
+    let session = if is_synced {
+        ANOTHER_CHECKOUT
+    } else {
+        &who.session
+    };
     let landed = checkout.keep(path, session, attempt.state, sides, details)?;
     let entry = landed.entry.id;
     step.landed = Some(landed);
@@ -219,12 +251,18 @@ fn losers(
     sides: [Option<&Found>; 2],
 ) -> Result<Vec<crate::ids::SessionId>> {
     let (path, saver) = (&step.path, &who.session);
-    let Some(Verdict { against, landing, .. }) = &step.verdict else {
+    let Some(Verdict {
+        against, landing, ..
+    }) = &step.verdict
+    else {
         let [before, after] = sides.map(source_text);
         return losses::in_unleased(checkout, saver, path, [&before, &after]);
     };
     let mut losers = losses::outside_nodes(checkout, saver, path, [against, &landing.version])?;
-    let vacancy = checkout.lives.vacated(path).and_then(|it| it.removal.details.vacancy);
+    let vacancy = checkout
+        .lives
+        .vacated(path)
+        .and_then(|it| it.removal.details.vacancy);
     if vacancy == Some(Vacancy::Unlink) && who.git.is_none() && !landing.version.text().is_empty() {
         let reads = checkout.reads.of(saver, path);
         let file = versions::file(checkout, path)?;
@@ -305,7 +343,14 @@ fn explain_merge(
     let kept = checkout.keep(path, &who.session, EntryState::Refused, sides, details);
     let draft = report("keeping a merged draft", kept).map(|kept| kept.entry.id);
     let (path, reason) = (&path.into(), &reason);
-    checkout.tell(who, Hint::SavedBut { path, reason, draft });
+    checkout.tell(
+        who,
+        Hint::SavedBut {
+            path,
+            reason,
+            draft,
+        },
+    );
 }
 
 /// The changes that the saver and a peer both made, which either may commit.
@@ -316,5 +361,8 @@ fn same_changes(view: &View, landing: &Landing) -> Vec<NodeId> {
     let written = landing.draft.as_ref().unwrap_or(&landing.version);
     let is_made_too = |it: &Change| written.node(&it.id).map(|node| node.fingerprint) == it.after;
     let by_peers = verdict::changes(view.base(), &view.current).into_iter();
-    by_peers.filter(is_made_too).map(|change| change.id).collect()
+    by_peers
+        .filter(is_made_too)
+        .map(|change| change.id)
+        .collect()
 }

@@ -7,11 +7,11 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::checkout::Checkout;
+use super::checkpoint;
 use super::committed::{file_at_head, settle_work};
 use super::error::{Result, report};
-use super::world::Found;
-use super::checkpoint;
 use super::state::landed::Landed;
+use super::world::Found;
 use crate::api::RepoPath;
 use crate::api::wording::history::{ANOTHER_CHECKOUT, OUTSIDER};
 use crate::authorship::{File, How, State, Texts, Work};
@@ -46,17 +46,29 @@ pub fn upgrade(checkout: &mut Checkout) -> Result<()> {
     let (mut by_path, mut taken) = (BTreeMap::<RepoPath, Vec<Touch>>::new(), Vec::new());
     checkout.fleet.rewrite_records(|records| {
         for record in records.iter().filter(|record| record.kind == TOUCH) {
-            let touch = record.value.as_deref().and_then(|it| serde_json::from_str::<Touch>(it).ok());
+            let touch = record
+                .value
+                .as_deref()
+                .and_then(|it| serde_json::from_str::<Touch>(it).ok());
             if let Some(touch) = touch.filter(|touch| touch.checkout == checkout.fleet.here) {
                 by_path.entry(touch.path.clone()).or_default().push(touch);
-                taken.push(Record { value: None, ..record.clone() });
+                taken.push(Record {
+                    value: None,
+                    ..record.clone()
+                });
             }
         }
-        [fence()].into_iter().filter(|it| !records.contains(it)).collect()
+        [fence()]
+            .into_iter()
+            .filter(|it| !records.contains(it))
+            .collect()
     })?;
     for (path, mut touches) in by_path {
         touches.sort_by_key(|touch| touch.first_save);
-        report("rebuilding a file's authorship", rebuild(checkout, &path, &touches));
+        report(
+            "rebuilding a file's authorship",
+            rebuild(checkout, &path, &touches),
+        );
     }
     checkout.is_upgraded = true;
     checkpoint::store(checkout)?;
@@ -67,7 +79,10 @@ pub fn upgrade(checkout: &mut Checkout) -> Result<()> {
 }
 
 fn state_of(checkout: &mut Checkout, found: Option<Found>) -> State {
-    found.map(|Found { text, mode, .. }| File { text: checkout.texts().put(text), mode })
+    found.map(|Found { text, mode, .. }| File {
+        text: checkout.texts().put(text),
+        mode,
+    })
 }
 
 fn rebuild(checkout: &mut Checkout, path: &Path, touches: &[Touch]) -> Result<()> {
@@ -83,15 +98,28 @@ fn rebuild(checkout: &mut Checkout, path: &Path, touches: &[Touch]) -> Result<()
     let (at_head, on_disk) = (file_at_head(checkout, path)?, checkout.world.read(path)?);
     let (at_head, on_disk) = (state_of(checkout, at_head), state_of(checkout, on_disk));
     // Its entries have no modes.
-    let mode = at_head.or(on_disk).map(|file| file.mode).unwrap_or_default();
+    let mode = at_head
+        .or(on_disk)
+        .map(|file| file.mode)
+        .unwrap_or_default();
     let state = |text: Option<_>| text.map(|text| File { text, mode });
     let mut work = Work::default();
     (work.base, work.is_based) = (entries.last().map_or(at_head, |it| state(it.before)), true);
     let has_saves = !entries.is_empty();
     for Landed { entry, details } in entries.into_iter().rev().map(Landed::from) {
         let owner = Some(entry.session).filter(|it| ![OUTSIDER, ANOTHER_CHECKOUT].contains(&&**it));
-        let how = if details.by_checkout { How::Replace } else { How::Edit };
-        work.record(owner, state(entry.before), state(entry.after), how, entry.at);
+        let how = if details.by_checkout {
+            How::Replace
+        } else {
+            How::Edit
+        };
+        work.record(
+            owner,
+            state(entry.before),
+            state(entry.after),
+            how,
+            entry.at,
+        );
     }
     // A touch with no save stood for a mode, a symlink or an empty file.
     let [text, text_on_disk] = [work.top(), on_disk].map(|state| state.map(|file| file.text));

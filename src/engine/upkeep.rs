@@ -71,7 +71,11 @@ pub fn follow_head(checkout: &mut Checkout) {
     }
     for (path, written) in due {
         let (position, by) = (Arc::clone(&checkout.head.position), Arc::clone(&by));
-        let comparison = Comparison { position, by, written };
+        let comparison = Comparison {
+            position,
+            by,
+            written,
+        };
         let compared = booking::compare_in_turn(checkout, &path, comparison);
         report("comparing a file with HEAD", compared);
     }
@@ -109,7 +113,10 @@ fn read_head(checkout: &mut Checkout, by: &Committers) {
     head.unannounced = Some(head.movers.last().map(|mover| mover.session.clone()));
     let changed: Option<BTreeSet<PathBuf>> = match (&old.commit, &head.position.commit) {
         (old, new) if old == new => Some(BTreeSet::new()),
-        (Some(old), Some(new)) => repository.changed_paths(old, new).ok().map(BTreeSet::from_iter),
+        (Some(old), Some(new)) => repository
+            .changed_paths(old, new)
+            .ok()
+            .map(BTreeSet::from_iter),
         _ => None,
     };
     let is_changed = |path: &Path| changed.as_ref().is_none_or(|all| all.contains(path));
@@ -125,9 +132,8 @@ fn read_head(checkout: &mut Checkout, by: &Committers) {
         report("following a commit", settle_work(checkout, &path, true));
     }
     // Someone else's commit of a session's work has to be told of now.
-    let is_sole_committer = |session: &SessionId| {
-        by.agents.iter().chain(&by.person).all(|it| it == session)
-    };
+    let is_sole_committer =
+        |session: &SessionId| by.agents.iter().chain(&by.person).all(|it| it == session);
     for path in (checkout.backlog).saved_by(Path::new(""), |it| !is_sole_committer(it)) {
         if is_changed(&path) {
             booking::book_facts(checkout, &path);
@@ -138,11 +144,15 @@ fn read_head(checkout: &mut Checkout, by: &Committers) {
     checkout.head.due.extend(waiting.cloned());
     checkout.fleet.peek(|tx| {
         let leases = tx.ledger.holds.iter().filter(|it| it.checkout == *tx.here);
-        let leases = leases.filter(|it| it.progress != Progress::Uncommitted || is_changed(&it.node.path));
+        let leases =
+            leases.filter(|it| it.progress != Progress::Uncommitted || is_changed(&it.node.path));
         let edits = tx.ledger.edits.iter().filter(|it| it.checkout == *tx.here);
         let edits = edits.filter(|it| it.uncommitted && is_changed(&it.node.path));
         let nodes = leases.map(|it| &it.node).chain(edits.map(|it| &it.node));
-        checkout.head.due.extend(nodes.map(|node| node.path.0.clone()));
+        checkout
+            .head
+            .due
+            .extend(nodes.map(|node| node.path.0.clone()));
     });
 }
 
@@ -162,7 +172,9 @@ pub fn sweep(checkout: &mut Checkout) {
         return;
     }
     let lifelines = checkout.fleet.peek(|tx| leases::lifelines(tx)).into_iter();
-    let exited: HashSet<_> = lifelines.filter(|it| !checkout.world.is_alive(*it)).collect();
+    let exited: HashSet<_> = lifelines
+        .filter(|it| !checkout.world.is_alive(*it))
+        .collect();
     let _ = checkout.fleet.transact_if_changing(|tx| {
         if !exited.is_empty() {
             leases::bury(tx, &exited);
@@ -194,8 +206,8 @@ pub fn settle_lives(checkout: &mut Checkout, asker: Asker) {
         (Life::Provisional(it), _) => is_due(it.since),
         (Life::Vacated(vacated), _) => {
             let entry = &vacated.removal.entry;
-            let is_being_saved = checkout.grants.covers(path)
-                || checkout.writers.values().any(|it| it.path == path);
+            let is_being_saved =
+                checkout.grants.covers(path) || checkout.writers.values().any(|it| it.path == path);
             let remover = vacated.removal.details.who.as_ref();
             let is_over = remover.is_some_and(|who| match asker {
                 Asker::Session(asker) if *asker == entry.session => true,
@@ -205,7 +217,10 @@ pub fn settle_lives(checkout: &mut Checkout, asker: Asker) {
             !is_being_saved && (is_due(entry.at) || is_over)
         }
     };
-    let clear = checkout.lives.iter().filter(|(path, life)| is_clear(path, life));
+    let clear = checkout
+        .lives
+        .iter()
+        .filter(|(path, life)| is_clear(path, life));
     for path in clear.map(|(path, _)| path.to_owned()).collect::<Vec<_>>() {
         landing::settle(checkout, &path);
     }
@@ -218,7 +233,10 @@ struct Living(Option<(Process, bool)>);
 impl Living {
     fn is_alive(&mut self, checkout: &Checkout, process: Process) -> bool {
         self.0.take_if(|(known, _)| *known != process);
-        (self.0.get_or_insert_with(|| (process, checkout.world.is_alive(process)))).1
+        (self
+            .0
+            .get_or_insert_with(|| (process, checkout.world.is_alive(process))))
+        .1
     }
 }
 
@@ -234,7 +252,9 @@ fn must_return(checkout: &Checkout, vacated: &Vacated) -> bool {
 pub fn abandoned(checkout: &Checkout) -> Vec<PathBuf> {
     let is_abandoned = |vacated: &Vacated| {
         let (at, remover) = (vacated.removal.entry.at, &vacated.removal.details.who);
-        let has_left = remover.iter().all(|who| !checkout.world.is_alive(who.process));
+        let has_left = remover
+            .iter()
+            .all(|who| !checkout.world.is_alive(who.process));
         has_left || !Timer::LongestGit.is_running(at, checkout.now)
     };
     let due = checkout.lives.iter().filter(|(path, life)| {
@@ -254,7 +274,9 @@ pub fn follow_rules(checkout: &mut Checkout) {
             checkout.backlog.forget(&path);
             checkout.files.forget(&path);
             let path = path.as_path().into();
-            checkout.fleet.defer(move |tx| leases::forget_file(tx, &path));
+            checkout
+                .fleet
+                .defer(move |tx| leases::forget_file(tx, &path));
         }
     }
 }

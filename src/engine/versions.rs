@@ -80,7 +80,9 @@ fn load(checkout: &mut Checkout, path: &Path, next: Option<&Landed>) -> Result<F
         let text = checkout.text(landed.sources()[0])?;
         file.recall(replaced_by(&file, &history, place, text));
         let session = &landed.entry.session;
-        let is_its_last = history[..place].iter().all(|it| it.entry.session != *session);
+        let is_its_last = history[..place]
+            .iter()
+            .all(|it| it.entry.session != *session);
         if let Some(written) = landed.details.written.filter(|_| is_its_last)
             && let Ok(written) = checkout.text(Some(written))
         {
@@ -111,7 +113,12 @@ pub fn revision(version: Arc<Version>, made_by: Option<&Landed>) -> Revision {
 }
 
 /// Broken syntax is read against the last text that parsed, as it was when it was saved.
-fn outline(checkout: &mut Checkout, path: &Path, text: Text, history: &[Landed]) -> Result<Version> {
+fn outline(
+    checkout: &mut Checkout,
+    path: &Path,
+    text: Text,
+    history: &[Landed],
+) -> Result<Version> {
     let by_address = &mut |address: &str, _| NodeId::from(address);
     let version = Version::first(path, text.clone(), by_address);
     let older = history.iter().filter_map(|landed| landed.sources()[0]);

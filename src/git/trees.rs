@@ -7,12 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use crate::api::FileMode;
 use gix_hash::ObjectId;
 use gix_object::tree::EntryKind;
 use gix_object::{CommitRefIter, Kind, TreeRefIter};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-pub use crate::api::FileMode;
 
 use super::objects::Objects;
 

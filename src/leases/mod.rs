@@ -32,8 +32,8 @@ pub use rules::edits::{
 pub use rules::holding::{end_with_process, give_back, restamp_leases};
 pub use rules::interest::{end_interest, snapshot, watch};
 pub use rules::landing::{
-    adopt, follow_move, forget_file, log_save, log_sync, record_bypass, record_checkout,
-    record_save, tell_of_loss, hand_on,
+    adopt, follow_move, forget_file, hand_on, log_save, log_sync, record_bypass, record_checkout,
+    record_save, tell_of_loss,
 };
 pub use rules::lookup::{
     branch_of, edit_here, edits_here, has_other_checkouts, has_stake_in, is_alone_in, is_contested,

@@ -121,7 +121,12 @@ pub struct Sessions {
 
 impl Sessions {
     /// Who a program is, and by the tools in flight, which of its chats is at `path`.
-    pub fn identify(&self, program: Option<&Program>, path: Option<&Path>, policy: &Policy) -> Arc<Identity> {
+    pub fn identify(
+        &self,
+        program: Option<&Program>,
+        path: Option<&Path>,
+        policy: &Policy,
+    ) -> Arc<Identity> {
         let Some(program) = program else {
             return Identity::unknown();
         };
@@ -133,7 +138,12 @@ impl Sessions {
     }
 
     /// The session of the chat that a hook or an MCP call speaks for. A named session stays whole.
-    pub fn identify_chat(&mut self, program: Option<&Program>, chat: &Chat, policy: &Policy) -> Arc<Identity> {
+    pub fn identify_chat(
+        &mut self,
+        program: Option<&Program>,
+        chat: &Chat,
+        policy: &Policy,
+    ) -> Arc<Identity> {
         let Some(program) = program else {
             return Identity::unknown();
         };

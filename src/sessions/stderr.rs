@@ -109,7 +109,10 @@ mod tests {
             .spawn()
             .unwrap();
         tell(
-            &resolve(&Programs::default().of_thread(child.id()).unwrap(), &Policy::default()),
+            &resolve(
+                &Programs::default().of_thread(child.id()).unwrap(),
+                &Policy::default(),
+            ),
             text,
         );
         child.wait().unwrap();

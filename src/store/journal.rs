@@ -165,7 +165,11 @@ impl Journal {
                     after.map(|text| text.0),
                     new.details,
                 ])?;
-            for (text_id, text) in before.zip(new.before).into_iter().chain(after.zip(new.after)) {
+            for (text_id, text) in before
+                .zip(new.before)
+                .into_iter()
+                .chain(after.zip(new.after))
+            {
                 texts::put(sql, text_id, text, id)?;
             }
             Ok(id)
@@ -353,7 +357,11 @@ impl Filter<'_> {
             }
         }
         statement += " ORDER BY id DESC LIMIT ?";
-        let limit = if self.limit == 0 { u32::MAX } else { self.limit };
+        let limit = if self.limit == 0 {
+            u32::MAX
+        } else {
+            self.limit
+        };
         values.push(limit.into());
         (statement, values)
     }
@@ -419,7 +427,12 @@ mod tests {
         let text = |seed| noise(seed, 200_000);
         add(&mut journal, EntryState::Refused, b"", &text(200));
         for seed in 0..30 {
-            add(&mut journal, EntryState::Saved, &text(seed), &text(seed + 1));
+            add(
+                &mut journal,
+                EntryState::Saved,
+                &text(seed),
+                &text(seed + 1),
+            );
         }
         let needed = [TextId::of(&text(0))].into_iter();
         assert!(journal.prune_to(Timestamp::MIN, 1_200_000, needed).unwrap());

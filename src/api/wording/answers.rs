@@ -70,9 +70,17 @@ pub enum Success<'a> {
 }
 
 fn negotiation(negotiation: &Negotiation) -> String {
-    let Negotiation { id, node_id, state, turns, .. } = negotiation;
+    let Negotiation {
+        id,
+        node_id,
+        state,
+        turns,
+        ..
+    } = negotiation;
     let note = turns.last().map_or("", |turn| &turn.note);
-    printable(&format!("negotiation {id} over {node_id} is {state}: {note}"))
+    printable(&format!(
+        "negotiation {id} over {node_id} is {state}: {note}"
+    ))
 }
 
 impl Success<'_> {
@@ -99,7 +107,9 @@ pub enum Remark<'a> {
 }
 
 pub fn owners(owners: &[Option<SessionId>]) -> String {
-    let names = owners.iter().map(|it| it.as_deref().unwrap_or("someone outside the mount"));
+    let names = owners
+        .iter()
+        .map(|it| it.as_deref().unwrap_or("someone outside the mount"));
     printable(&some_of(&names.collect::<Vec<_>>()))
 }
 
@@ -135,7 +145,11 @@ impl Display for Remark<'_> {
 }
 
 /// How a file changed beyond its text, as the first line of a diff.
-pub fn file_change(before: Option<FileMode>, after: Option<FileMode>, from: Option<&RepoPath>) -> String {
+pub fn file_change(
+    before: Option<FileMode>,
+    after: Option<FileMode>,
+    from: Option<&RepoPath>,
+) -> String {
     let name = |mode| match mode {
         FileMode::Regular => "file",
         FileMode::Executable => "executable file",
@@ -145,7 +159,9 @@ pub fn file_change(before: Option<FileMode>, after: Option<FileMode>, from: Opti
         (None, Some(_), Some(from)) => format!("moved from {from}\n"),
         (None, Some(mode), None) => format!("new {}\n", name(mode)),
         (Some(mode), None, _) => format!("removed {}\n", name(mode)),
-        (Some(old), Some(new), _) if old != new => format!("mode: from {} to {}\n", name(old), name(new)),
+        (Some(old), Some(new), _) if old != new => {
+            format!("mode: from {} to {}\n", name(old), name(new))
+        }
         _ => String::new(),
     }
 }

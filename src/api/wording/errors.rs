@@ -64,7 +64,9 @@ fn suggest(nearest: &[String]) -> String {
 /// What is wrong with a request. The text gives the cause and the cure.
 #[derive(thiserror::Error, Debug)]
 pub enum Problem<'a> {
-    #[error("the mount does not understand this request ({0}); if leasefs was upgraded, run `leasefs restart`")]
+    #[error(
+        "the mount does not understand this request ({0}); if leasefs was upgraded, run `leasefs restart`"
+    )]
     Unreadable(&'a str),
     #[error("{0} is outside the mount, {1}")]
     OutsideMount(&'a RepoPath, &'a RepoPath),
@@ -72,7 +74,9 @@ pub enum Problem<'a> {
     NotAFile(&'a RepoPath),
     #[error("there is no file {}{}", .0, suggest(.1))]
     NoFile(&'a RepoPath, &'a [String]),
-    #[error("{0} is never leased: it is ignored by git, a lock file or generated; just write to it")]
+    #[error(
+        "{0} is never leased: it is ignored by git, a lock file or generated; just write to it"
+    )]
     NeverLeased(&'a RepoPath),
     #[error("the target is empty; name a node (FILE::NAME), a file, a folder or a glob")]
     EmptyTarget,
@@ -92,15 +96,23 @@ pub enum Problem<'a> {
     LongIntent(usize),
     #[error("there is no draft {0}; `leasefs drafts` and `leasefs drafts --replaced` list them")]
     NoDraft(u64),
-    #[error("you have no refused draft waiting; `leasefs drafts` lists everyone's, and `leasefs retry ID` lands one")]
+    #[error(
+        "you have no refused draft waiting; `leasefs drafts` lists everyone's, and `leasefs retry ID` lands one"
+    )]
     NoOwnDraft,
-    #[error("draft {0} may stop short of the file's end, as its writer gave up when refused; make the edit again, or check `leasefs drafts {0}` and use --exact")]
+    #[error(
+        "draft {0} may stop short of the file's end, as its writer gave up when refused; make the edit again, or check `leasefs drafts {0}` and use --exact"
+    )]
     PartialDraft(u64),
-    #[error("--through is for replaced versions, from an earlier id to a later one; `leasefs drafts --replaced` lists them")]
+    #[error(
+        "--through is for replaced versions, from an earlier id to a later one; `leasefs drafts --replaced` lists them"
+    )]
     BadRange,
     #[error("{0} was over {1} MiB, so its text was not kept")]
     NotKept(&'a RepoPath, u64),
-    #[error("{0} has changed since, and is never merged; `leasefs retry --exact {1}` puts back its earlier text whole")]
+    #[error(
+        "{0} has changed since, and is never merged; `leasefs retry --exact {1}` puts back its earlier text whole"
+    )]
     NeverMerged(&'a RepoPath, u64),
     #[error("you have no save to take back")]
     NoSave,
@@ -129,13 +141,17 @@ impl From<Problem<'_>> for Failure {
 /// What the caller may not do.
 #[derive(thiserror::Error, Debug)]
 pub enum Denial<'a> {
-    #[error("only a person at a terminal can break a lease; ask the holder with `leasefs yield TARGET`")]
+    #[error(
+        "only a person at a terminal can break a lease; ask the holder with `leasefs yield TARGET`"
+    )]
     BreakLease,
     #[error("that is held by {}, not by you; ask with `leasefs yield`, or as a person use --force", printable(.0))]
     NotYourLease(&'a str),
     #[error("{} is still at work, so only a person at a terminal can do that with its changes; ask it with {}", printable(.0), super::send(.0))]
     LiveSession(&'a str),
-    #[error("only a person at a terminal can hand work to another session; let that one run `leasefs adopt`")]
+    #[error(
+        "only a person at a terminal can hand work to another session; let that one run `leasefs adopt`"
+    )]
     HandOn,
     #[error("you have no permission for {0}; ask its owner")]
     NoPermission(&'a RepoPath),

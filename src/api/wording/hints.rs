@@ -38,9 +38,15 @@ impl Display for Hint<'_> {
         match self {
             Self::Warning(warning) => f.write_str(warning),
             Self::NothingChanged(error) => write!(f, "nothing was changed: {error}"),
-            Self::SavedBut { path, reason, draft } => {
+            Self::SavedBut {
+                path,
+                reason,
+                draft,
+            } => {
                 write!(f, "saved {path}, but {}", printable(reason))?;
-                draft.map_or(Ok(()), |id| write!(f, "; if you meant that: `leasefs retry --exact {id}`"))
+                draft.map_or(Ok(()), |id| {
+                    write!(f, "; if you meant that: `leasefs retry --exact {id}`")
+                })
             }
             Self::CostPeers { path, peers, entry } => write!(
                 f,
@@ -54,7 +60,12 @@ impl Display for Hint<'_> {
             ),
             Self::NotWritten { path, error, draft } => {
                 write!(f, "{path} was not changed: {error}")?;
-                draft.map_or(Ok(()), |id| write!(f, "; once that is mended, `leasefs retry {id}` lands your text"))
+                draft.map_or(Ok(()), |id| {
+                    write!(
+                        f,
+                        "; once that is mended, `leasefs retry {id}` lands your text"
+                    )
+                })
             }
         }
     }

@@ -12,8 +12,13 @@ pub const ANOTHER_CHECKOUT: &str = "(sync)";
 
 /// `git` is the subcommand, where git made the change.
 pub enum Story<'a> {
-    Changed { git: Option<&'a str>, nodes: &'a [&'a str] },
-    Deleted { git: Option<&'a str> },
+    Changed {
+        git: Option<&'a str>,
+        nodes: &'a [&'a str],
+    },
+    Deleted {
+        git: Option<&'a str>,
+    },
     Made,
     ModeChanged,
     MovedTo(&'a RepoPath),
@@ -29,7 +34,9 @@ impl Display for Story<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Changed { git, nodes } => {
-                let names = nodes.iter().map(|it| it.split_once("::").map_or("the file", |it| it.1));
+                let names = nodes
+                    .iter()
+                    .map(|it| it.split_once("::").map_or("the file", |it| it.1));
                 let names = some_of(&names.collect::<Vec<_>>());
                 let what = if nodes.is_empty() { "the file" } else { &names };
                 match git {

@@ -283,9 +283,7 @@ pub fn git_changed_file(command: &str, session: &str, path: &RepoPath, checkout:
 pub fn lines_lost(saver: &str, path: &RepoPath, entry: EntryId) -> Wording {
     Wording {
         kind: Kind::Impact,
-        detail: format!(
-            "{saver} replaced or removed lines of {path} that you added or rely on"
-        ),
+        detail: format!("{saver} replaced or removed lines of {path} that you added or rely on"),
         action: restore_hint(entry),
     }
 }

@@ -12,7 +12,8 @@ use std::process::ExitCode;
 use super::output::{complain, warn};
 use super::{Format, Outcome, connect};
 use crate::api::{
-    Client, CommitPlan, Done, Failure, PlannedFile, Reply, RepoPath, Request, StagedFile, working_directory,
+    Client, CommitPlan, Done, Failure, PlannedFile, Reply, RepoPath, Request, StagedFile,
+    working_directory,
 };
 use crate::hooks;
 use git::Git;

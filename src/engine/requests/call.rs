@@ -33,8 +33,15 @@ pub struct Call<'a> {
 #[derive(Debug)]
 pub enum Question {
     Entries(LogQuery),
-    Report { window: Duration, to: Timestamp },
-    Trends { window: Duration, to: Timestamp, buckets: u32 },
+    Report {
+        window: Duration,
+        to: Timestamp,
+    },
+    Trends {
+        window: Duration,
+        to: Timestamp,
+        buckets: u32,
+    },
 }
 
 pub enum Answer {

@@ -23,7 +23,12 @@ use crate::nodes::Version;
 use crate::sessions::acts_for;
 
 /// HEAD's file with only the chosen sessions' work, and what of others' it cannot do without.
-pub fn only(checkout: &mut Checkout, path: &Path, work: &Work, chosen: Chosen) -> Result<View, SaveError> {
+pub fn only(
+    checkout: &mut Checkout,
+    path: &Path,
+    work: &Work,
+    chosen: Chosen,
+) -> Result<View, SaveError> {
     if checkout.is_leased(path) {
         Ok(views::only(path, work, chosen, &mut checkout.texts())?)
     } else {
@@ -31,15 +36,24 @@ pub fn only(checkout: &mut Checkout, path: &Path, work: &Work, chosen: Chosen) -
     }
 }
 
-fn version_of(checkout: &mut Checkout, path: &Path, state: State) -> Result<std::sync::Arc<Version>, SaveError> {
+fn version_of(
+    checkout: &mut Checkout,
+    path: &Path,
+    state: State,
+) -> Result<std::sync::Arc<Version>, SaveError> {
     booking::catch_up(checkout, path)?;
     let text = source_text(checkout.found(state)?.as_ref());
     Ok(versions::file(checkout, path)?.read_as(text))
 }
 
 pub fn plan(call: &mut Call, session: Option<&str>) -> Answered {
-    call.checkout.world.repository().ok_or(Problem::NoRepository)?;
-    let session = session.map_or(Ok(call.who.session.clone()), |it| target::session_to_act_for(call, it))?;
+    call.checkout
+        .world
+        .repository()
+        .ok_or(Problem::NoRepository)?;
+    let session = session.map_or(Ok(call.who.session.clone()), |it| {
+        target::session_to_act_for(call, it)
+    })?;
     let chosen = &|owner: &SessionId| acts_for(owner, &session);
     let mut plan = CommitPlan::default();
     for path in call.checkout.authorship.paths_of(chosen) {
@@ -54,17 +68,27 @@ pub fn plan(call: &mut Call, session: Option<&str>) -> Answered {
         let path = RepoPath(path);
         if !view.entangled.is_empty() {
             guard_live_work(call.checkout, &path, &work, &view)?;
-            plan.notes.push(Remark::TakesLines(&path, &view.entangled).to_string());
+            plan.notes
+                .push(Remark::TakesLines(&path, &view.entangled).to_string());
         }
         let found = call.checkout.found(view.state)?;
         if found.as_ref().is_some_and(|it| is_stand_in(&it.text)) {
             return Err(Problem::TooLargeToCommit(&path).into());
         }
         // Half of a peer's move would leave the file in two places.
-        let is_own = |origin: &RepoPath| (call.checkout.authorship.get(origin)).is_some_and(|it| it.owners().into_iter().any(chosen));
-        let origin = work.moved_from.filter(|it| !is_own(it) && call.checkout.world.kind(it).is_none());
+        let is_own = |origin: &RepoPath| {
+            (call.checkout.authorship.get(origin))
+                .is_some_and(|it| it.owners().into_iter().any(chosen))
+        };
+        let origin = work
+            .moved_from
+            .filter(|it| !is_own(it) && call.checkout.world.kind(it).is_none());
         let mode = found.as_ref().map(|it| it.mode).unwrap_or_default();
-        plan.files.extend(origin.map(|path| PlannedFile { path, text: None, mode }));
+        plan.files.extend(origin.map(|path| PlannedFile {
+            path,
+            text: None,
+            mode,
+        }));
         let text = found.map(|it| Bytes(it.text.to_vec()));
         plan.files.push(PlannedFile { path, text, mode });
     }
@@ -72,21 +96,37 @@ pub fn plan(call: &mut Call, session: Option<&str>) -> Answered {
 }
 
 /// A peer's lines may come along, but not those of a node that it still holds.
-fn guard_live_work(checkout: &mut Checkout, path: &RepoPath, work: &Work, view: &View) -> Result<(), Failure> {
+fn guard_live_work(
+    checkout: &mut Checkout,
+    path: &RepoPath,
+    work: &Work,
+    view: &View,
+) -> Result<(), Failure> {
     if !checkout.is_leased(path) {
         return Ok(());
     }
-    let (head, planned) = (version_of(checkout, path, work.base)?, version_of(checkout, path, view.state)?);
+    let (head, planned) = (
+        version_of(checkout, path, work.base)?,
+        version_of(checkout, path, view.state)?,
+    );
     let holder = checkout.fleet.peek(|tx| {
         let is_taken = |lease: &&Lease| {
             lease.checkout == *tx.here
                 && lease.progress == Progress::Uncommitted
-                && view.entangled.iter().flatten().any(|it| *it == lease.session)
+                && view
+                    .entangled
+                    .iter()
+                    .flatten()
+                    .any(|it| *it == lease.session)
                 && fingerprint_in(&head, &lease.node) != fingerprint_in(&planned, &lease.node)
         };
-        leases::leases_in(tx, path).find(is_taken).map(|lease| lease.session.clone())
+        leases::leases_in(tx, path)
+            .find(is_taken)
+            .map(|lease| lease.session.clone())
     });
-    holder.map_or(Ok(()), |holder| Err(Problem::SitsOnLiveWork(path, &holder).into()))
+    holder.map_or(Ok(()), |holder| {
+        Err(Problem::SitsOnLiveWork(path, &holder).into())
+    })
 }
 
 /// For the pre-commit hook.
@@ -96,16 +136,31 @@ pub fn check(call: &mut Call, files: &[StagedFile]) -> Answered {
     let _ = checkout.fleet.refresh();
     for StagedFile { path, blob } in files {
         booking::catch_up_on_peers(checkout, who, path)?;
-        let is_held = (checkout.fleet).peek(|tx| leases::leases_in(tx, path).any(|it| it.session != who.session));
-        let Some(work) = is_held.then(|| current_work(checkout, path)).transpose()?.flatten() else {
+        let is_held = (checkout.fleet)
+            .peek(|tx| leases::leases_in(tx, path).any(|it| it.session != who.session));
+        let Some(work) = is_held
+            .then(|| current_work(checkout, path))
+            .transpose()?
+            .flatten()
+        else {
             continue;
         };
         let repository = checkout.world.repository().ok_or(Problem::NoRepository)?;
-        let staged = blob.as_ref().map(|id| repository.blob(id, path)).transpose();
-        let staged = staged.map_err(SaveError::from)?.flatten().unwrap_or_default();
+        let staged = blob
+            .as_ref()
+            .map(|id| repository.blob(id, path))
+            .transpose();
+        let staged = staged
+            .map_err(SaveError::from)?
+            .flatten()
+            .unwrap_or_default();
         let committed = source_text(file_at_head(checkout, path)?.as_ref());
         let own = only(checkout, path, &work, &|owner| who.commits_for(owner))?;
-        let own = own.entangled.is_empty().then(|| version_of(checkout, path, own.state)).transpose()?;
+        let own = own
+            .entangled
+            .is_empty()
+            .then(|| version_of(checkout, path, own.state))
+            .transpose()?;
         booking::catch_up(checkout, path)?;
         let file = versions::file(checkout, path)?;
         let [staged, committed] = [staged, committed].map(|text| file.read_as(text));
@@ -114,7 +169,9 @@ pub fn check(call: &mut Call, files: &[StagedFile]) -> Answered {
             let mut innocent = [&committed].into_iter().chain(&own);
             innocent.all(|it| fingerprint_in(it, node) != fingerprint_in(&staged, node))
         };
-        admission::check(checkout, path, |tx| leases::admit_commit(tx, who, path, &has_peers_lines))?;
+        admission::check(checkout, path, |tx| {
+            leases::admit_commit(tx, who, path, &has_peers_lines)
+        })?;
     }
     checkout.head.checked.push(who.session.clone());
     done(Success::CommitIsOwn, Vec::new())

@@ -27,7 +27,8 @@ fn as_lines(text: &[u8]) -> Vec<u8> {
 
 /// Empty where the node is the same in both.
 pub fn node_diff(before: &Version, after: &Version, node: &NodeRef) -> String {
-    let [old, new] = [before, after].map(|it| node_in(it, node).map_or(&[][..], |node| it.node_text(node)));
+    let [old, new] =
+        [before, after].map(|it| node_in(it, node).map_or(&[][..], |node| it.node_text(node)));
     if old == new {
         return String::new();
     }
@@ -37,11 +38,21 @@ pub fn node_diff(before: &Version, after: &Version, node: &NodeRef) -> String {
 /// The lines that lie in no node, such as imports and comments.
 fn loose_lines(version: &Version) -> Vec<u8> {
     let (source, nodes) = (version.text(), version.nodes());
-    let starts = [0].into_iter().chain(nodes.iter().map(|node| node.range.end));
-    let ends = nodes.iter().map(|node| node.range.start).chain([source.len()]);
-    let gaps = starts.zip(ends).filter_map(|(start, end)| source.get(start..end));
+    let starts = [0]
+        .into_iter()
+        .chain(nodes.iter().map(|node| node.range.end));
+    let ends = nodes
+        .iter()
+        .map(|node| node.range.start)
+        .chain([source.len()]);
+    let gaps = starts
+        .zip(ends)
+        .filter_map(|(start, end)| source.get(start..end));
     let lines = gaps.flat_map(text::lines);
-    lines.filter(|line| line.iter().copied().any(text::is_word_byte)).flat_map(as_lines).collect()
+    lines
+        .filter(|line| line.iter().copied().any(text::is_word_byte))
+        .flat_map(as_lines)
+        .collect()
 }
 
 /// The file's work as it stands, if it is still governed.
@@ -54,7 +65,9 @@ pub fn current_work(checkout: &mut Checkout, path: &Path) -> Result<Option<Work>
 }
 
 pub fn diff(call: &mut Call, session: Option<&str>) -> Answered {
-    let session = session.map(|name| target::session(call.checkout, name)).transpose()?;
+    let session = session
+        .map(|name| target::session(call.checkout, name))
+        .transpose()?;
     let is_wanted = |owner: &SessionId| session.as_ref().is_none_or(|it| it == owner);
     let mut changes = Vec::new();
     for path in call.checkout.authorship.paths_of(is_wanted) {
@@ -81,7 +94,12 @@ pub fn diff(call: &mut Call, session: Option<&str>) -> Answered {
 }
 
 /// One diff for each node that differs, after one under the file's own address for all the rest.
-fn parts(checkout: &mut Checkout, path: &Path, work: &Work, states: [State; 2]) -> Result<Vec<(NodeRef, String)>> {
+fn parts(
+    checkout: &mut Checkout,
+    path: &Path,
+    work: &Work,
+    states: [State; 2],
+) -> Result<Vec<(NodeRef, String)>> {
     let [before, after] = [checkout.found(states[0])?, checkout.found(states[1])?];
     let [old_mode, new_mode] = states.map(|state| state.map(|file| file.mode));
     let [old, new] = [&before, &after].map(|it| it.clone().map(|it| it.text).unwrap_or_default());
@@ -93,8 +111,14 @@ fn parts(checkout: &mut Checkout, path: &Path, work: &Work, states: [State; 2]) 
         let [before, after] = [&before, &after].map(|it| file.read_as(source_text(it.as_ref())));
         let mut seen = HashSet::new();
         let nodes = [&after, &before].map(|version| target::refs(path, version));
-        for node in nodes.into_iter().flatten().filter(|it| seen.insert(it.address.clone())) {
-            let is_renamed = after.node(&node.id).is_some_and(|it| *it.address != node.address);
+        for node in nodes
+            .into_iter()
+            .flatten()
+            .filter(|it| seen.insert(it.address.clone()))
+        {
+            let is_renamed = after
+                .node(&node.id)
+                .is_some_and(|it| *it.address != node.address);
             let diff = node_diff(&before, &after, &node);
             parts.extend((!diff.is_empty() && !is_renamed).then_some((node, diff)));
         }
@@ -106,11 +130,17 @@ fn parts(checkout: &mut Checkout, path: &Path, work: &Work, states: [State; 2]) 
     // Its nodes show well enough that a plain file came or went.
     let is_told = !parts.is_empty() && !is_moved && (old_mode.is_none() || new_mode.is_none());
     if !is_told {
-        rest.insert_str(0, &file_change(old_mode, new_mode, work.moved_from.as_ref()));
+        rest.insert_str(
+            0,
+            &file_change(old_mode, new_mode, work.moved_from.as_ref()),
+        );
     }
     if !rest.is_empty() {
         let address = format!("file:{}", path_label(path));
-        parts.insert(0, (NodeRef::new(&address.as_str().into(), &address, path), rest));
+        parts.insert(
+            0,
+            (NodeRef::new(&address.as_str().into(), &address, path), rest),
+        );
     }
     Ok(parts)
 }

@@ -30,7 +30,9 @@ pub fn claim(call: &mut Call, typed: &RepoPath) -> Answered {
     let zone = match &what {
         Watched::Glob(glob) => Some(glob.clone()),
         // A file with no node yet can only be held as a path.
-        Watched::File(path) if nodes.is_empty() => Glob::try_from(globset::escape(&path.key())).ok(),
+        Watched::File(path) if nodes.is_empty() => {
+            Glob::try_from(globset::escape(&path.key())).ok()
+        }
         _ => None,
     };
     admission::ask(call.checkout, typed, |tx| {
@@ -53,7 +55,10 @@ pub fn release(call: &mut Call, typed: Option<&RepoPath>, force: bool) -> Answer
     if force && typed.is_none() {
         return Err(Problem::ForceWithoutTarget.into());
     }
-    let what = typed.map(|typed| target(call, typed)).transpose()?.map(|it| it.what);
+    let what = typed
+        .map(|typed| target(call, typed))
+        .transpose()?
+        .map(|it| it.what);
     let covers_node = |node: &NodeRef| what.as_ref().is_none_or(|what| what.covers(node));
     let covers_zone = |zone: &Glob| match &what {
         Some(Watched::Glob(glob)) => glob == zone || glob.matches(zone.text().as_ref()),
@@ -63,9 +68,19 @@ pub fn release(call: &mut Call, typed: Option<&RepoPath>, force: bool) -> Answer
     };
     let (ended, other) = call.checkout.fleet.transact(|tx| {
         let ended = leases::release(tx, &call.who.session, force, &covers_node, &covers_zone);
-        let zones = tx.ledger.zones.iter().filter(|zone| covers_zone(&zone.glob));
-        let held = tx.ledger.holds.iter().filter(|lease| covers_node(&lease.node));
-        let mut holders = held.map(|it| &it.session).chain(zones.map(|it| &it.session));
+        let zones = tx
+            .ledger
+            .zones
+            .iter()
+            .filter(|zone| covers_zone(&zone.glob));
+        let held = tx
+            .ledger
+            .holds
+            .iter()
+            .filter(|lease| covers_node(&lease.node));
+        let mut holders = held
+            .map(|it| &it.session)
+            .chain(zones.map(|it| &it.session));
         (ended, what.as_ref().and_then(|_| holders.next()).cloned())
     })?;
     match other {
@@ -80,8 +95,12 @@ pub fn wait(call: &mut Call, typed: &RepoPath) -> Answered {
     if matches!(what, Watched::Glob(_)) {
         return Err(Problem::WaitForFolder.into());
     }
-    let holder = (call.checkout.fleet).transact_if_changing(|tx| leases::wait(tx, &call.who, &nodes))??;
-    let diff = holder.is_none().then(|| changes_since_read(call, &nodes)).transpose()?;
+    let holder =
+        (call.checkout.fleet).transact_if_changing(|tx| leases::wait(tx, &call.who, &nodes))??;
+    let diff = holder
+        .is_none()
+        .then(|| changes_since_read(call, &nodes))
+        .transpose()?;
     let wait = Wait {
         held: holder.is_none(),
         targets: addresses(nodes),
@@ -96,14 +115,25 @@ fn changes_since_read(call: &mut Call, nodes: &[NodeRef]) -> Result<String, Fail
     let Some(node) = nodes.first().filter(|it| call.may(&it.path, Access::Read)) else {
         return Ok(String::new());
     };
-    let view = save::view(call.checkout, &Attempt::new(&call.who, Base::Read), &node.path)?;
-    let oldest = view.history.first().map_or(&view.current, |past| &past.version);
+    let view = save::view(
+        call.checkout,
+        &Attempt::new(&call.who, Base::Read),
+        &node.path,
+    )?;
+    let oldest = view
+        .history
+        .first()
+        .map_or(&view.current, |past| &past.version);
     let shows_change = |base: &Arc<Version>| {
-        let diffs = nodes.iter().map(|node| node_diff(base, &view.current, node));
+        let diffs = nodes
+            .iter()
+            .map(|node| node_diff(base, &view.current, node));
         Some(diffs.collect::<String>()).filter(|diff| !diff.is_empty())
     };
     // A refused saver has usually read the holder's text already, and is still shown the change.
-    Ok(shows_change(view.base()).or_else(|| shows_change(oldest)).unwrap_or_default())
+    Ok(shows_change(view.base())
+        .or_else(|| shows_change(oldest))
+        .unwrap_or_default())
 }
 
 pub fn stop_waiting(call: &Call) -> Answered {
@@ -113,24 +143,45 @@ pub fn stop_waiting(call: &Call) -> Answered {
 
 pub fn snapshot(call: &mut Call, typed: &RepoPath) -> Answered {
     let (path, version) = target::file(call, typed)?;
-    let (key, nodes, who) = (path.as_path().into(), target::refs(&path, &version), &call.who);
+    let (key, nodes, who) = (
+        path.as_path().into(),
+        target::refs(&path, &version),
+        &call.who,
+    );
     let fleet = &call.checkout.fleet;
     let blocked = fleet.transact(|tx| leases::snapshot(tx, who, &key, &nodes))?;
     let mut views = node_views(call.checkout, &path, &version);
-    let zone_owner = fleet.peek(|tx| Some(leases::peer_zone_over(tx, &who.session, &path)?.session.to_string()));
+    let zone_owner = fleet.peek(|tx| {
+        Some(
+            leases::peer_zone_over(tx, &who.session, &path)?
+                .session
+                .to_string(),
+        )
+    });
     for view in &mut views {
         view.holder = zone_owner.clone().or(view.holder.take());
     }
-    let (held, free) = (views.into_iter()).partition(|it| it.holder.iter().any(|it| **it != *who.session));
-    Ok(Reply::Snapshot(Snapshot { blocked, held, free }).into())
+    let (held, free) =
+        (views.into_iter()).partition(|it| it.holder.iter().any(|it| **it != *who.session));
+    Ok(Reply::Snapshot(Snapshot {
+        blocked,
+        held,
+        free,
+    })
+    .into())
 }
 
 pub fn intent(call: &Call, text: &str) -> Answered {
     let text = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-    if text.iter().any(|text| text.chars().count() > LONGEST_INTENT) {
+    if text
+        .iter()
+        .any(|text| text.chars().count() > LONGEST_INTENT)
+    {
         return Err(Problem::LongIntent(LONGEST_INTENT).into());
     }
-    let success = text.as_ref().map_or(Success::IntentCleared, |_| Success::IntentSet);
+    let success = text
+        .as_ref()
+        .map_or(Success::IntentCleared, |_| Success::IntentSet);
     (call.checkout.fleet).transact(|tx| leases::set_intent(tx, &call.who, text))?;
     done(success, Vec::new())
 }
@@ -147,7 +198,11 @@ pub fn start_run(call: &Call, intent: Option<String>, is_human: bool) -> Answere
         agent_kind: who.kind.clone(),
         intent: who.intent.clone(),
     };
-    let rule = if is_human { leases::greet } else { leases::start_work };
+    let rule = if is_human {
+        leases::greet
+    } else {
+        leases::start_work
+    };
     call.checkout.fleet.defer(move |tx| rule(tx, &who));
     let _ = call.checkout.fleet.flush();
     Ok(Reply::Started(party).into())
@@ -170,7 +225,8 @@ pub fn end_chat(call: &Call) -> Answered {
     // A named session outlasts the chats that are held in it.
     if call.who.origin == Origin::Agent {
         let session = call.who.session.clone();
-        (call.checkout.fleet).defer(move |tx| leases::end_session(tx, &session, Resolution::Release));
+        (call.checkout.fleet)
+            .defer(move |tx| leases::end_session(tx, &session, Resolution::Release));
     }
     done(Success::ChatEnded, Vec::new())
 }
@@ -184,7 +240,9 @@ pub fn tool(call: &Call, id: String, running: bool) -> Answered {
 /// A foreseen refusal is a real one: both sides hear of it, and the text is kept. A foreseen grant
 /// takes nothing, since the tool may never run.
 pub fn predict(call: &mut Call, typed: &RepoPath, text: Option<Bytes>) -> Answered {
-    let path = target::path(call, typed).ok().map(|it| target::through_links(call.checkout, it));
+    let path = target::path(call, typed)
+        .ok()
+        .map(|it| target::through_links(call.checkout, it));
     let path = path.filter(|it| call.checkout.is_leased(it) && call.may(it, Access::Read));
     let (checkout, who) = (&mut *call.checkout, &call.who);
     let would_land = done(Success::WouldLand, Vec::new());
@@ -203,7 +261,10 @@ pub fn predict(call: &mut Call, typed: &RepoPath, text: Option<Bytes>) -> Answer
     }
     let view = save::view(checkout, &attempt, path)?;
     let judge = |exact| {
-        let context = Context { exact, ..view.context() };
+        let context = Context {
+            exact,
+            ..view.context()
+        };
         verdict::judge(&context, text.clone(), &mut view.allocator())
     };
     // The tool may yet re-read the file, which would cure a stale copy; only holds are certain.
@@ -211,15 +272,20 @@ pub fn predict(call: &mut Call, typed: &RepoPath, text: Option<Bytes>) -> Answer
         return would_land;
     };
     let stage = admission::stage(checkout, &attempt.base);
-    let ruling = admission::guard_policy(checkout, who, path, view.current.text(), |it| it == &*text)
-        .and_then(|()| {
-            admission::check(checkout, path, |tx| {
-                let taken = leases::admit(tx, who, path, &landing.changes, stage)?;
-                leases::give_back(tx, &who.session, &taken);
-                Ok(())
-            })
-        });
-    let refused = Refused { view: Some(&view), text: &text, is_partial: false };
+    let ruling =
+        admission::guard_policy(checkout, who, path, view.current.text(), |it| it == &*text)
+            .and_then(|()| {
+                admission::check(checkout, path, |tx| {
+                    let taken = leases::admit(tx, who, path, &landing.changes, stage)?;
+                    leases::give_back(tx, &who.session, &taken);
+                    Ok(())
+                })
+            });
+    let refused = Refused {
+        view: Some(&view),
+        text: &text,
+        is_partial: false,
+    };
     ruling.map_err(|error| admission::keep_draft(checkout, who, path, error, refused))?;
     would_land
 }

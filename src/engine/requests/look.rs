@@ -24,14 +24,21 @@ use crate::store::{EntryState, Filter};
 pub fn warnings(checkout: &Checkout) -> Vec<String> {
     let disabled = (!checkout.policy().enabled).then(|| Warning::Disabled.to_string());
     let known = checkout.warnings.values().cloned();
-    known.chain(checkout.fleet.trouble()).chain(disabled).collect()
+    known
+        .chain(checkout.fleet.trouble())
+        .chain(disabled)
+        .collect()
 }
 
 pub fn status(call: &mut Call) -> Reply {
     let work = work(call.checkout);
     let (checkout, who) = (&*call.checkout, &call.who);
     let (mount, warnings) = (&checkout.mount, warnings(checkout));
-    let store = if checkout.fleet.is_remote { "postgresql" } else { "sqlite" };
+    let store = if checkout.fleet.is_remote {
+        "postgresql"
+    } else {
+        "sqlite"
+    };
     checkout.fleet.peek(|tx| {
         let ledger = &tx.ledger;
         let unregistered = || Party {
@@ -75,7 +82,8 @@ pub fn status(call: &mut Call) -> Reply {
                 mode: tx.policy.mode.to_string(),
                 autonomy_level: tx.policy.autonomy_level.to_string(),
             },
-            you: (ledger.presence.get(&who.session)).map_or_else(unregistered, |it| it.party.clone()),
+            you: (ledger.presence.get(&who.session))
+                .map_or_else(unregistered, |it| it.party.clone()),
             you_are_a_person: who.origin == Origin::Person,
             sessions: sessions.collect(),
             leases: leases.collect(),
@@ -89,7 +97,10 @@ pub fn status(call: &mut Call) -> Reply {
 fn work(checkout: &mut Checkout) -> Vec<WorkView> {
     let mut by_session: BTreeMap<SessionId, Vec<WorkFile>> = BTreeMap::new();
     for path in checkout.authorship.paths_of(|_| true) {
-        let settled = report("settling a file's work", settle_work(checkout, &path, false));
+        let settled = report(
+            "settling a file's work",
+            settle_work(checkout, &path, false),
+        );
         let Some(work) = settled.flatten().filter(|_| checkout.is_governed(&path)) else {
             continue;
         };
@@ -118,7 +129,9 @@ fn breaker(checkout: &mut Checkout, path: &Path, work: &Work) -> Result<Option<O
     let is_parsed = checkout.is_leased(path);
     let found = is_parsed.then(|| views::breaker(path, work, &mut checkout.texts()));
     let found = found.transpose()?.flatten();
-    checkout.breakers.insert(path.to_owned(), (text, found.clone()));
+    checkout
+        .breakers
+        .insert(path.to_owned(), (text, found.clone()));
     Ok(found)
 }
 
@@ -171,6 +184,9 @@ pub fn last_refusal(checkout: &Checkout, session: &SessionId) -> Option<Refusal>
             ..Filter::default()
         };
         let Landed { entry, details } = checkout.journal.find(&filter).ok()?.pop()?.into();
-        Some(Refusal { draft: Some(entry.id.0), ..details.refusal? })
+        Some(Refusal {
+            draft: Some(entry.id.0),
+            ..details.refusal?
+        })
     })
 }

@@ -71,7 +71,12 @@ fn prepare(call: &mut Call, request: &Request) -> Result<Option<Answer>, Failure
     if !upkeep::abandoned(checkout).is_empty() {
         return Ok(Some(Answer::Again(CHORES_WAIT, Vec::new())));
     }
-    for path in checkout.in_place_writers.keys().cloned().collect::<Vec<_>>() {
+    for path in checkout
+        .in_place_writers
+        .keys()
+        .cloned()
+        .collect::<Vec<_>>()
+    {
         bypass::read(checkout, &path)?;
     }
     upkeep::settle_lives(checkout, Asker::Session(&call.who.session));
@@ -79,8 +84,12 @@ fn prepare(call: &mut Call, request: &Request) -> Result<Option<Answer>, Failure
     upkeep::follow_head(checkout);
     // What an earlier run of this name saved must not be booked to this one.
     let is_reused = matches!(request, Request::StartRun { .. })
-        && !checkout.backlog.saved_by(Path::new(""), |it| *it == call.who.session).is_empty();
-    let is_due = needs == Needs::Everything || is_reused || checkout.backlog.files() <= SMALL_BACKLOG;
+        && !checkout
+            .backlog
+            .saved_by(Path::new(""), |it| *it == call.who.session)
+            .is_empty();
+    let is_due =
+        needs == Needs::Everything || is_reused || checkout.backlog.files() <= SMALL_BACKLOG;
     if is_due && booking::catch_up_on(checkout, BOOKED_AT_ONCE) {
         return Ok(Some(Answer::Again(Duration::ZERO, Vec::new())));
     }
@@ -113,7 +122,11 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         }
         Request::Log(query) => Ok(Answer::FromLog(Question::Entries(query))),
         Request::Report { window } => Ok(Answer::FromLog(Question::Report { window, to })),
-        Request::Trends { window, buckets } => Ok(Answer::FromLog(Question::Trends { window, to, buckets })),
+        Request::Trends { window, buckets } => Ok(Answer::FromLog(Question::Trends {
+            window,
+            to,
+            buckets,
+        })),
 
         Request::Claim { target } => hold::claim(call, &target),
         Request::Release { target, force } => hold::release(call, target.as_ref(), force),
@@ -122,7 +135,11 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         Request::Snapshot { path } => hold::snapshot(call, &path),
         Request::Intent { text } => hold::intent(call, &text),
 
-        Request::Drafts { replaced, path, limit } => recover::drafts(call, replaced, path.as_ref(), limit),
+        Request::Drafts {
+            replaced,
+            path,
+            limit,
+        } => recover::drafts(call, replaced, path.as_ref(), limit),
         Request::Draft { id } => recover::draft(call, id),
         Request::Retry { id, exact, through } => recover::retry(call, id, exact, through),
         Request::Diff { session } => diff::diff(call, session.as_deref()),
@@ -136,8 +153,13 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         Request::Watch { target } => talk::watch(call, &target),
         Request::Yield { target } => talk::ask_to_yield(call, &target),
         Request::Handoffs => Ok(talk::handoffs(call).into()),
-        Request::Decide { negotiation, decision } => talk::decide(call, negotiation, decision),
-        Request::SimulateCollision { node, peer_agent } => talk::simulate_collision(call, node, &peer_agent),
+        Request::Decide {
+            negotiation,
+            decision,
+        } => talk::decide(call, negotiation, decision),
+        Request::SimulateCollision { node, peer_agent } => {
+            talk::simulate_collision(call, node, &peer_agent)
+        }
 
         Request::StartRun { intent, human, .. } => hold::start_run(call, intent, human),
         Request::EndRun { session } => hold::end_run(call, session.into()),

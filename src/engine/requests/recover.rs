@@ -43,24 +43,39 @@ fn view(Landed { entry, details }: &Landed) -> DraftView {
 }
 
 pub fn find(checkout: &Checkout, filter: &Filter) -> Result<Vec<Landed>, Failure> {
-    Ok(checkout.journal.find(filter)?.into_iter().map(Landed::from).collect())
+    Ok(checkout
+        .journal
+        .find(filter)?
+        .into_iter()
+        .map(Landed::from)
+        .collect())
 }
 
 pub fn drafts(call: &Call, replaced: bool, typed: Option<&RepoPath>, limit: u32) -> Answered {
     let path = typed.map(|typed| target::path(call, typed)).transpose()?;
     let filter = Filter {
-        states: if replaced { EntryState::LANDINGS } else { EntryState::DRAFTS },
+        states: if replaced {
+            EntryState::LANDINGS
+        } else {
+            EntryState::DRAFTS
+        },
         path: path.as_deref(),
         limit,
         ..Filter::default()
     };
     let mut entries = find(call.checkout, &filter)?;
-    entries.retain(|it| (!replaced || it.entry.before.is_some()) && call.may(&it.entry.path, Access::Read));
+    entries.retain(|it| {
+        (!replaced || it.entry.before.is_some()) && call.may(&it.entry.path, Access::Read)
+    });
     Ok(Reply::Drafts(entries.iter().map(view).collect()).into())
 }
 
 fn entry(call: &Call, id: u64) -> Result<Landed, Failure> {
-    let entry = call.checkout.journal.get(EntryId(id))?.ok_or(Problem::NoDraft(id))?;
+    let entry = call
+        .checkout
+        .journal
+        .get(EntryId(id))?
+        .ok_or(Problem::NoDraft(id))?;
     call.require(&entry.path, Access::Read)?;
     Ok(entry.into())
 }
@@ -116,13 +131,25 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
     let new = Found::new(draft.clone(), mode.unwrap_or_default());
     // A saver that had read nothing started from the file as it was at its refusal.
     let seen = Some(details.seen.clone()).filter(|seen| !seen.is_empty());
-    let from = if exact { Base::Exact } else { Base::Seen(seen.unwrap_or(vec![entry.id])) };
+    let from = if exact {
+        Base::Exact
+    } else {
+        Base::Seen(seen.unwrap_or(vec![entry.id]))
+    };
     let edits = Rewrite {
         marks: vec![(entry.id, EntryState::Retried)],
-        ..Rewrite::new(vec![Edit::Write(entry.path.0.clone(), Some(new))], from, How::Edit)
+        ..Rewrite::new(
+            vec![Edit::Write(entry.path.0.clone(), Some(new))],
+            from,
+            How::Edit,
+        )
     };
-    rewrite(call, edits, Success::LandedDraft(entry.id).done(vec![entry.path.key()]))
-        .map_err(|failure| with_both_versions(call.checkout, failure, &landed, [base, draft]))
+    rewrite(
+        call,
+        edits,
+        Success::LandedDraft(entry.id).done(vec![entry.path.key()]),
+    )
+    .map_err(|failure| with_both_versions(call.checkout, failure, &landed, [base, draft]))
 }
 
 fn last_draft(call: &Call) -> Result<Landed, Failure> {
@@ -133,17 +160,25 @@ fn last_draft(call: &Call) -> Result<Landed, Failure> {
         ..Filter::default()
     };
     let last = find(call.checkout, &filter)?.pop();
-    Ok(last.filter(|it| it.entry.state != EntryState::Retried).ok_or(Problem::NoOwnDraft)?)
+    Ok(last
+        .filter(|it| it.entry.state != EntryState::Retried)
+        .ok_or(Problem::NoOwnDraft)?)
 }
 
 /// Adds the draft's own change of a node to the peer's, which the refusal already shows.
-fn with_both_versions(checkout: &mut Checkout, failure: Failure, landed: &Landed, texts: [Text; 2]) -> Failure {
+fn with_both_versions(
+    checkout: &mut Checkout,
+    failure: Failure,
+    landed: &Landed,
+    texts: [Text; 2],
+) -> Failure {
     let Failure::Refused(mut refusal) = failure else {
         return failure;
     };
     let path = &landed.entry.path;
     refusal.draft = Some(landed.entry.id.0);
-    if let (Cause::Stale, Some(id), Some(address)) = (refusal.cause, &refusal.node_id, &refusal.address)
+    if let (Cause::Stale, Some(id), Some(address)) =
+        (refusal.cause, &refusal.node_id, &refusal.address)
         && let Ok(file) = versions::file(checkout, path)
     {
         let node = NodeRef::new(&id.as_str().into(), address, path);
@@ -157,19 +192,33 @@ fn with_both_versions(checkout: &mut Checkout, failure: Failure, landed: &Landed
 
 /// The edits that take back some landings, newest first, and leave what came after them. Also
 /// gives their files.
-pub fn reverse(call: &mut Call, landings: &[Landed], exact: bool) -> Result<(Vec<Edit>, Vec<String>), Failure> {
+pub fn reverse(
+    call: &mut Call,
+    landings: &[Landed],
+    exact: bool,
+) -> Result<(Vec<Edit>, Vec<String>), Failure> {
     let mut by_path: BTreeMap<PathBuf, [&Landed; 2]> = BTreeMap::new();
     for landed in landings {
-        by_path.entry(landed.entry.path.0.clone()).or_insert([landed; 2])[0] = landed;
+        by_path
+            .entry(landed.entry.path.0.clone())
+            .or_insert([landed; 2])[0] = landed;
     }
-    let paths = by_path.keys().map(|path| RepoPath::from(path.as_path()).key()).collect();
+    let paths = by_path
+        .keys()
+        .map(|path| RepoPath::from(path.as_path()).key())
+        .collect();
     let mut edits = Vec::new();
     // Landings are newest first, so a move's arrival comes just before its departure.
     for [arrived, left] in landings.array_windows() {
         let (from, to) = (&left.entry.path.0, &arrived.entry.path.0);
-        let is_all = |path| by_path.get(path).is_some_and(|[first, last]| first.entry.id == last.entry.id);
+        let is_all = |path| {
+            by_path
+                .get(path)
+                .is_some_and(|[first, last]| first.entry.id == last.entry.id)
+        };
         if arrived.details.moved_from == Some(left.entry.id)
-            && is_all(from) && is_all(to)
+            && is_all(from)
+            && is_all(to)
             && rewrite::current(call.checkout, from)?.is_none()
             && rewrite::current(call.checkout, to)?.is_some()
         {
@@ -185,15 +234,35 @@ pub fn reverse(call: &mut Call, landings: &[Landed], exact: bool) -> Result<(Vec
     Ok((edits, paths))
 }
 
-fn reversed(call: &mut Call, first: &Landed, last: &Landed, exact: bool) -> Result<Option<Found>, Failure> {
+fn reversed(
+    call: &mut Call,
+    first: &Landed,
+    last: &Landed,
+    exact: bool,
+) -> Result<Option<Found>, Failure> {
     let (checkout, path) = (&mut *call.checkout, &first.entry.path);
     let permissions = first.details.permissions;
-    let before = checkout.found(first.states()[0])?.map(|it| Found { permissions, ..it });
-    let (after, now) = (checkout.found(last.states()[1])?, rewrite::current(checkout, path)?);
-    let [old, new, present] = [&before, &after, &now].map(|it| it.clone().map(|it| it.text).unwrap_or_default());
+    let before = checkout
+        .found(first.states()[0])?
+        .map(|it| Found { permissions, ..it });
+    let (after, now) = (
+        checkout.found(last.states()[1])?,
+        rewrite::current(checkout, path)?,
+    );
+    let [old, new, present] =
+        [&before, &after, &now].map(|it| it.clone().map(|it| it.text).unwrap_or_default());
     let keeps_mode = before.as_ref().map(|it| it.mode) == after.map(|it| it.mode);
-    let mode = now.as_ref().filter(|_| keeps_mode).or(before.as_ref()).or(now.as_ref()).map(|it| it.mode);
-    let with = |text| Found { text, mode: mode.unwrap_or_default(), permissions };
+    let mode = now
+        .as_ref()
+        .filter(|_| keeps_mode)
+        .or(before.as_ref())
+        .or(now.as_ref())
+        .map(|it| it.mode);
+    let with = |text| Found {
+        text,
+        mode: mode.unwrap_or_default(),
+        permissions,
+    };
     if exact || present == new {
         return Ok(before.map(|it| with(it.text)));
     }

@@ -51,7 +51,14 @@ pub struct Rewrite {
 
 impl Rewrite {
     pub fn new(edits: Vec<Edit>, base: Base, how: How) -> Self {
-        Self { edits, base, how, state: EntryState::Saved, marks: Vec::new(), shows_way_back: false }
+        Self {
+            edits,
+            base,
+            how,
+            state: EntryState::Saved,
+            marks: Vec::new(),
+            shows_way_back: false,
+        }
     }
 }
 
@@ -68,27 +75,50 @@ pub fn effect(path: &Path, old: Option<&Found>, new: Option<&Found>) -> Effect {
     let path = path.into();
     match new {
         None => Effect::Remove { path },
-        Some(new) if new.is_symlink() => Effect::Symlink { path, target: RawPath::from_vec(new.text.to_vec()) },
+        Some(new) if new.is_symlink() => Effect::Symlink {
+            path,
+            target: RawPath::from_vec(new.text.to_vec()),
+        },
         Some(new) => {
-            let own = old.filter(|old| old.mode == new.mode).and_then(|old| old.permissions);
-            let known = own.or(new.permissions).or(old.and_then(|old| old.permissions));
-            Effect::Put { path, bytes: new.text.to_vec(), mode: permissions_for(new.mode, known) }
+            let own = old
+                .filter(|old| old.mode == new.mode)
+                .and_then(|old| old.permissions);
+            let known = own
+                .or(new.permissions)
+                .or(old.and_then(|old| old.permissions));
+            Effect::Put {
+                path,
+                bytes: new.text.to_vec(),
+                mode: permissions_for(new.mode, known),
+            }
         }
     }
 }
 
 /// The edits are worked out again once the front holds their turns, so they cannot be out of date.
 pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
-    let mut paths: Vec<PathBuf> = rewrite.edits.iter().flat_map(Edit::paths).cloned().collect();
+    let mut paths: Vec<PathBuf> = rewrite
+        .edits
+        .iter()
+        .flat_map(Edit::paths)
+        .cloned()
+        .collect();
     paths.sort();
     paths.dedup();
-    paths.iter().try_for_each(|path| call.require(path, Access::Write))?;
+    paths
+        .iter()
+        .try_for_each(|path| call.require(path, Access::Write))?;
     for edit in &rewrite.edits {
-        if let Edit::Write(path, Some(new)) = edit && is_stand_in(&new.text) {
+        if let Edit::Write(path, Some(new)) = edit
+            && is_stand_in(&new.text)
+        {
             return Err(Problem::NotKept(&path.as_path().into(), LARGEST_TEXT >> 20).into());
         }
     }
-    if paths.iter().any(|path| call.turns.binary_search(path).is_err()) {
+    if paths
+        .iter()
+        .any(|path| call.turns.binary_search(path).is_err())
+    {
         return Ok(Answer::Again(Duration::ZERO, paths));
     }
     let (who, mut effects) = (&call.who, Vec::new());
@@ -96,16 +126,24 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
         for edit in &rewrite.edits {
             match edit {
                 Edit::Write(path, new) => {
-                    let mut attempt = Attempt { how: rewrite.how, state: rewrite.state, ..Attempt::new(who, rewrite.base.clone()) };
+                    let mut attempt = Attempt {
+                        how: rewrite.how,
+                        state: rewrite.state,
+                        ..Attempt::new(who, rewrite.base.clone())
+                    };
                     let old = current(checkout, path)?;
                     let step = save::plan(checkout, &mut attempt, path, new.clone())?;
                     let mut new = new.clone();
-                    new.iter_mut().zip(step.merged()).for_each(|(new, text)| new.text = text.clone());
+                    new.iter_mut()
+                        .zip(step.merged())
+                        .for_each(|(new, text)| new.text = text.clone());
                     effects.push(effect(path, old.as_ref(), new.as_ref()));
                     steps.push(step);
                 }
                 Edit::Move(from, to) => {
-                    let Some(file) = current(checkout, from)? else { continue };
+                    let Some(file) = current(checkout, from)? else {
+                        continue;
+                    };
                     admission::admit_removal(checkout, who, from, false)?;
                     admission::admit_path(checkout, who, to)?;
                     moves::plan_move(checkout, who, [from, to], &file, steps)?;
@@ -118,11 +156,21 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
     let (steps, mut marks) = (steps.map_err(Failure::from)?, rewrite.marks);
     let entry = |step: &Step| step.landed.as_ref().map(|it| it.entry.id);
     let entries: Vec<EntryId> = steps.iter().filter_map(entry).collect();
-    if let (Some(first), Some(last), true) = (entries.first(), entries.last(), rewrite.shows_way_back) {
+    if let (Some(first), Some(last), true) =
+        (entries.first(), entries.last(), rewrite.shows_way_back)
+    {
         done.message += &format!("\n{}", Remark::WayBack(*first, *last));
     }
-    let moves = steps.iter().flat_map(|step| &step.landed).filter(|it| it.entry.state != rewrite.state);
+    let moves = steps
+        .iter()
+        .flat_map(|step| &step.landed)
+        .filter(|it| it.entry.state != rewrite.state);
     marks.extend(moves.map(|it| (it.entry.id, rewrite.state)));
-    let grant = Grant { who: who.clone(), steps, marks, is_request: true };
+    let grant = Grant {
+        who: who.clone(),
+        steps,
+        marks,
+        is_request: true,
+    };
     Ok(Answer::Edit(grant, effects, Reply::Done(done)))
 }

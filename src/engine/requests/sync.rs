@@ -26,18 +26,29 @@ use crate::verdict;
 const POLL: Duration = Duration::from_millis(50);
 
 pub fn sync(call: &mut Call, typed: Option<&RepoPath>) -> Answered {
-    let within = typed.map(|typed| target::path(call, typed)).transpose()?.unwrap_or_default();
+    let within = typed
+        .map(|typed| target::path(call, typed))
+        .transpose()?
+        .unwrap_or_default();
     call.checkout.fleet.refresh()?;
     let mut paths: BTreeSet<RepoPath> = call.checkout.fleet.peek(|tx| {
-        let elsewhere = tx.ledger.edits.iter().filter(|edit| edit.checkout != *tx.here);
+        let elsewhere = tx
+            .ledger
+            .edits
+            .iter()
+            .filter(|edit| edit.checkout != *tx.here);
         let paths = elsewhere.map(|edit| &edit.node.path);
-        paths.filter(|path| path.starts_with(&within)).cloned().collect()
+        paths
+            .filter(|path| path.starts_with(&within))
+            .cloned()
+            .collect()
     });
     if paths.is_empty() && call.checkout.world.kind(&within).is_none() {
         target::file(call, typed.map_or(&within, |typed| typed))?;
     }
     // Another machine named these paths, so only plain ones inside the mount are taken.
-    paths.retain(|path| normalized(path).as_ref() == Some(&path.0) && call.checkout.is_leased(path));
+    paths
+        .retain(|path| normalized(path).as_ref() == Some(&path.0) && call.checkout.is_leased(path));
     let (mut edits, mut synced) = (Vec::new(), Vec::new());
     for path in paths {
         let on_disk = rewrite::current(call.checkout, &path)?;
@@ -53,7 +64,10 @@ pub fn sync(call: &mut Call, typed: Option<&RepoPath>) -> Answered {
             is_removed = version.text().is_empty() && source.is_empty();
         }
         if !missing.is_empty() {
-            let new = Found::new(version.text().clone(), on_disk.map(|it| it.mode).unwrap_or_default());
+            let new = Found::new(
+                version.text().clone(),
+                on_disk.map(|it| it.mode).unwrap_or_default(),
+            );
             edits.push(rewrite::Edit::Write(path.0, (!is_removed).then_some(new)));
             synced.extend(missing.into_iter().map(|edit| edit.node.address));
         }
@@ -61,7 +75,11 @@ pub fn sync(call: &mut Call, typed: Option<&RepoPath>) -> Answered {
     if synced.is_empty() {
         return done(Success::NothingToSync, synced);
     }
-    rewrite(call, Rewrite::new(edits, Base::Synced, How::Edit), Success::Synced.done(synced))
+    rewrite(
+        call,
+        Rewrite::new(edits, Base::Synced, How::Edit),
+        Success::Synced.done(synced),
+    )
 }
 
 fn missing_in(checkout: &Checkout, path: &RepoPath, version: &Version) -> Vec<Edit> {
@@ -73,7 +91,11 @@ fn missing_in(checkout: &Checkout, path: &RepoPath, version: &Version) -> Vec<Ed
         // A file that was moved there is not here under that name, and only git can move it.
         let is_placeable = |edit: &&Edit| !version.text().is_empty() || edit.node.is_at_home();
         let edits = tx.ledger.edits.in_file(path);
-        edits.filter(is_placeable).filter(is_missing).cloned().collect()
+        edits
+            .filter(is_placeable)
+            .filter(is_missing)
+            .cloned()
+            .collect()
     })
 }
 
@@ -90,7 +112,13 @@ fn source(checkout: &Checkout, edits: &[Edit]) -> Result<Option<Text>, Failure> 
     })
 }
 
-fn bring_in(call: &mut Call, path: &RepoPath, here: &Version, source: Text, edits: &[Edit]) -> Result<Arc<Version>, Failure> {
+fn bring_in(
+    call: &mut Call,
+    path: &RepoPath,
+    here: &Version,
+    source: Text,
+    edits: &[Edit],
+) -> Result<Arc<Version>, Failure> {
     let committed = source_text(file_at_head(call.checkout, path)?.as_ref());
     let file = versions::file(call.checkout, path)?;
     let source = file.read_as(source);
@@ -103,6 +131,8 @@ fn bring_in(call: &mut Call, path: &RepoPath, here: &Version, source: Text, edit
     // The imports that came with those nodes come too, or the nodes would not work.
     match verdict::transplant(here, &source, &ids, Some(&file.read_as(committed))) {
         Ok(text) => Ok(file.read_as(text.into())),
-        Err(conflict) => Err(admission::refuse_stale(call.checkout, &call.who, path, &conflict).into()),
+        Err(conflict) => {
+            Err(admission::refuse_stale(call.checkout, &call.who, path, &conflict).into())
+        }
     }
 }

@@ -48,15 +48,24 @@ pub fn ask_to_yield(call: &mut Call, typed: &RepoPath) -> Answered {
     if lines.is_empty() {
         lines.push(Success::NobodyToAsk(&name));
     }
-    let message = lines.iter().map(Success::to_string).collect::<Vec<_>>().join("\n");
+    let message = lines
+        .iter()
+        .map(Success::to_string)
+        .collect::<Vec<_>>()
+        .join("\n");
     let targets = asked.iter().map(|it| it.node_id.clone()).collect();
     Ok(Reply::Done(Done { message, targets }).into())
 }
 
 /// The newest few, oldest first.
 pub fn handoffs(call: &Call) -> Reply {
-    let mut all: Vec<Negotiation> = (call.checkout.fleet)
-        .peek(|tx| tx.ledger.negotiations.iter().map(|it| it.view.clone()).collect());
+    let mut all: Vec<Negotiation> = (call.checkout.fleet).peek(|tx| {
+        tx.ledger
+            .negotiations
+            .iter()
+            .map(|it| it.view.clone())
+            .collect()
+    });
     all.sort_by_key(|negotiation| Reverse((negotiation.state.is_live(), negotiation.id)));
     all.truncate(MOST_LISTED);
     all.sort_by_key(|negotiation| negotiation.id);
@@ -64,13 +73,19 @@ pub fn handoffs(call: &Call) -> Reply {
 }
 
 pub fn decide(call: &Call, id: u64, decision: Decision) -> Answered {
-    let negotiation = (call.checkout.fleet).transact(|tx| leases::decide(tx, &call.who, id, decision))??;
-    done(Success::Negotiation(&negotiation), vec![negotiation.node_id.clone()])
+    let negotiation =
+        (call.checkout.fleet).transact(|tx| leases::decide(tx, &call.who, id, decision))??;
+    done(
+        Success::Negotiation(&negotiation),
+        vec![negotiation.node_id.clone()],
+    )
 }
 
 pub fn simulate_collision(call: &mut Call, node: String, peer: &str) -> Answered {
     let nodes = target(call, &node.into())?.nodes;
-    let node = nodes.first().ok_or_else(|| Failure::from(Problem::NotOneNode))?;
+    let node = nodes
+        .first()
+        .ok_or_else(|| Failure::from(Problem::NotOneNode))?;
     let peer: String = peer.chars().take(LONGEST_NAME).collect();
     call.checkout.fleet.transact(|tx| {
         leases::greet(tx, &call.who);

@@ -31,7 +31,10 @@ pub struct Target {
 impl From<NodeRef> for Target {
     fn from(node: NodeRef) -> Self {
         let what = Watched::Node(node.clone());
-        Self { what, nodes: vec![node] }
+        Self {
+            what,
+            nodes: vec![node],
+        }
     }
 }
 
@@ -41,9 +44,16 @@ fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Ve
         strsim::jaro_winkler(&typed.to_lowercase(), &candidate.to_lowercase())
             + f64::from(candidate.contains(typed))
     };
-    let mut ranked: Vec<(f64, &str)> = candidates.into_iter().map(|it| (likeness(it), it)).collect();
+    let mut ranked: Vec<(f64, &str)> = candidates
+        .into_iter()
+        .map(|it| (likeness(it), it))
+        .collect();
     ranked.sort_by(|one, other| other.0.total_cmp(&one.0));
-    ranked.iter().take(MOST_SUGGESTED).map(|it| it.1.to_owned()).collect()
+    ranked
+        .iter()
+        .take(MOST_SUGGESTED)
+        .map(|it| it.1.to_owned())
+        .collect()
 }
 
 /// Resolves `.` and `..` by name. `None` for a path that leaves the root.
@@ -62,7 +72,9 @@ pub fn normalized(path: &Path) -> Option<PathBuf> {
 
 /// A typed path from the root, which is at either of `roots`.
 pub fn from_root(typed: &Path, roots: [&Path; 2], directory: &Path) -> Option<PathBuf> {
-    let mut inside = roots.into_iter().filter_map(|root| typed.strip_prefix(root).ok());
+    let mut inside = roots
+        .into_iter()
+        .filter_map(|root| typed.strip_prefix(root).ok());
     let inside = inside.next().filter(|_| typed.is_absolute());
     normalized(&inside.map_or_else(|| directory.join(typed), Path::to_owned))
 }
@@ -73,7 +85,9 @@ fn name_in(address: &str) -> &str {
 
 pub fn refs(path: &Path, version: &Version) -> Vec<NodeRef> {
     let nodes = version.nodes().iter();
-    nodes.map(|node| NodeRef::new(&node.id, &node.address, path)).collect()
+    nodes
+        .map(|node| NodeRef::new(&node.id, &node.address, path))
+        .collect()
 }
 
 pub fn path(call: &Call, typed: &Path) -> Result<PathBuf, Failure> {
@@ -106,7 +120,10 @@ pub fn file(call: &mut Call, typed: &Path) -> Result<(PathBuf, Arc<Version>), Fa
 
 pub fn through_links(checkout: &Checkout, mut path: PathBuf) -> PathBuf {
     let follow = |path: &Path| {
-        checkout.world.kind(path).filter(|kind| *kind == Kind::Symlink)?;
+        checkout
+            .world
+            .kind(path)
+            .filter(|kind| *kind == Kind::Symlink)?;
         let target = checkout.world.read(path).ok()??.text;
         let target = Path::new(OsStr::from_bytes(&target));
         let inside = target.strip_prefix(&checkout.mount.point);
@@ -121,9 +138,19 @@ pub fn through_links(checkout: &Checkout, mut path: PathBuf) -> PathBuf {
 
 fn nearest_files(checkout: &Checkout, path: &Path) -> Vec<String> {
     let folder = path.parent().unwrap_or(path);
-    let listed = checkout.world.list(folder).into_iter().flatten().take(1_000);
-    let names: Vec<String> = listed.map(|(name, _)| RepoPath(folder.join(name)).key()).collect();
-    let names = names.iter().map(String::as_str).filter(|name| *name != ".git");
+    let listed = checkout
+        .world
+        .list(folder)
+        .into_iter()
+        .flatten()
+        .take(1_000);
+    let names: Vec<String> = listed
+        .map(|(name, _)| RepoPath(folder.join(name)).key())
+        .collect();
+    let names = names
+        .iter()
+        .map(String::as_str)
+        .filter(|name| *name != ".git");
     nearest(&path.to_string_lossy(), names)
 }
 
@@ -132,7 +159,9 @@ pub fn target(call: &mut Call, typed: &RepoPath) -> Result<Target, Failure> {
     if text.trim().is_empty() {
         return Err(Problem::EmptyTarget.into());
     }
-    let on_disk = path(call, typed).ok().and_then(|it| call.checkout.world.kind(&it));
+    let on_disk = path(call, typed)
+        .ok()
+        .and_then(|it| call.checkout.world.kind(&it));
     if on_disk.is_none() {
         if let Some(node) = known_node(call.checkout, &text) {
             return Ok(node.into());
@@ -153,15 +182,21 @@ pub fn target(call: &mut Call, typed: &RepoPath) -> Result<Target, Failure> {
         None if text.ends_with('/') => beneath(key()?),
         _ => return whole_file(call, typed),
     };
-    let glob = Glob::try_from(pattern).map_err(|error| Failure::from(Problem::BadGlob(&error.to_string())))?;
-    Ok(Target { what: Watched::Glob(glob), nodes: Vec::new() })
+    let glob = Glob::try_from(pattern)
+        .map_err(|error| Failure::from(Problem::BadGlob(&error.to_string())))?;
+    Ok(Target {
+        what: Watched::Glob(glob),
+        nodes: Vec::new(),
+    })
 }
 
 fn whole_file(call: &mut Call, typed: &Path) -> Result<Target, Failure> {
     let (path, version) = file(call, typed).or_else(|missing| {
         // A file that someone deleted or moved can still be released, waited for or undone.
         let (path, checkout) = (path(call, typed)?, &mut *call.checkout);
-        let has_stake = checkout.fleet.peek(|tx| leases::has_stake_in(tx, &path.as_path().into()));
+        let has_stake = checkout
+            .fleet
+            .peek(|tx| leases::has_stake_in(tx, &path.as_path().into()));
         let has_work = checkout.is_leased(&path) && checkout.authorship.get(&path).is_some();
         if !has_stake && !has_work {
             return Err(missing);
@@ -174,7 +209,10 @@ fn whole_file(call: &mut Call, typed: &Path) -> Result<Target, Failure> {
         let held = leases::leases_in(tx, &path).map(|lease| lease.node.clone());
         nodes.extend(held.filter(|node| version.node(&node.id).is_none()));
     });
-    Ok(Target { what: Watched::File(path), nodes })
+    Ok(Target {
+        what: Watched::File(path),
+        nodes,
+    })
 }
 
 /// A held or changed node by its exact address or id. It may be deleted, or in another checkout.
@@ -185,7 +223,9 @@ fn known_node(checkout: &Checkout, text: &str) -> Option<NodeRef> {
             held.chain(tx.ledger.edits.iter().map(|edit| &edit.node))
         };
         let by_address = known().find(|node| node.address == text);
-        by_address.or_else(|| known().find(|node| *node.id.0 == *text)).cloned()
+        by_address
+            .or_else(|| known().find(|node| *node.id.0 == *text))
+            .cloned()
     })
 }
 
@@ -201,7 +241,11 @@ fn node(call: &mut Call, place: &[u8], name: &str, typed: &str) -> Result<Target
     let (mut all, key) = (refs(&path, &version), RepoPath::from(path.as_path()));
     call.checkout.fleet.peek(|tx| {
         let held = leases::leases_in(tx, &key).map(|lease| lease.node.clone());
-        let known = held.chain(leases::edits_here(tx, &key).into_iter().map(|edit| edit.node));
+        let known = held.chain(
+            leases::edits_here(tx, &key)
+                .into_iter()
+                .map(|edit| edit.node),
+        );
         all.extend(known.filter(|node| version.node(&node.id).is_none()));
     });
     let is_member = |node: &NodeRef| {
@@ -214,7 +258,10 @@ fn node(call: &mut Call, place: &[u8], name: &str, typed: &str) -> Result<Target
     ];
     for test in tests {
         let mut matches = all.iter().filter(|node| test(node));
-        if let Some(node) = matches.next().filter(|first| matches.all(|it| it.id == first.id)) {
+        if let Some(node) = matches
+            .next()
+            .filter(|first| matches.all(|it| it.id == first.id))
+        {
             return Ok(node.clone().into());
         }
     }
@@ -226,13 +273,21 @@ fn node(call: &mut Call, place: &[u8], name: &str, typed: &str) -> Result<Target
 pub fn session(checkout: &Checkout, name: &str) -> Result<SessionId, Failure> {
     let mut names: BTreeSet<SessionId> =
         (checkout.fleet).peek(|tx| tx.ledger.presence.iter().map(|it| it.id()).collect());
-    names.extend(checkout.authorship.all().flat_map(|(_, work)| work.owners()).cloned());
+    names.extend(
+        checkout
+            .authorship
+            .all()
+            .flat_map(|(_, work)| work.owners())
+            .cloned(),
+    );
     let unknown = || Problem::NoSession(name, &nearest(name, names.iter().map(|it| &**it))).into();
     names.get(name).cloned().ok_or_else(unknown)
 }
 
 pub fn is_live(checkout: &Checkout, session: &SessionId) -> bool {
-    checkout.fleet.peek(|tx| tx.ledger.presence.get(session).is_some())
+    checkout
+        .fleet
+        .peek(|tx| tx.ledger.presence.get(session).is_some())
 }
 
 /// A session whose work the caller may take, commit or discard: its own, an ended one's, or for a

@@ -56,8 +56,18 @@ pub fn undo(call: &mut Call, scope: &UndoScope) -> Answered {
     }
 }
 
-fn without(checkout: &mut Checkout, path: &Path, work: &Work, session: &SessionId) -> Result<View, SaveError> {
-    Ok(views::without(path, work, &|it| it == session, &mut checkout.texts())?)
+fn without(
+    checkout: &mut Checkout,
+    path: &Path,
+    work: &Work,
+    session: &SessionId,
+) -> Result<View, SaveError> {
+    Ok(views::without(
+        path,
+        work,
+        &|it| it == session,
+        &mut checkout.texts(),
+    )?)
 }
 
 fn undo_node(call: &mut Call, node: &NodeRef) -> Answered {
@@ -69,14 +79,25 @@ fn undo_node(call: &mut Call, node: &NodeRef) -> Answered {
     booking::catch_up(checkout, path)?;
     let file = versions::file(checkout, path)?;
     let earlier = file.read_as(source_text(earlier.as_ref()));
-    let text = match verdict::transplant(file.version(), &earlier, std::slice::from_ref(&node.id), None) {
+    let text = match verdict::transplant(
+        file.version(),
+        &earlier,
+        std::slice::from_ref(&node.id),
+        None,
+    ) {
         Ok(text) if *text == **file.version().text() => return Err(not_yours()),
         Ok(text) => text,
-        Err(conflict) => return Err(admission::refuse_stale(checkout, &call.who, path, &conflict).into()),
+        Err(conflict) => {
+            return Err(admission::refuse_stale(checkout, &call.who, path, &conflict).into());
+        }
     };
     let new = Found::new(text.into(), now.map(|it| it.mode).unwrap_or_default());
     let edits = undoing(vec![Edit::Write(path.to_owned(), Some(new))]);
-    rewrite(call, edits, Success::UndidNode.done(vec![node.address.clone()]))
+    rewrite(
+        call,
+        edits,
+        Success::UndidNode.done(vec![node.address.clone()]),
+    )
 }
 
 fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) -> bool) -> Answered {
@@ -93,7 +114,14 @@ fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) ->
         let shown = RepoPath::from(path.as_path());
         if let Some(origin) = moved_with_peers(checkout, &work, session)? {
             let is_own = |owner: &&SessionId| *owner == session;
-            if work.layers.iter().flat_map(|it| &it.owner).filter(is_own).count() > 1 {
+            if work
+                .layers
+                .iter()
+                .flat_map(|it| &it.owner)
+                .filter(is_own)
+                .count()
+                > 1
+            {
                 remarks.push(Remark::MovedBackOnly(&origin.as_path().into()).to_string());
             }
             refilled.push(origin.clone());
@@ -122,18 +150,37 @@ fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) ->
     }
     .done(undone);
     done.message = [vec![done.message], remarks].concat().join("\n");
-    let edits = Rewrite { shows_way_back: true, ..undoing(edits) };
+    let edits = Rewrite {
+        shows_way_back: true,
+        ..undoing(edits)
+    };
     rewrite(call, edits, done)
 }
 
 /// Where the session moved the file from, if peers have work in it that has to go back with it.
-fn moved_with_peers(checkout: &mut Checkout, work: &Work, session: &SessionId) -> Result<Option<PathBuf>, SaveError> {
-    let is_mover = work.layers.first().is_some_and(|it| it.owner.as_ref() == Some(session));
-    let has_peers = work.layers.iter().any(|it| it.owner.as_ref() != Some(session));
-    let Some(origin) = work.moved_from.as_ref().filter(|_| is_mover && has_peers && work.top().is_some()) else {
+fn moved_with_peers(
+    checkout: &mut Checkout,
+    work: &Work,
+    session: &SessionId,
+) -> Result<Option<PathBuf>, SaveError> {
+    let is_mover = work
+        .layers
+        .first()
+        .is_some_and(|it| it.owner.as_ref() == Some(session));
+    let has_peers = work
+        .layers
+        .iter()
+        .any(|it| it.owner.as_ref() != Some(session));
+    let Some(origin) = work
+        .moved_from
+        .as_ref()
+        .filter(|_| is_mover && has_peers && work.top().is_some())
+    else {
         return Ok(None);
     };
-    Ok(rewrite::current(checkout, origin)?.is_none().then(|| origin.0.clone()))
+    Ok(rewrite::current(checkout, origin)?
+        .is_none()
+        .then(|| origin.0.clone()))
 }
 
 fn undo_last_save(call: &mut Call) -> Answered {
@@ -148,8 +195,11 @@ fn undo_last_save(call: &mut Call) -> Answered {
     let mut last = None;
     for landed in find(checkout, &filter(None, MOST_SEARCHED))? {
         // A merge or a switch of branch is no save, unless it left something uncommitted.
-        let is_left = |work: Work| work.top() == landed.states()[1] && work.owners().contains(&session);
-        if !landed.details.by_checkout || current_work(checkout, &landed.entry.path)?.is_some_and(is_left) {
+        let is_left =
+            |work: Work| work.top() == landed.states()[1] && work.owners().contains(&session);
+        if !landed.details.by_checkout
+            || current_work(checkout, &landed.entry.path)?.is_some_and(is_left)
+        {
             last = Some(landed);
             break;
         }
@@ -158,22 +208,37 @@ fn undo_last_save(call: &mut Call) -> Answered {
     // A move makes several entries, all at one moment.
     let mut landings: Vec<Landed> = find(checkout, &filter(Some(last.at), 0))?;
     landings.retain(|it| it.entry.at == last.at);
-    let marks = landings.iter().map(|it| (it.entry.id, EntryState::Undone)).collect();
+    let marks = landings
+        .iter()
+        .map(|it| (it.entry.id, EntryState::Undone))
+        .collect();
     let (edits, paths) = reverse(call, &landings, false)?;
-    rewrite(call, Rewrite { marks, ..undoing(edits) }, Success::UndidSave.done(paths))
+    rewrite(
+        call,
+        Rewrite {
+            marks,
+            ..undoing(edits)
+        },
+        Success::UndidSave.done(paths),
+    )
 }
 
 pub fn adopt(call: &mut Call, name: &str, to: Option<&str>) -> Answered {
     let from = target::session_to_act_for(call, name)?;
     let (checkout, who) = (&mut *call.checkout, call.who.clone());
-    let to = to.map_or(Ok(who.session.clone()), |name| target::session(checkout, name))?;
+    let to = to.map_or(Ok(who.session.clone()), |name| {
+        target::session(checkout, name)
+    })?;
     if to != who.session && who.origin != Origin::Person {
         return Err(Denial::HandOn.into());
     }
     let mut adopted = Vec::new();
     for path in checkout.authorship.paths_of(|it| *it == from) {
         let work = current_work(checkout, &path)?;
-        adopted.extend(work.filter(|work| work.owners().contains(&&from)).map(|work| (path, work)));
+        adopted.extend(
+            work.filter(|work| work.owners().contains(&&from))
+                .map(|work| (path, work)),
+        );
     }
     if adopted.is_empty() {
         return Err(Problem::NoWork(name).into());
@@ -182,7 +247,10 @@ pub fn adopt(call: &mut Call, name: &str, to: Option<&str>) -> Answered {
         leases::start_work(tx, &who);
         leases::hand_on(tx, &from, &to, &who.session);
     })?;
-    let paths = adopted.iter().map(|(path, _)| RepoPath::from(path.as_path()).key()).collect();
+    let paths = adopted
+        .iter()
+        .map(|(path, _)| RepoPath::from(path.as_path()).key())
+        .collect();
     for (path, mut work) in adopted {
         work.reassign(&from, &to);
         checkout.breakers.remove(&path);

@@ -22,7 +22,12 @@ const TICK: Duration = Duration::from_millis(50);
 /// Serves the front that started this process, until that is done with it.
 pub fn serve() -> io::Result<()> {
     let (mut front, greeting) = EngineEnd::accept()?;
-    let Opened { mut engine, fleet, log, mut rules } = match open::open(&greeting) {
+    let Opened {
+        mut engine,
+        fleet,
+        log,
+        mut rules,
+    } = match open::open(&greeting) {
         Ok(opened) => opened,
         Err(error) => {
             front.ready(Err(error.to_string()));
@@ -32,37 +37,63 @@ pub fn serve() -> io::Result<()> {
     let (answerer, questions) = (front.answerer(), log::start(log, front.answerer())?);
     let mut sessions = Sessions::default();
     fleet.peek(|tx| {
-        for session in tx.ledger.presence.iter().filter(|it| it.origin == Origin::Agent) {
-            session.chat_id.iter().for_each(|chat| sessions.remember_chat(chat, &session.id()));
+        for session in tx
+            .ledger
+            .presence
+            .iter()
+            .filter(|it| it.origin == Origin::Agent)
+        {
+            session
+                .chat_id
+                .iter()
+                .for_each(|chat| sessions.remember_chat(chat, &session.id()));
         }
     });
     front.ready(Ok(engine.warnings()));
 
     let (mut last_tick, mut is_busy) = (Instant::now(), false);
     loop {
-        let wait = if is_busy { Duration::ZERO } else { TICK.saturating_sub(last_tick.elapsed()) };
+        let wait = if is_busy {
+            Duration::ZERO
+        } else {
+            TICK.saturating_sub(last_tick.elapsed())
+        };
         let is_tick_due = last_tick.elapsed() >= TICK;
-        let message = match is_tick_due.then_some(Ok(None)).unwrap_or_else(|| front.receive(wait)) {
+        let message = match is_tick_due
+            .then_some(Ok(None))
+            .unwrap_or_else(|| front.receive(wait))
+        {
             Ok(message) => message,
             Err(error) => {
                 engine.handle(Timestamp::now(), Input::Stop);
-                return (error.kind() == io::ErrorKind::UnexpectedEof).then_some(()).ok_or(error);
+                return (error.kind() == io::ErrorKind::UnexpectedEof)
+                    .then_some(())
+                    .ok_or(error);
             }
         };
         let (policy, mut asker) = (fleet.policy(), None);
         let input = match message {
             None if is_tick_due && rules.poll() => Input::PolicyChanged,
             None => Input::Tick,
-            Some(Message::Event { caller, event, is_repeat }) => {
-                inputs::of_event(&sessions, &policy, &caller, event, is_repeat)
-            }
-            Some(Message::Change { id, caller, change, is_repeat }) => {
+            Some(Message::Event {
+                caller,
+                event,
+                is_repeat,
+            }) => inputs::of_event(&sessions, &policy, &caller, event, is_repeat),
+            Some(Message::Change {
+                id,
+                caller,
+                change,
+                is_repeat,
+            }) => {
                 asker = id;
                 let setting = (&*policy, &*greeting.mount_point);
                 match inputs::of_change(&mut sessions, setting, &caller, (change, is_repeat)) {
                     Ok(input) => input,
                     Err(failure) => {
-                        id.inspect(|id| answerer.answer(*id, Outcome::Reply(encode(Err(failure), false))));
+                        id.inspect(|id| {
+                            answerer.answer(*id, Outcome::Reply(encode(Err(failure), false)))
+                        });
                         continue;
                     }
                 }
@@ -73,13 +104,19 @@ pub fn serve() -> io::Result<()> {
         let output = engine.handle(Timestamp::now(), input);
         if is_tick {
             is_busy = output.chores.is_busy;
-            last_tick = if is_tick_due { Instant::now() } else { last_tick };
+            last_tick = if is_tick_due {
+                Instant::now()
+            } else {
+                last_tick
+            };
         }
         output.tells.iter().for_each(|(who, text)| tell(who, text));
         if let Some((id, outcome)) = asker.zip(output.outcome) {
             answerer.answer(id, outcome);
         } else if let Some(question) = asker.zip(output.question) {
-            questions.send(question).map_err(|_| io::ErrorKind::BrokenPipe)?;
+            questions
+                .send(question)
+                .map_err(|_| io::ErrorKind::BrokenPipe)?;
         }
         if output.chores.has_stored_reads {
             front.reads_stored();

@@ -61,9 +61,14 @@ impl RuleFiles {
         }
         let stamp = |path| {
             use std::os::unix::fs::MetadataExt;
-            fs::metadata(path).ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
+            fs::metadata(path)
+                .ok()
+                .map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
         };
-        let files = [Some(self.backing.join(policy::FILE_NAME)), policy::user_config_path()];
+        let files = [
+            Some(self.backing.join(policy::FILE_NAME)),
+            policy::user_config_path(),
+        ];
         let stamps = files.into_iter().flatten().map(stamp).collect();
         std::mem::replace(&mut self.policy, stamps) != self.policy
     }
@@ -74,7 +79,10 @@ fn digest(bytes: &[u8]) -> String {
 }
 
 fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// Checkouts with one name share one lease table.
@@ -99,8 +107,16 @@ fn checkout_id(folder: &Path, root: &Path) -> io::Result<CheckoutId> {
 }
 
 /// Also tells whether the store is remote.
-fn connect(greeting: &Greeting, policy: &Policy, repo: Option<&Repo>, changed: Sender<()>) -> Result<(Connection, bool), Error> {
-    if let Some(url) = env::var("LEASEFS_DATABASE_URL").ok().filter(|url| !url.is_empty()) {
+fn connect(
+    greeting: &Greeting,
+    policy: &Policy,
+    repo: Option<&Repo>,
+    changed: Sender<()>,
+) -> Result<(Connection, bool), Error> {
+    if let Some(url) = env::var("LEASEFS_DATABASE_URL")
+        .ok()
+        .filter(|url| !url.is_empty())
+    {
         let name = fleet_name(policy, greeting, repo, &host_name());
         return Ok((store::open_postgres(&url, &name, changed)?, true));
     }
@@ -110,7 +126,9 @@ fn connect(greeting: &Greeting, policy: &Policy, repo: Option<&Repo>, changed: S
 }
 
 pub fn open(greeting: &Greeting) -> Result<Opened, Error> {
-    let Greeting { root, state_home, .. } = greeting;
+    let Greeting {
+        root, state_home, ..
+    } = greeting;
     let disk = Disk::open(&greeting.backing)?;
     let backing = disk.proc_path();
     let (policy, broken_policy) = match policy::load(&backing) {
@@ -122,16 +140,33 @@ pub fn open(greeting: &Greeting) -> Result<Opened, Error> {
     let repo = Repo::discover(root, &backing).map(Arc::new);
     let ignores = Arc::new(Ignores::new(&backing, repo.as_deref()));
     let (index, stamps) = Default::default();
-    let mut rules = RuleFiles { backing, repo: repo.clone(), ignores: Arc::clone(&ignores), index, policy: stamps };
+    let mut rules = RuleFiles {
+        backing,
+        repo: repo.clone(),
+        ignores: Arc::clone(&ignores),
+        index,
+        policy: stamps,
+    };
     rules.poll();
 
-    let folder = private_folder(state_home.join("checkouts").join(digest(root.as_os_str().as_bytes())))?;
+    let folder = private_folder(
+        state_home
+            .join("checkouts")
+            .join(digest(root.as_os_str().as_bytes())),
+    )?;
     let (wake, store_changed) = bounded(1);
     let (connection, is_remote) = connect(greeting, &policy, repo.as_deref(), wake.clone())?;
     let (journal, mut warnings) = Journal::open(&folder)?;
     warnings.extend(connection.warnings);
     let (here, clock) = (checkout_id(&folder, root)?, Box::new(Timestamp::now));
-    let fleet = Arc::new(Fleet::new(here, connection.store, is_remote, policy, wake, clock));
+    let fleet = Arc::new(Fleet::new(
+        here,
+        connection.store,
+        is_remote,
+        policy,
+        wake,
+        clock,
+    ));
     let parts = Parts {
         mount: Mount {
             point: greeting.mount_point.clone(),
@@ -139,7 +174,11 @@ pub fn open(greeting: &Greeting) -> Result<Opened, Error> {
             front_pid: greeting.front_pid,
             engine_pid: std::process::id(),
         },
-        world: Box::new(RealWorld { disk, repo, ignores }),
+        world: Box::new(RealWorld {
+            disk,
+            repo,
+            ignores,
+        }),
         fleet: Arc::clone(&fleet),
         journal,
         is_lazy: true,
@@ -149,11 +188,21 @@ pub fn open(greeting: &Greeting) -> Result<Opened, Error> {
         engine.warn("state", warnings.join("; "));
     }
     if let Some(problem) = broken_policy {
-        engine.warn("policy", Warning::BrokenPolicyAtRestart(&problem).to_string());
+        engine.warn(
+            "policy",
+            Warning::BrokenPolicyAtRestart(&problem).to_string(),
+        );
     }
     let stored = Arc::clone(&fleet);
-    thread::Builder::new().name("store".to_owned()).spawn(move || keep_stored(&stored, &store_changed))?;
-    Ok(Opened { engine, fleet, log: connection.log, rules })
+    thread::Builder::new()
+        .name("store".to_owned())
+        .spawn(move || keep_stored(&stored, &store_changed))?;
+    Ok(Opened {
+        engine,
+        fleet,
+        log: connection.log,
+        rules,
+    })
 }
 
 /// Stores what the engine has deferred, and takes in other checkouts' changes.

@@ -38,7 +38,14 @@ fn kind_of(kind: FileType) -> Kind {
 
 fn unless_absent<T>(found: io::Result<T>) -> io::Result<Option<T>> {
     match found {
-        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)) => Ok(None),
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)
+            ) =>
+        {
+            Ok(None)
+        }
         found => found.map(Some),
     }
 }
@@ -54,7 +61,9 @@ impl World for RealWorld {
         };
         if metadata.is_symlink() {
             let target = unless_absent(fs::read_link(self.disk.proc_path().join(path)))?;
-            return Ok(target.map(|it| Found::new(it.as_os_str().as_bytes().into(), FileMode::Symlink)));
+            return Ok(
+                target.map(|it| Found::new(it.as_os_str().as_bytes().into(), FileMode::Symlink))
+            );
         }
         let mut text = Text::default();
         if !metadata.is_file() {
@@ -73,8 +82,16 @@ impl World for RealWorld {
             };
         }
         let is_executable = metadata.mode() & libc::S_IXUSR != 0;
-        let mode = if is_executable { FileMode::Executable } else { FileMode::Regular };
-        Ok(Some(Found { text, mode, permissions: Some(metadata.mode() & 0o7777) }))
+        let mode = if is_executable {
+            FileMode::Executable
+        } else {
+            FileMode::Regular
+        };
+        Ok(Some(Found {
+            text,
+            mode,
+            permissions: Some(metadata.mode() & 0o7777),
+        }))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {
@@ -83,7 +100,9 @@ impl World for RealWorld {
             return Err(io::ErrorKind::NotADirectory.into());
         }
         let entries = fs::read_dir(self.disk.proc_path().join(folder))?;
-        entries.map(|entry| entry.and_then(|it| Ok((it.file_name(), kind_of(it.file_type()?))))).collect()
+        entries
+            .map(|entry| entry.and_then(|it| Ok((it.file_name(), kind_of(it.file_type()?)))))
+            .collect()
     }
 
     fn allows(&self, user: User, path: &Path, access: Access) -> bool {
@@ -93,7 +112,8 @@ impl World for RealWorld {
         }
         let (Ok(root), Some(nearest)) = (
             self.disk.open_file(Path::new("")),
-            path.ancestors().find(|it| self.kind(it).is_some_and(|kind| kind != Kind::Symlink)),
+            path.ancestors()
+                .find(|it| self.kind(it).is_some_and(|kind| kind != Kind::Symlink)),
         ) else {
             return false;
         };
@@ -107,7 +127,12 @@ impl World for RealWorld {
             rustix::thread::set_thread_groups(&[])?;
             rustix::thread::set_thread_res_gid(gid, gid, gid)?;
             rustix::thread::set_thread_res_uid(uid, uid, uid)?;
-            rustix::fs::accessat(&root, Path::new(".").join(nearest), wanted, AtFlags::empty())
+            rustix::fs::accessat(
+                &root,
+                Path::new(".").join(nearest),
+                wanted,
+                AtFlags::empty(),
+            )
         };
         std::thread::scope(|scope| scope.spawn(ask).join()).is_ok_and(|asked| asked.is_ok())
     }
@@ -163,7 +188,9 @@ impl Repository for Repo {
     }
 
     fn file(&self, commit: &str, path: &Path) -> io::Result<Option<Found>> {
-        Ok(self.file(commit, path)?.map(|(bytes, mode)| Found::new(text::of_bytes(bytes), mode)))
+        Ok(self
+            .file(commit, path)?
+            .map(|(bytes, mode)| Found::new(text::of_bytes(bytes), mode)))
     }
 
     fn is_same_in_git(&self, commit: &str, path: &Path, text: &[u8]) -> io::Result<bool> {

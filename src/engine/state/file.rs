@@ -79,7 +79,9 @@ impl View {
 
     /// A text that is written as it is puts nodes back, so they get the ids that they had.
     pub fn allocator(&self) -> impl FnMut(&str, u128) -> NodeId {
-        |address, fingerprint| (self.names).allocate(&self.current, address, fingerprint, self.exact)
+        |address, fingerprint| {
+            (self.names).allocate(&self.current, address, fingerprint, self.exact)
+        }
     }
 
     /// The version that the saver started from, as far as is known.
@@ -173,12 +175,12 @@ impl File {
         let mut history: Vec<Past> = Vec::new();
         let (mut unseen, mut has_base, mut after_a_peer) = (0, false, false);
         for (index, revision) in self.earlier.iter().chain([&self.current]).rev().enumerate() {
-            let by_saver =
-                revision.by.as_ref() == Some(saver.session) && revision.numbers.start <= saver.until;
+            let by_saver = revision.by.as_ref() == Some(saver.session)
+                && revision.numbers.start <= saver.until;
             let read = (saver.reads.iter().rev()).find(|it| revision.numbers.contains(&it.version));
             let seen = read.is_some() || (by_saver && revision.as_written);
-            let in_window =
-                revision.replaced_at.is_none_or(is_recent) || read.is_some_and(|it| is_recent(it.at));
+            let in_window = revision.replaced_at.is_none_or(is_recent)
+                || read.is_some_and(|it| is_recent(it.at));
             let is_oldest = index == self.earlier.len();
             let matters = in_window && (seen || unseen < MOST_UNSEEN || is_oldest);
             if matters || (seen && !has_base) {

@@ -157,7 +157,11 @@ impl Fleet {
 
     /// Waits until all that was deferred is in the ledger.
     pub fn flush(&self) -> Result<(), StoreError> {
-        if self.has_deferred() { self.transact(|_| ()) } else { Ok(()) }
+        if self.has_deferred() {
+            self.transact(|_| ())
+        } else {
+            Ok(())
+        }
     }
 
     pub fn has_deferred(&self) -> bool {
@@ -167,7 +171,10 @@ impl Fleet {
     }
 
     /// Changes records that the ledger does not know, such as those of an older format.
-    pub fn rewrite_records(&self, change: impl FnOnce(&[Record]) -> Vec<Record>) -> Result<(), StoreError> {
+    pub fn rewrite_records(
+        &self,
+        change: impl FnOnce(&[Record]) -> Vec<Record>,
+    ) -> Result<(), StoreError> {
         let mut store = self.connection()?;
         let update = store.begin(0)?;
         let records = change(&update.records);
@@ -251,8 +258,7 @@ impl Fleet {
         run: impl FnOnce(&mut Transaction) -> R,
     ) -> std::thread::Result<R> {
         let policy = self.policy();
-        let is_writing =
-            |session: &SessionId| self.writers.lock().contains_key(session);
+        let is_writing = |session: &SessionId| self.writers.lock().contains_key(session);
         let mut step = Transaction {
             ledger,
             now,

@@ -78,12 +78,7 @@ pub fn record_save(tx: &mut Transaction, saved: &Saved) {
 }
 
 /// Makes the session the author of a change, and the holder unless a peer is.
-pub fn adopt(
-    tx: &mut Transaction,
-    who: &Identity,
-    node: &NodeRef,
-    change: &Change,
-) {
+pub fn adopt(tx: &mut Transaction, who: &Identity, node: &NodeRef, change: &Change) {
     let edit = Edit::new(
         &who.session,
         node,
@@ -349,14 +344,25 @@ pub fn tell_of_loss(
 
 /// One session's uncommitted changes in this checkout become another's, and so do its leases on them.
 pub fn hand_on(tx: &mut Transaction, from: &SessionId, to: &SessionId, by: &SessionId) {
-    let is_here = |lease: &&Lease| lease.checkout == *tx.here && lease.progress != Progress::NotStarted;
-    let held: Vec<Lease> = tx.ledger.holds.of_session(from).filter(is_here).cloned().collect();
+    let is_here =
+        |lease: &&Lease| lease.checkout == *tx.here && lease.progress != Progress::NotStarted;
+    let held: Vec<Lease> = tx
+        .ledger
+        .holds
+        .of_session(from)
+        .filter(is_here)
+        .cloned()
+        .collect();
     for lease in held {
         tx.ledger.holds.reassign(lease, to);
     }
     tx.ledger.edits.reassign(tx.here, from, to);
     if by != from && tx.ledger.presence.get(from).is_some() {
-        notify(tx, from, Notice::new(notices::work_handed_on(by, to)).from(by));
+        notify(
+            tx,
+            from,
+            Notice::new(notices::work_handed_on(by, to)).from(by),
+        );
     }
     tx.log(LogEntry {
         peer_agent: Some(tx.party(from)),

@@ -186,8 +186,14 @@ impl Edits {
         self.rows.under(&Index::BreaksAny).next().is_some()
     }
 
-    pub(in crate::leases) fn reassign(&mut self, here: &CheckoutId, from: &SessionId, to: &SessionId) {
-        let is_theirs = |edit: &Edit| edit.uncommitted && edit.checkout == *here && edit.session == *from;
+    pub(in crate::leases) fn reassign(
+        &mut self,
+        here: &CheckoutId,
+        from: &SessionId,
+        to: &SessionId,
+    ) {
+        let is_theirs =
+            |edit: &Edit| edit.uncommitted && edit.checkout == *here && edit.session == *from;
         for edit in self.rows.select(is_theirs) {
             let session = to.clone();
             self.rows.put(Edit { session, ..edit });

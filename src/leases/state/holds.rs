@@ -130,7 +130,11 @@ impl Holds {
 
     pub(in crate::leases) fn reassign(&mut self, lease: Lease, to: &SessionId) {
         let (session, job) = (to.clone(), None);
-        self.rows.put(Lease { session, job, ..lease });
+        self.rows.put(Lease {
+            session,
+            job,
+            ..lease
+        });
     }
 
     pub fn lapsed(&self, now: Timestamp) -> Vec<Lease> {

@@ -1,7 +1,7 @@
 //! The stores, without a mount.
 
 mod contract;
-mod history;
+mod journal;
 mod postgres;
 mod sqlite;
 
