@@ -164,8 +164,8 @@ pub fn queue(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>
         return checkout.files.forget(path);
     }
     if let Some(who) = details.who.clone().filter(|_| details.by_checkout) {
-        let (entry, before) = (entry.id, landed.sources()[0]);
-        let written = Written { who, entry, before };
+        let before = landed.sources()[0];
+        let written = Written { who, before };
         checkout.head.git_wrote(path, written, checkout.now);
     }
     let (is_of_no_concern, is_alone) = checkout.fleet.peek(|tx| {

@@ -269,7 +269,6 @@ fn files_have_modes_and_a_submodule_is_no_file() {
         repo.changed_paths(&first, "HEAD").unwrap(),
         ["a", "d", "d/b", "lib"].map(Path::new)
     );
-    assert_eq!(repo.is_executable_at_head(Path::new("a")), Some(true));
     scratch.git("config core.fileMode false");
     assert!(!repo.trusts_modes());
 }

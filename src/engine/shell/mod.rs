@@ -59,10 +59,12 @@ pub fn serve() -> io::Result<()> {
             TICK.saturating_sub(last_tick.elapsed())
         };
         let is_tick_due = last_tick.elapsed() >= TICK;
-        let message = match is_tick_due
-            .then_some(Ok(None))
-            .unwrap_or_else(|| front.receive(wait))
-        {
+        let received = if is_tick_due {
+            Ok(None)
+        } else {
+            front.receive(wait)
+        };
+        let message = match received {
             Ok(message) => message,
             Err(error) => {
                 engine.handle(Timestamp::now(), Input::Stop);

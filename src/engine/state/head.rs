@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::ids::{CommitId, EntryId, SessionId, TextId};
+use crate::ids::{CommitId, SessionId, TextId};
 use crate::sessions::Identity;
 
 const MOVES_HEAD: [&str; 12] = [
@@ -37,7 +37,6 @@ pub struct Position {
 #[derive(Clone)]
 pub struct Written {
     pub who: Arc<Identity>,
-    pub entry: EntryId,
     pub before: Option<TextId>,
 }
 
