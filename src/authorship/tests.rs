@@ -138,7 +138,7 @@ fn what_was_staged_and_then_edited_stays_its_authors() {
     let staged = HEAD
         .replace("a = 1", "a = 3")
         .replace("return 0", "return 7");
-    assert_eq!(tree.move_head(&staged), ["bob", "ann"]);
+    assert_eq!(tree.move_head(&staged), ["ann", "bob"]);
     assert_eq!(tree.only("ann").0, staged.replace("3", "4"));
     assert_eq!(tree.only("bob").0, staged.replace("7", "9"));
 }

@@ -13,6 +13,7 @@ mod handoffs;
 mod harness;
 mod hooks;
 mod init;
+mod layers;
 mod lifetimes;
 mod mcp;
 mod mounting;

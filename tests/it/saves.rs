@@ -377,7 +377,7 @@ fn unmanaged_writers_are_governed_or_shut_out() {
 fn a_refused_patch_leaves_no_file_missing() {
     let repo = Repo::mounted(&[(FILE, SHOP), ("a.py", "A = 1\n"), ("z.py", "Z = 1\n")]);
     let (ann, ben) = sessions(&repo);
-    ben.ok("chmod +x z.py; sed -i s/1/2/ a.py z.py; sed -i s/sum/max/ shop.py; git -c core.filemode=false diff > ~/patch; leasefs undo --all");
+    ben.ok("sed -i s/1/2/ a.py z.py; sed -i s/sum/max/ shop.py; git diff > ~/patch; leasefs undo --all; chmod +x z.py");
     ann.ok("leasefs claim shop.py::Cart.total");
     ben.run("git apply ~/patch").refused();
     eventually("the files are back", || {

@@ -124,7 +124,7 @@ pub enum Problem<'a> {
     NoRepository,
     #[error("{0} is too large for `leasefs commit`; commit it with git first")]
     TooLargeToCommit(&'a RepoPath),
-    #[error("your changes to {} sit on lines that {} is still working on; let them commit first", .0, printable(.1))]
+    #[error("your changes to {} sit on changes that {} is still working on; let them commit first", .0, printable(.1))]
     SitsOnLiveWork(&'a RepoPath, &'a str),
     #[error("{} has not shared its text of {} (it is unmounted, or the file is large); mount it, or merge {} with git", printable(.0), .1, printable(.2.unwrap_or("its branch")))]
     NotShared(&'a str, &'a RepoPath, Option<&'a str>),

@@ -95,13 +95,20 @@ pub fn plan(call: &mut Call, session: Option<&str>) -> Answered {
     Ok(Reply::CommitPlan(plan).into())
 }
 
-/// A peer's lines may come along, but not those of a node that it still holds.
+/// A peer's lines may come along, but not those of a node that it still holds, nor its move.
 fn guard_live_work(
     checkout: &mut Checkout,
     path: &RepoPath,
     work: &Work,
     view: &View,
 ) -> Result<(), Failure> {
+    let mover = work.layers.first().and_then(|layer| layer.owner.as_ref());
+    let is_at_work = |it: &&SessionId| {
+        view.entangled.iter().flatten().any(|owner| owner == *it) && target::is_live(checkout, it)
+    };
+    if let Some(mover) = mover.filter(is_at_work).filter(|_| work.moved_from.is_some()) {
+        return Err(Problem::SitsOnLiveWork(path, mover).into());
+    }
     if !checkout.is_leased(path) {
         return Ok(());
     }

@@ -11,6 +11,7 @@ use super::rewrite::{self, Edit, Rewrite, rewrite};
 use super::target;
 use crate::api::wording::answers::{Success, both_changes};
 use crate::api::wording::errors::Problem;
+use crate::api::wording::history::OUTSIDER;
 use crate::api::{Bytes, Cause, DraftText, DraftView, Failure, Reply, RepoPath};
 use crate::authorship::{How, Text};
 use crate::engine::attempt::Base;
@@ -19,7 +20,7 @@ use crate::engine::state::landed::Landed;
 use crate::engine::text::is_stand_in;
 use crate::engine::world::{Access, Found};
 use crate::engine::{admission, booking, versions};
-use crate::ids::EntryId;
+use crate::ids::{EntryId, TextId};
 use crate::leases::NodeRef;
 use crate::store::{EntryState, Filter};
 use crate::verdict;
@@ -118,7 +119,9 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
             before: Some(EntryId(through.unwrap_or(entry.id.0).saturating_add(1))),
             ..Filter::default()
         };
-        let (edits, paths) = reverse(call, &find(call.checkout, &filter)?, exact)?;
+        let mut landings = find(call.checkout, &filter)?;
+        landings.splice(..0, rest_of_outside_write(call.checkout, &landed)?);
+        let (edits, paths) = reverse(call, &landings, exact)?;
         let edits = Rewrite::new(edits, Base::Restored, How::Restore);
         return rewrite(call, edits, Success::BroughtBack.done(paths));
     }
@@ -150,6 +153,20 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
         Success::LandedDraft(entry.id).done(vec![entry.path.key()]),
     )
     .map_err(|failure| with_both_versions(call.checkout, failure, &landed, [base, draft]))
+}
+
+/// A write that goes round the mount may be noticed between its truncation and its text.
+fn rest_of_outside_write(checkout: &Checkout, Landed { entry, .. }: &Landed) -> Result<Option<Landed>, Failure> {
+    if *entry.session != *OUTSIDER || entry.after.is_some_and(|text| text != TextId::of(b"")) {
+        return Ok(None);
+    }
+    let filter = Filter {
+        states: EntryState::LANDINGS,
+        path: Some(&entry.path),
+        after: Some(entry.id),
+        ..Filter::default()
+    };
+    Ok(find(checkout, &filter)?.pop().filter(|next| next.entry.session == entry.session))
 }
 
 fn last_draft(call: &Call) -> Result<Landed, Failure> {
