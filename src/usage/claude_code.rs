@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::tail::Tail;
-use super::tokens::{Call, Tokens};
+use super::tokens::{Call, Counts};
 
 /// Claude Code cuts a longer folder name here, and adds a hash.
 const FOLDER_NAME_LIMIT: usize = 200;
@@ -122,7 +122,7 @@ impl Line {
             chat_id: self.session_id?,
             session: None,
             model: message.model,
-            tokens: Some(Tokens::from_usage(&message.usage)?),
+            counts: Some(Counts::from_usage(&message.usage)).filter(|it| it.tokens.is_some())?,
         })
     }
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::tokens::Tokens;
+use super::tokens::Counts;
 
 /// A larger event or body passes through unread.
 const LARGEST_PIECE: usize = 32 << 20;
@@ -12,7 +12,7 @@ const LARGEST_PIECE: usize = 32 << 20;
 pub struct Reading {
     pub id: Option<String>,
     pub model: Option<String>,
-    pub tokens: Option<Tokens>,
+    pub counts: Counts,
 }
 
 /// A whole answer or one event. Streams nest the answer under `message` or `response`.
@@ -66,8 +66,9 @@ impl Meter {
                 reading.model = Some(model);
                 reading.id = piece.id.filter(|id| !id.is_empty());
             }
-            let tokens = piece.usage.as_ref().and_then(Tokens::from_usage);
-            reading.tokens = Tokens::latest(reading.tokens, tokens);
+            if let Some(usage) = &piece.usage {
+                reading.counts.update(Counts::from_usage(usage));
+            }
             next = piece.message.map(|inner| *inner);
         }
         self.pending.clear();
@@ -77,6 +78,7 @@ impl Meter {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::usage::tokens::Tokens;
 
     #[test]
     fn each_api_is_read_wherever_the_chunks_are_cut() {
@@ -92,12 +94,15 @@ mod tests {
         let expected = Reading {
             id: Some("a".into()),
             model: Some("m".into()),
-            tokens: Some(Tokens {
-                input: 7,
-                output: 5,
-                cache_read: 3,
-                ..Tokens::default()
-            }),
+            counts: Counts {
+                tokens: Some(Tokens {
+                    input: 7,
+                    output: 5,
+                    cache_read: 3,
+                    ..Tokens::default()
+                }),
+                iterations: Vec::new(),
+            },
         };
         for (body, streamed) in [
             (messages, true),

@@ -19,7 +19,7 @@ use serde::Serialize;
 use claude_code::Transcripts;
 use prices::Prices;
 use tail::Tail;
-use tokens::{Call, Tokens};
+use tokens::Call;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct UsageReport {
@@ -41,6 +41,8 @@ pub struct ChatUsage {
     /// `claude-code` or `proxy`.
     pub source: &'static str,
     pub models: Vec<String>,
+    /// Those of `models` that the price table lacks.
+    pub unpriced_models: Vec<String>,
     pub calls: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -166,7 +168,7 @@ fn remember(calls: &mut HashMap<String, (&'static str, Call)>, source: &'static 
         }
         Entry::Occupied(place) => {
             let (_, known) = place.into_mut();
-            known.tokens = Tokens::latest(known.tokens, call.tokens);
+            known.counts.update(call.counts);
             known.session = known.session.take().or(call.session);
         }
     }
@@ -198,6 +200,7 @@ impl ChatUsage {
             session: None,
             source,
             models: Vec::new(),
+            unpriced_models: Vec::new(),
             calls: 0,
             input_tokens: 0,
             output_tokens: 0,
@@ -209,22 +212,33 @@ impl ChatUsage {
     }
 
     fn add(&mut self, call: &Call, prices: &Prices) {
-        let tokens = call.tokens.unwrap_or_default();
-        for (total, more) in [
-            (&mut self.calls, 1),
-            (&mut self.input_tokens, tokens.input),
-            (&mut self.output_tokens, tokens.output),
-            (&mut self.cache_read_tokens, tokens.cache_read),
-            (&mut self.cache_write_tokens, tokens.cache_write),
-        ] {
-            *total = total.saturating_add(more);
+        let mention = |models: &mut Vec<String>, model: &String| {
+            if !models.contains(model) {
+                models.push(model.clone());
+            }
+        };
+        self.calls += 1;
+        let parts = call.counts.billed();
+        if parts.is_empty() {
+            mention(&mut self.models, &call.model);
+            self.cost_usd = None;
         }
-        let cost = call
-            .tokens
-            .and_then(|tokens| prices.cost(&call.model, &tokens));
-        self.cost_usd = self.cost_usd.zip(cost).map(|(sum, cost)| sum + cost);
-        if !self.models.contains(&call.model) {
-            self.models.push(call.model.clone());
+        for part in parts {
+            let (model, tokens) = (part.model.as_ref().unwrap_or(&call.model), part.tokens);
+            for (total, more) in [
+                (&mut self.input_tokens, tokens.input),
+                (&mut self.output_tokens, tokens.output),
+                (&mut self.cache_read_tokens, tokens.cache_read),
+                (&mut self.cache_write_tokens, tokens.cache_write),
+            ] {
+                *total = total.saturating_add(more);
+            }
+            let cost = prices.cost(model, &tokens);
+            self.cost_usd = self.cost_usd.zip(cost).map(|(sum, cost)| sum + cost);
+            mention(&mut self.models, model);
+            if cost.is_none() {
+                mention(&mut self.unpriced_models, model);
+            }
         }
         if self.session.is_none() {
             self.session.clone_from(&call.session);

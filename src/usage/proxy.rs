@@ -216,7 +216,7 @@ impl Drop for Recorder {
             chat_id: std::mem::take(&mut self.chat_id),
             session: self.session.take(),
             model,
-            tokens: reading.tokens,
+            counts: reading.counts,
         };
         let record = &self.proxy.record;
         let line = serde_json::to_string(&call).map_err(io::Error::from);

@@ -108,6 +108,53 @@ fn a_repeated_message_counts_once_with_cache_tokens_priced_apart() {
 }
 
 #[test]
+fn iterations_are_billed_each_at_its_own_models_price() {
+    const MILLION: u64 = 1_000_000;
+    let step = |kind: &str, model: Option<&str>, input: u64, output: u64| json!({"type": kind, "model": model, "input_tokens": input * MILLION, "output_tokens": output * MILLION});
+    let (own, fable) = (step("message", None, 1, 1), Some("claude-fable-5"));
+    let fallback = step("fallback_message", Some("claude-haiku-4-5"), 1, 1);
+    // The call's own model costs 5 + 25 for what the top-level counts say.
+    for (iterations, input, cost) in [
+        (json!([]), 1, Some(30.0)),
+        (json!([own]), 1, Some(30.0)),
+        (json!([step("message", None, 1, 0)]), 1, Some(30.0)),
+        (json!([step("compaction", None, 4, 1), own]), 5, Some(75.0)),
+        (
+            json!([own, step("advisor_message", fable, 2, 1)]),
+            3,
+            Some(100.0),
+        ),
+        (
+            json!([step("message", fable, 2, 0), fallback]),
+            1,
+            Some(6.0),
+        ),
+        (
+            json!([step("message", fable, 2, 1), fallback]),
+            3,
+            Some(76.0),
+        ),
+        (
+            json!([own, step("advisor_message", Some("unheard-of"), 2, 1)]),
+            3,
+            None,
+        ),
+    ] {
+        let mut line: serde_json::Value = serde_json::from_str(&answer("m1", 0)).unwrap();
+        let mut home = Home::new();
+        line["message"]["usage"] = json!({"input_tokens": MILLION, "output_tokens": 1});
+        let early = line.to_string();
+        line["message"]["usage"] =
+            json!({"input_tokens": MILLION, "output_tokens": MILLION, "iterations": iterations});
+        home.append(CHAT, &format!("{early}\n{line}\n{line}\n{early}\n"));
+        let chat = &home.report().chats[0];
+        let counted = (chat.calls, chat.input_tokens / MILLION, chat.cost_usd);
+        assert_eq!(counted, (1, input, cost), "{iterations}");
+        assert_eq!(chat.unpriced_models.len(), usize::from(cost.is_none()));
+    }
+}
+
+#[test]
 fn subagents_and_subfolders_count_and_a_neighbouring_repo_does_not() {
     let mut home = Home::new();
     home.append(
