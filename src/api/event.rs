@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{RepoPath, printable, quoted};
+use super::{RepoPath, Scope, printable, quoted};
 
 /// A session as others see it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -165,11 +165,26 @@ pub struct LogEntry {
     pub simulated: bool,
 }
 
+impl LogEntry {
+    pub fn is_in(&self, scope: &Scope) -> bool {
+        let parties = self.agent.iter().chain(&self.peer_agent);
+        let sessions: Vec<&str> = parties.map(|party| party.session.as_str()).collect();
+        let path = self.path.as_ref().map(RepoPath::key).unwrap_or_default();
+        let node = self.node_id.as_deref().unwrap_or_default();
+        scope.includes(&sessions, &[node, &path, &self.detail])
+    }
+}
+
 /// Selects log entries. They come back oldest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LogQuery {
     /// The first `limit` entries after this id. Without it, the last `limit`.
     pub after: Option<u64>,
+    /// Only entries with a lower id.
+    pub before: Option<u64>,
+    /// A session's entries are those in which it acted, or was the peer.
+    #[serde(default)]
+    pub scope: Scope,
     pub since: Option<Timestamp>,
     pub figure: Option<Figure>,
     pub limit: u32,

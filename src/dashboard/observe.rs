@@ -66,6 +66,7 @@ pub fn observe(client: &Client, selection: Selection) -> Result<Observed, Failur
             since: Some(selection.start()),
             figure,
             limit: MOST_EVENTS,
+            ..LogQuery::default()
         }))?,
         negotiations: client.ask(Request::Handoffs)?,
         drafts: client.ask(Request::Drafts {

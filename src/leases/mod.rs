@@ -36,17 +36,19 @@ pub use rules::landing::{
     record_save,
 };
 pub use rules::lookup::{
-    branch_of, edit_here, edits_here, has_other_checkouts, has_stake_in, is_contested,
-    is_of_no_concern, lease_on, leases_in, peer_lease_on, peer_zone_over,
+    branch_of, current_node, edit_here, edits_here, has_other_checkouts, has_stake_in,
+    is_contested, is_of_no_concern, lease_on, leases_in, peer_lease_on, peer_zone_over,
 };
-pub use rules::messages::send;
+pub use rules::messages::{LONGEST_MESSAGE, send};
 pub use rules::negotiation::{decide, request};
 pub use rules::notify::{deliver, unread};
+pub use rules::orders::obey;
 pub use rules::presence::{
     beat, greet, set_checkout, set_intent, set_tool, start_work, switch_branch,
 };
 pub use rules::references::{calls_matter, check_references, record_calls};
 pub use rules::refusals::refuse_plainly;
+pub use rules::survey::survey;
 pub use rules::sweep::{bury, end_session, expire, lifelines, tidy};
 pub use rules::touches::{clear_touches, record_touch, resume_work, tell_of_replacement};
 pub use rules::waiting::{stop_waiting, wait};

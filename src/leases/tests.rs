@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::api::{Decision, Failure, NegotiationState};
+use crate::api::{Decision, Failure, NegotiationState, Order};
 use crate::ids::{EntryId, SessionId};
 use crate::policy::Policy;
 use crate::sessions::{Identity, Origin};
@@ -313,6 +313,38 @@ fn when_an_agreed_wait_ends_the_levels_rule_applies_again() {
             (Some(holder), vec![Open, Countered, Accepted, last])
         );
     }
+}
+
+#[test]
+fn a_supervisors_request_is_heard_each_time_and_frees_the_node_for_whoever_waits() {
+    let mut world = World::new("manual");
+    let person = Identity::new("person", "human", Origin::Person);
+    let ask = |world: &mut World, index: usize, holder: usize| {
+        let (target, holder) = (node(index).address, Some(name(holder).to_string()));
+        let answer =
+            world.transact(|tx| super::obey(tx, &person, &Order::Yield { target, holder }));
+        (
+            answer.is_ok(),
+            world.transact(|tx| super::deliver(tx, &name(0))).len(),
+        )
+    };
+    let answer = |world: &mut World, id, decision| {
+        world
+            .transact(|tx| super::decide(tx, &who(0), id, decision))
+            .unwrap();
+    };
+    assert!(world.save(0, 0) && world.save(0, 1) && !world.wait(1, 1).unwrap());
+    assert_eq!(ask(&mut world, 0, 1), (false, 0));
+    assert_eq!(
+        [ask(&mut world, 0, 0), ask(&mut world, 1, 0)],
+        [(true, 1); 2]
+    );
+    answer(&mut world, 1, Decision::Decline);
+    assert_eq!(ask(&mut world, 0, 0), (true, 1));
+    answer(&mut world, 2, Decision::Accept);
+    answer(&mut world, 3, Decision::Accept);
+    assert_eq!((world.holder(0), world.holder(1)), (None, Some(1)));
+    assert_eq!(world.ledger.negotiations.live().count(), 0);
 }
 
 #[test]

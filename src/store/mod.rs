@@ -16,6 +16,9 @@ pub use sqlite::open_sqlite;
 
 use crate::api::{Figure, LogEntry, LogQuery};
 
+/// How many entries are read at a time, once the first few were not all in scope.
+const SEARCH_BATCH: u32 = 1_000;
+
 /// One daemon's way to its fleet's state.
 pub struct Connection {
     pub store: Box<dyn Store>,
@@ -70,7 +73,31 @@ pub trait Store: Send {
 
 /// One fleet's log, on a connection of its own so that a long query delays no save.
 pub trait LogReader: Send {
-    fn entries(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError>;
+    /// As `entries`, but some may be outside the query's scope.
+    fn candidates(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError>;
+
+    fn entries(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError> {
+        let (limit, is_forward) = (query.limit as usize, query.after.is_some());
+        let (mut rest, mut found) = (query.clone(), Vec::new());
+        loop {
+            let mut batch = self.candidates(&rest)?;
+            let is_last = batch.len() < rest.limit as usize;
+            if is_forward {
+                rest.after = batch.last().map(|entry| entry.id);
+            } else {
+                batch.reverse();
+                rest.before = batch.last().map(|entry| entry.id);
+            }
+            found.extend(batch.into_iter().filter(|entry| entry.is_in(&query.scope)));
+            if is_last || found.len() >= limit {
+                break;
+            }
+            rest.limit = rest.limit.max(SEARCH_BATCH);
+        }
+        found.truncate(limit);
+        found.sort_by_key(|entry| entry.id);
+        Ok(found)
+    }
 
     /// How many entries count towards `figure` in each step `edges[i] <= at < edges[i + 1]`.
     fn counts(&mut self, figure: Figure, edges: &[Timestamp]) -> Result<Vec<u64>, StoreError>;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::StoreError;
-use crate::api::{Figure, Kind, LogEntry};
+use crate::api::{Figure, Kind, LogEntry, Scope};
 
 /// Deletions stay visible to readers for at least this many revisions.
 pub const TOMBSTONE_REVISIONS: i64 = 1024;
@@ -92,6 +92,15 @@ pub fn log_entry(id: i64, at: i64, json: &[u8]) -> LogEntry {
         id: id.unsigned_abs(),
         ..entry
     }
+}
+
+/// A `LIKE` pattern that the JSON of every entry in the scope fits, so that the database can pass
+/// over most others. It has no character that JSON or SQL would escape.
+pub fn like_pattern(scope: &Scope) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:".contains(c);
+    let texts = scope.session.iter().chain([&scope.search]);
+    let runs = texts.flat_map(|text| text.split(|c| !is_plain(c)));
+    format!("%{}%", runs.max_by_key(|run| run.len()).unwrap_or_default())
 }
 
 pub fn commit_without_begin() -> StoreError {

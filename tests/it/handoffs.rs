@@ -150,4 +150,6 @@ fn sharing_a_branch_is_advised_once_to_both() {
         );
     }
     assert_eq!(figure(&repo, "conflicts_caught"), 1);
+    repo.session("cat").ok("echo 'N = 1' > new.py");
+    assert_eq!(figure(&repo, "conflicts_caught"), 2);
 }

@@ -3,6 +3,7 @@
 pub mod errors;
 pub mod log;
 pub mod notices;
+pub mod orders;
 pub mod refusals;
 pub mod turns;
 

@@ -321,6 +321,21 @@ pub fn lease_wanted(requester: &str, address: &str, id: u64) -> Wording {
     }
 }
 
+pub fn asked_to_free(address: &str, id: u64) -> Wording {
+    Wording {
+        detail: format!("a person asks you to let go of {address} (request {id})"),
+        ..lease_wanted("", address, id)
+    }
+}
+
+pub fn freed(address: &str, how: &str) -> Wording {
+    Wording {
+        kind: Kind::Handoff,
+        detail: format!("your lease on {address} has ended at a person's request: {how}"),
+        action: "your edit is still there; re-read it before you edit it again".into(),
+    }
+}
+
 pub fn holder_at_work(holder: &str, address: &str, seconds: i64) -> Wording {
     Wording {
         kind: Kind::Negotiation,

@@ -40,6 +40,14 @@ pub fn handed_over(grounds: &str) -> String {
     format!("handed over: {grounds}")
 }
 
+pub fn asked_to_free(requester: &str, holder: &str) -> String {
+    format!("{requester} asked {holder} to let it go")
+}
+
+pub fn freed(grounds: &str) -> String {
+    format!("freed: {grounds}")
+}
+
 pub fn passed_to(holder: &str) -> String {
     format!("it passed to {holder}")
 }

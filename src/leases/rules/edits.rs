@@ -67,6 +67,20 @@ pub fn names_for(tx: &Transaction, path: &Path, has_address: &dyn Fn(&str) -> bo
     tx.ledger.names.of(&path.into(), tx.here, has_address)
 }
 
+/// Leases follow, since a node's address also changes when someone renames what it is in.
 pub fn store_names(tx: &mut Transaction, names: &Names) {
+    let old = tx.ledger.names.of(names.path(), tx.here, &|_| false);
+    let renamed = |node: &NodeRef| {
+        let is_back = || old.address_of(&node.id).is_some() && !names.is_retired(&node.id);
+        let address = (names.address_of(&node.id)).or_else(|| is_back().then_some(&*node.id.0))?;
+        (address != node.address).then(|| NodeRef::new(&node.id, address, &node.path))
+    };
+    let leases = tx.ledger.holds.in_file(names.path());
+    let nodes: Vec<NodeRef> = (leases.filter(|lease| lease.checkout == *tx.here))
+        .filter_map(|lease| renamed(&lease.node))
+        .collect();
+    for node in &nodes {
+        tx.ledger.holds.relocate(node);
+    }
     tx.ledger.names.store(names, tx.now);
 }

@@ -42,18 +42,19 @@ pub(super) fn hold(
 
 /// Ends leases, with a log line for each holder.
 pub(super) fn end_leases(tx: &mut Transaction, leases: &[Lease], how: Resolution, why: LeaseEnd) {
-    let mut by_holder: BTreeMap<&SessionId, Vec<&str>> = BTreeMap::new();
+    let mut by_holder: BTreeMap<&SessionId, Vec<&NodeRef>> = BTreeMap::new();
     for lease in leases {
         by_holder
             .entry(&lease.session)
             .or_default()
-            .push(&lease.node.id.0);
+            .push(&lease.node);
     }
     for (session, nodes) in by_holder {
+        let addresses: Vec<&str> = nodes.iter().map(|node| node.address.as_str()).collect();
         tx.log(LogEntry {
-            node_id: nodes.first().map(|id| (*id).to_owned()),
+            node_id: nodes.first().map(|node| node.id.to_string()),
             resolution: Some(how),
-            ..tx.entry(Kind::Release, session, log::leases_ended(&nodes, why))
+            ..tx.entry(Kind::Release, session, log::leases_ended(&addresses, why))
         });
     }
     for lease in leases {

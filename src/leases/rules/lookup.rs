@@ -29,6 +29,13 @@ pub fn lease_on<'s>(tx: &'s Transaction, node: &NodeRef) -> Option<&'s Lease> {
     tx.ledger.holds.on(node, tx.here, tx.now)
 }
 
+/// A node that was noted a while ago, under the name that it has now, as far as that is known.
+pub fn current_node<'s>(tx: &'s Transaction, node: &'s NodeRef) -> &'s NodeRef {
+    let held = tx.ledger.holds.get(&node.id).map(|lease| &lease.node);
+    held.or_else(|| Some(&edit_here(tx, &node.id)?.node))
+        .unwrap_or(node)
+}
+
 pub fn peer_lease_on<'s>(
     tx: &'s Transaction,
     session: &SessionId,

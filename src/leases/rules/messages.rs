@@ -9,7 +9,8 @@ use crate::ids::SessionId;
 use crate::leases::transaction::Transaction;
 use crate::sessions::Identity;
 
-const LONGEST: usize = 2_000;
+/// In characters.
+pub const LONGEST_MESSAGE: usize = 2_000;
 const MOST_A_MINUTE: usize = 20;
 
 pub fn send(
@@ -22,8 +23,8 @@ pub fn send(
     if text.trim().is_empty() {
         return Err(errors::empty_message());
     }
-    if length > LONGEST {
-        return Err(errors::message_too_long(length, LONGEST));
+    if length > LONGEST_MESSAGE {
+        return Err(errors::message_too_long(length, LONGEST_MESSAGE));
     }
     greet(tx, who);
     if !tx

@@ -2,13 +2,14 @@
 //! imports only from the lines above its own.
 //!
 //! 1. `lookup`
-//! 2. `notify`, `edits`
+//! 2. `notify`, `edits`, `survey`
 //! 3. `presence`, `collisions`, `turns`, `touches`, `references`
 //! 4. `zones`, `holding`, `interest`, `messages`
 //! 5. `negotiation`, `landing`
 //! 6. `waiting`, `refusals`
 //! 7. `admission`, `commits`, `sweep`
 //! 8. `claims`
+//! 9. `orders`
 
 pub mod admission;
 pub mod claims;
@@ -22,9 +23,11 @@ pub mod lookup;
 pub mod messages;
 pub mod negotiation;
 pub mod notify;
+pub mod orders;
 pub mod presence;
 pub mod references;
 pub mod refusals;
+pub mod survey;
 pub mod sweep;
 pub mod touches;
 pub mod turns;

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 
 use super::collisions::resolve_collisions;
-use super::holding::hold;
-use super::lookup::{first_waiter, lease_on, peer_lease_on, peer_zone_over};
+use super::holding::{end_leases, hold};
+use super::lookup::{current_node, first_waiter, lease_on, peer_lease_on, peer_zone_over};
 use super::notify::{Notice, notify};
 use super::presence::has_tool_in_flight;
 use super::turns::{conclude_negotiations, turn};
 use crate::api::NegotiationState::{Accepted, Countered, Declined, Expired, Open, Resolved};
+use crate::api::wording::log::LeaseEnd;
 use crate::api::wording::notices::Side;
 use crate::api::wording::turns::AUTOMATIC;
 use crate::api::wording::{errors, notices, turns};
@@ -29,6 +30,16 @@ enum Answer {
     AskPerson,
     WaitUntil(Timestamp),
     Grant,
+}
+
+/// Who wants a lease, and what for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Asking {
+    /// It may be retrying in a loop, so the holder hears of it once in the cooldown.
+    Session,
+    Person,
+    /// A person who only wants the node free.
+    Supervisor,
 }
 
 /// In strict order: the policy, then the holder's activity, and only then a grant.
@@ -77,21 +88,39 @@ pub(super) fn moves_by_itself(tx: &Transaction, lease: &Lease, requester: &Sessi
 /// Asks for a lease on behalf of a refused session, as far as the autonomy level allows.
 pub(super) fn ask(tx: &mut Transaction, requester: &SessionId, lease: &Lease) {
     if tx.policy.autonomy_level != Autonomy::Manual {
-        negotiate(tx, requester, lease);
+        negotiate(tx, requester, lease, Asking::Session);
     }
 }
 
 /// Asks for a lease at any level, and gives the negotiation as it then stands.
 pub fn request(tx: &mut Transaction, who: &Identity, lease: &Lease) -> Negotiation {
-    negotiate(tx, &who.session, lease)
+    let asking = if who.origin == Origin::Person {
+        Asking::Person
+    } else {
+        Asking::Session
+    };
+    negotiate(tx, &who.session, lease, asking)
 }
 
-fn negotiate(tx: &mut Transaction, requester: &SessionId, lease: &Lease) -> Negotiation {
+/// As `request`, but the node is then free, or goes to whoever waits for it.
+pub(super) fn ask_to_free(tx: &mut Transaction, who: &Identity, lease: &Lease) -> Negotiation {
+    negotiate(tx, &who.session, lease, Asking::Supervisor)
+}
+
+fn negotiate(
+    tx: &mut Transaction,
+    requester: &SessionId,
+    lease: &Lease,
+    asking: Asking,
+) -> Negotiation {
+    let (has_cooldown, only_frees) = (asking == Asking::Session, asking == Asking::Supervisor);
     let stands = |negotiation: &&StoredNegotiation| {
-        let just_declined = negotiation.view.state == Declined
+        let just_declined = has_cooldown
+            && negotiation.view.state == Declined
             && tx.is_within(tx.policy.reach_out_cooldown, negotiation.last_turn());
         negotiation.requester() == *requester
             && negotiation.holder() == lease.session
+            && negotiation.only_frees == only_frees
             && (negotiation.is_live() || just_declined)
     };
     let standing = tx
@@ -100,14 +129,18 @@ fn negotiate(tx: &mut Transaction, requester: &SessionId, lease: &Lease) -> Nego
         .about(&lease.node.id)
         .find(stands)
         .cloned();
-    let mut negotiation = standing.unwrap_or_else(|| open_negotiation(tx, requester, lease));
+    let mut negotiation =
+        standing.unwrap_or_else(|| open_negotiation(tx, requester, lease, only_frees));
+    negotiation.node = current_node(tx, &negotiation.node).clone();
     if !Timer::ActivityGrain.is_running(negotiation.last_asked, tx.now) {
         negotiation.last_asked = tx.now;
     }
     if negotiation.is_live() {
         advance(tx, &mut negotiation, lease);
     }
-    if negotiation.is_live() {
+    let last = tx.ledger.negotiations.last_reach_out(&negotiation);
+    let is_cooling = last.is_some_and(|at| tx.is_within(tx.policy.reach_out_cooldown, at));
+    if negotiation.is_live() && !(has_cooldown && is_cooling) {
         reach_out(tx, &mut negotiation);
     }
     tx.ledger.negotiations.store(&negotiation);
@@ -118,28 +151,34 @@ fn open_negotiation(
     tx: &mut Transaction,
     requester: &SessionId,
     lease: &Lease,
+    only_frees: bool,
 ) -> StoredNegotiation {
     let id = tx.ledger.counters.next(StoredNegotiation::KIND);
     let mut negotiation = StoredNegotiation::new(id, requester, lease, tx.here, tx.now);
+    negotiation.only_frees = only_frees;
+    let note = if only_frees {
+        turns::asked_to_free
+    } else {
+        turns::asked
+    };
     turn(
         tx,
         &mut negotiation,
         Open,
         requester,
-        turns::asked(requester, &lease.session),
+        note(requester, &lease.session),
     );
     negotiation
 }
 
-/// Once for each requester, holder and file in the cooldown.
 fn reach_out(tx: &mut Transaction, negotiation: &mut StoredNegotiation) {
-    let last = tx.ledger.negotiations.last_reach_out(negotiation);
-    if last.is_some_and(|at| tx.is_within(tx.policy.reach_out_cooldown, at)) {
-        return;
-    }
     negotiation.reached_out = Some(tx.now);
     let (requester, node) = (negotiation.requester(), &negotiation.node);
-    let wording = notices::lease_wanted(&requester, &node.address, negotiation.view.id);
+    let wording = if negotiation.only_frees {
+        notices::asked_to_free(&node.address, negotiation.view.id)
+    } else {
+        notices::lease_wanted(&requester, &node.address, negotiation.view.id)
+    };
     notify(
         tx,
         &negotiation.holder(),
@@ -203,6 +242,17 @@ fn hand_over(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &
     let (from, to) = (&lease.session, negotiation.requester());
     let how = turns::grounds(from, by);
     negotiation.view.wait_until = None;
+    if negotiation.only_frees {
+        turn(tx, negotiation, Resolved, by, turns::freed(&how));
+        let notice = Notice::new(notices::freed(&lease.node.address, &how));
+        notify(tx, from, notice.from(&to).about(&lease.node.id));
+        return end_leases(
+            tx,
+            std::slice::from_ref(lease),
+            Resolution::Release,
+            LeaseEnd::Released,
+        );
+    }
     turn(tx, negotiation, Resolved, by, turns::handed_over(&how));
     tx.ledger.holds.end(&lease.node.id);
     resolve_collisions(tx, &lease.node.id.0, Resolution::Handoff);

@@ -49,24 +49,27 @@ fn warn_of_shared_branch(tx: &mut Transaction, newcomer: &SessionId) {
             && branch_of(tx, &peer.checkout).as_ref() == Some(&branch)
     });
     peers.sort_by_key(|peer| std::cmp::Reverse(peer.last_active));
+    let mut first_met = None;
     for peer in peers.iter().take(MOST_INTRODUCED) {
         let peer = &peer.id();
-        let mut is_news = false;
         for (to, about) in [(newcomer, peer), (peer, newcomer)] {
             let notice = Notice::new(notices::shared_branch(about, &branch));
-            is_news |= notify(tx, to, notice.from(about).once(key(&[about, &branch])));
+            if notify(tx, to, notice.from(about).once(key(&[about, &branch]))) {
+                first_met.get_or_insert_with(|| tx.party(peer));
+            }
         }
-        if is_news {
-            tx.log(LogEntry {
-                figure: Some(Figure::ConflictsCaught),
-                peer_agent: Some(tx.party(peer)),
-                ..tx.entry(
-                    Kind::BranchContention,
-                    newcomer,
-                    log::shared_branch(&branch),
-                )
-            });
-        }
+    }
+    // Joining is one event, however many are there already.
+    if first_met.is_some() {
+        tx.log(LogEntry {
+            figure: Some(Figure::ConflictsCaught),
+            peer_agent: first_met,
+            ..tx.entry(
+                Kind::BranchContention,
+                newcomer,
+                log::shared_branch(&branch),
+            )
+        });
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) fn conclude_negotiations(tx: &mut Transaction, old: &Lease) {
         negotiation.view.wait_until = None;
         if let Some(holder) = holder
             .clone()
-            .filter(|holder| *holder != negotiation.requester())
+            .filter(|holder| *holder != negotiation.requester() && !negotiation.only_frees)
         {
             let note = turns::passed_to(&holder);
             negotiation.view.holder = holder.to_string();

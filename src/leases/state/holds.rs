@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::api::RepoPath;
+use crate::api::{LeaseView, RepoPath};
 use crate::ids::{CheckoutId, SessionId};
 use crate::leases::node_ref::{NodeRef, bare_name};
 use crate::leases::rows::{Row, machine};
@@ -44,6 +44,19 @@ pub struct Lease {
 impl Lease {
     pub fn is_live(&self, now: Timestamp) -> bool {
         now < self.expires
+    }
+
+    pub fn view(&self) -> LeaseView {
+        LeaseView {
+            node_id: self.node.id.to_string(),
+            address: self.node.address.clone(),
+            session: self.session.to_string(),
+            path: self.node.path.clone(),
+            checkout: self.checkout.to_string(),
+            claimed: self.claimed,
+            since: self.since,
+            expires: self.expires,
+        }
     }
 }
 
@@ -99,6 +112,11 @@ impl Holds {
 
     pub fn in_file<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a Lease> + use<'a> {
         self.rows.under(&Index::Path(path.clone()))
+    }
+
+    pub fn by_path(&self) -> impl Iterator<Item = &Lease> {
+        let groups = self.rows.groups(..Index::Alias(String::new()));
+        groups.flat_map(|(_, leases)| leases)
     }
 
     pub fn of_session<'a>(

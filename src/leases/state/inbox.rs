@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::counters::Counters;
-use crate::api::{Event, Kind};
+use crate::api::{Event, Kind, MessageView};
 use crate::ids::SessionId;
 use crate::leases::rows::{Row, machine, number_key};
 use crate::timers::{Timer, earlier, later};
@@ -21,7 +21,8 @@ pub struct StoredNotice {
     number: u64,
     session: SessionId,
     event: Event,
-    /// A delivered notice with a topic stays for the window, to keep repeats out.
+    /// A delivered notice with a topic stays for the window, to keep repeats out. A delivered
+    /// message stays as long as an unread one, to show that it was read.
     topic: Option<String>,
     delivered: bool,
 }
@@ -29,8 +30,9 @@ pub struct StoredNotice {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Index {
     Session(SessionId),
-    Unread(Timestamp),
-    Delivered(Timestamp),
+    Lasting(Timestamp),
+    Spent(Timestamp),
+    Message,
 }
 
 impl Row for StoredNotice {
@@ -42,15 +44,18 @@ impl Row for StoredNotice {
     }
 
     fn indexes(&self) -> Vec<Index> {
-        let stage = if self.delivered {
-            Index::Delivered
+        let is_message = self.event.kind == Kind::Message;
+        let stage = if self.delivered && !is_message {
+            Index::Spent
         } else {
-            Index::Unread
+            Index::Lasting
         };
-        vec![
+        let mut indexes = vec![
             Index::Session(self.session.clone()),
             stage(self.event.first_seen),
-        ]
+        ];
+        indexes.extend(is_message.then_some(Index::Message));
+        indexes
     }
 }
 
@@ -69,6 +74,20 @@ impl Inbox {
             .filter(|notice| !notice.delivered)
             .map(|notice| notice.event.clone())
             .collect()
+    }
+
+    /// Oldest first.
+    pub fn messages(&self) -> impl Iterator<Item = MessageView> {
+        self.rows.under(&Index::Message).filter_map(|notice| {
+            Some(MessageView {
+                id: notice.number,
+                at: notice.event.first_seen,
+                from: notice.event.peer_agent.as_ref()?.session.clone(),
+                to: notice.session.to_string(),
+                text: notice.event.text.clone()?,
+                is_read: notice.delivered,
+            })
+        })
     }
 
     /// Whether the session has yet to read the same words, or has heard of the topic in the window.
@@ -122,7 +141,7 @@ impl Inbox {
         let unread = self.of_session(session).filter(|notice| !notice.delivered);
         let due: Vec<StoredNotice> = unread.take(MOST_DELIVERED).cloned().collect();
         for notice in &due {
-            if notice.topic.is_some() {
+            if notice.topic.is_some() || notice.event.kind == Kind::Message {
                 self.rows
                     .update(&notice.key(), |notice| notice.delivered = true);
             } else {
@@ -133,8 +152,8 @@ impl Inbox {
     }
 
     pub(in crate::leases) fn sweep(&mut self, now: Timestamp, window: Duration) {
-        self.rows.remove_due(Index::Delivered, earlier(now, window));
+        self.rows.remove_due(Index::Spent, earlier(now, window));
         self.rows
-            .remove_due(Index::Unread, Timer::UnreadNotice.cutoff(now));
+            .remove_due(Index::Lasting, Timer::UnreadNotice.cutoff(now));
     }
 }

@@ -28,6 +28,22 @@ impl Names {
         self.aliases.get(address).cloned()
     }
 
+    pub(in crate::leases) fn path(&self) -> &RepoPath {
+        &self.path
+    }
+
+    /// The address of a node that was renamed or moved.
+    pub(in crate::leases) fn address_of(&self, id: &NodeId) -> Option<&str> {
+        let mut aliases = self.aliases.iter();
+        aliases
+            .find(|(_, aliased)| *aliased == id)
+            .map(|(address, _)| address.as_str())
+    }
+
+    pub(in crate::leases) fn is_retired(&self, id: &NodeId) -> bool {
+        self.retired.contains_key(id)
+    }
+
     /// The id for a node at `address` that `current` has no predecessor of. A deleted node that is
     /// put back unchanged, or by git, gets its old id.
     pub fn allocate(
@@ -114,6 +130,12 @@ machine!(NameTable, Names);
 impl NameTable {
     pub fn in_file<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a Names> + use<'a> {
         self.rows.under(&Index::Path(path.clone()))
+    }
+
+    /// Each renamed or moved node of a checkout, with its address.
+    pub fn aliases_in(&self, checkout: &CheckoutId) -> impl Iterator<Item = (&NodeId, &String)> {
+        let files = self.rows.iter().filter(move |it| it.checkout == *checkout);
+        files.flat_map(|names| names.aliases.iter().map(|(address, id)| (id, address)))
     }
 
     /// A checkout's names for a file. One that has none yet takes another checkout's, where

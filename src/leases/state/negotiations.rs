@@ -22,6 +22,9 @@ pub struct StoredNegotiation {
     pub checkout: CheckoutId,
     pub last_asked: Timestamp,
     pub reached_out: Option<Timestamp>,
+    /// The requester wants the node freed, and does not want it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_frees: bool,
 }
 
 impl StoredNegotiation {
@@ -48,6 +51,7 @@ impl StoredNegotiation {
             checkout: checkout.clone(),
             last_asked: now,
             reached_out: None,
+            only_frees: false,
         }
     }
 

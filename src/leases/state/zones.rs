@@ -5,6 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::api::ZoneView;
 use crate::ids::SessionId;
 use crate::leases::glob::Glob;
 use crate::leases::rows::{Row, machine};
@@ -19,6 +20,14 @@ pub struct Zone {
 }
 
 impl Zone {
+    pub fn view(&self) -> ZoneView {
+        ZoneView {
+            glob: self.glob.text().to_owned(),
+            session: self.session.to_string(),
+            since: self.since,
+        }
+    }
+
     /// Stands where a node id would, in collisions over the zone.
     pub fn subject(&self) -> String {
         format!("zone:{}", self.glob.text())

@@ -63,7 +63,7 @@ fn keep_awhile(session: Session) -> Arc<Session> {
 }
 
 impl LogReader for Log {
-    fn entries(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError> {
+    fn candidates(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError> {
         let selection = match (query.after, query.figure) {
             (Some(_), Some(_)) => "id > $2[1] AND figure = $2[3] ORDER BY id",
             (Some(_), None) => "id > $2[1] ORDER BY id",
@@ -72,13 +72,16 @@ impl LogReader for Log {
         };
         let statement = format!(
             "SELECT id, at, entry FROM leasefs.log
-             WHERE fleet = $1 AND at >= $2[2] AND {selection} LIMIT $2[4]"
+             WHERE fleet = $1 AND at >= $2[2] AND id < $2[5]
+                 AND encode(entry, 'escape') ILIKE '{}' AND {selection} LIMIT $2[4]",
+            rows::like_pattern(&query.scope)
         );
         let numbers = vec![
             query.after.map_or(0, rows::signed),
             query.since.map_or(i64::MIN, nanos),
             query.figure.map_or(0, figure_code).into(),
             query.limit.into(),
+            query.before.map_or(i64::MAX, rows::signed),
         ];
         let mut entries = Vec::new();
         for row in self.query(statement, numbers)? {

@@ -8,6 +8,8 @@ use crate::api::{Figure, LogEntry, LogQuery};
 use crate::store::rows::{self, figure_code, nanos};
 use crate::store::{LogReader, StoreError};
 
+const CLOCK_SLACK_NANOS: i64 = 24 * 60 * 60 * 1_000_000_000;
+
 pub struct Log(pub Database);
 
 impl Log {
@@ -21,19 +23,31 @@ impl Log {
 }
 
 impl LogReader for Log {
-    fn entries(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError> {
+    fn candidates(&mut self, query: &LogQuery) -> Result<Vec<LogEntry>, StoreError> {
         let selection = match (query.after, query.figure) {
-            (Some(_), _) => "id > ?1 AND (?3 IS NULL OR figure = ?3) ORDER BY id",
+            (Some(_), _) => "(?3 IS NULL OR figure = ?3) ORDER BY id",
             (None, Some(_)) => "figure = ?3 ORDER BY at DESC, id DESC",
             (None, None) => "true ORDER BY id DESC",
         };
-        let statement =
-            format!("SELECT id, at, entry FROM log WHERE at >= ?2 AND {selection} LIMIT ?4");
+        // `at` has no index of its own, but rises with the id, give or take a clock's correction.
+        // So the search can stop at an edit from well before the window.
+        let statement = format!(
+            "SELECT id, at, entry FROM log
+             WHERE at >= ?2 AND id < ?5 AND entry LIKE ?6
+                 AND id > coalesce(?1, (SELECT id FROM log WHERE figure = ?7 AND at < ?8
+                                        ORDER BY at DESC LIMIT 1), 0)
+                 AND {selection} LIMIT ?4"
+        );
+        let since = query.since.map_or(i64::MIN, nanos);
         let values = params![
             query.after.map(rows::signed),
-            query.since.map_or(i64::MIN, nanos),
+            since,
             query.figure.map(figure_code),
             query.limit,
+            query.before.map_or(i64::MAX, rows::signed),
+            rows::like_pattern(&query.scope),
+            figure_code(Figure::EditsCoordinated),
+            since.saturating_sub(CLOCK_SLACK_NANOS),
         ];
         let mut entries: Vec<LogEntry> = self.read(|sql| {
             sql.prepare_cached(&statement)?

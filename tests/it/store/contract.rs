@@ -3,7 +3,7 @@
 use std::thread;
 
 use jiff::Timestamp;
-use leasefs::api::{Figure, Kind, LogEntry, LogQuery};
+use leasefs::api::{Figure, Kind, LogEntry, LogQuery, Party, Scope};
 use leasefs::store::{Connection, Record, StoreError, open_postgres, open_sqlite};
 
 use super::{at, patiently, record, write};
@@ -200,6 +200,7 @@ fn the_log_is_selected_and_counted(join: Join) {
             since: since.map(at),
             figure,
             limit,
+            ..LogQuery::default()
         };
         daemon
             .log
@@ -214,6 +215,47 @@ fn the_log_is_selected_and_counted(join: Join) {
     assert_eq!(ids(None, Some(29), None, 9), [4, 5, 6]);
     assert_eq!(ids(None, None, Some(prevented), 3), [3, 4, 6]);
     assert_eq!(ids(Some(1), None, Some(prevented), 2), [3, 4]);
+
+    let said = |by: &str, to: &str, detail: &str| {
+        let party = |session: &str| Party {
+            session: session.into(),
+            ..Party::default()
+        };
+        LogEntry {
+            agent: Some(party(by)),
+            peer_agent: Some(party(to)),
+            detail: detail.into(),
+            ..LogEntry::default()
+        }
+    };
+    let talk = [
+        said("ann", "o'b", "Éa \"100%\""),
+        said("o'b", "ann", "Two"),
+        said("ann-2", "cy", "two"),
+        said("ann-2", "cy", "ann"),
+    ];
+    write(&mut daemon, &[], &talk);
+    let mut found = |session: Option<&str>, search: &str, after, before, limit| -> Vec<u64> {
+        let scope = Scope {
+            session: session.map(str::to_owned),
+            search: search.into(),
+        };
+        let query = LogQuery {
+            after,
+            before,
+            scope,
+            limit,
+            ..LogQuery::default()
+        };
+        let entries = daemon.log.entries(&query).unwrap();
+        entries.iter().map(|entry| entry.id).collect()
+    };
+    assert_eq!(found(Some("ann"), "", None, None, 1), [8]);
+    assert_eq!(found(Some("ann"), "", None, Some(8), 9), [7]);
+    assert_eq!(found(Some("cy"), "", Some(0), None, 1), [9]);
+    assert_eq!(found(Some("o'b"), "ÉA \"100%", None, None, 9), [7]);
+    assert_eq!(found(None, "TWO", None, None, 9), [8, 9]);
+    assert!(found(None, "detail", None, None, 2).is_empty());
 
     let log = &mut daemon.log;
     assert_eq!(

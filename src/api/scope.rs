@@ -1,0 +1,82 @@
+//! Narrowing a list to one session, to a search, or to one page.
+
+use serde::{Deserialize, Serialize};
+
+/// The default includes everything.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    pub session: Option<String>,
+    /// Words that must all occur, with ASCII letters in either case.
+    pub search: String,
+}
+
+impl Scope {
+    /// Whether to list something that concerns `sessions` and is described by `texts`.
+    pub fn includes(&self, sessions: &[&str], texts: &[&str]) -> bool {
+        let occurs = |word: &str| {
+            sessions.iter().chain(texts).any(|text| {
+                let mut windows = text.as_bytes().windows(word.len());
+                windows.any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+            })
+        };
+        let session = self.session.as_deref();
+        session.is_none_or(|session| sessions.contains(&session))
+            && self.search.split_whitespace().all(occurs)
+    }
+}
+
+/// A part of a long list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub rows: Vec<T>,
+    /// From 1.
+    pub number: usize,
+    pub size: usize,
+    pub total: usize,
+}
+
+impl<T> Page<T> {
+    /// A number past the end gives the last page, since lists shrink while they are read.
+    pub fn of(all: Vec<T>, number: usize, size: usize) -> Self {
+        let total = all.len();
+        let number = number.min(total.div_ceil(size)).max(1);
+        Self {
+            rows: (all.into_iter().skip((number - 1) * size).take(size)).collect(),
+            number,
+            size,
+            total,
+        }
+    }
+
+    pub fn map<U>(self, row: impl FnMut(T) -> U) -> Page<U> {
+        Page {
+            rows: self.rows.into_iter().map(row).collect(),
+            number: self.number,
+            size: self.size,
+            total: self.total,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_word_must_occur_somewhere_and_a_session_is_named_whole() {
+        let includes = |session: Option<&str>, search: &str| {
+            let (session, search) = (session.map(str::to_owned), search.to_owned());
+            Scope { session, search }.includes(&["ann-2"], &["py:café.py::Cart"])
+        };
+        assert!(includes(None, " ") && includes(Some("ann-2"), "CART ann é"));
+        assert!(!includes(Some("ann"), "") && !includes(None, "cart bob"));
+    }
+
+    #[test]
+    fn a_page_number_out_of_range_gives_the_nearest_page() {
+        let rows = |number| Page::of(vec![1, 2, 3], number, 2).rows;
+        assert_eq!([0, 2, usize::MAX].map(rows), [&[1, 2][..], &[3], &[3]]);
+        assert_eq!(Page::<u8>::of(Vec::new(), 5, 2).number, 1);
+    }
+}

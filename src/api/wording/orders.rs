@@ -1,0 +1,62 @@
+//! The answers to a person's orders.
+
+use crate::api::{Failure, Negotiation, NegotiationState, printable};
+
+pub fn only_a_person() -> Failure {
+    Failure::Denied("only a person at a terminal can do that; ask one to".into())
+}
+
+/// `holder` is who has the node or zone now.
+pub fn changed(holder: Option<&str>) -> Failure {
+    let now = holder.map_or_else(
+        || "nobody holds it now".to_owned(),
+        |holder| format!("{} holds it now", printable(holder)),
+    );
+    Failure::Denied(format!(
+        "Nothing was done, because this has changed: {now}. Look again, and decide afresh."
+    ))
+}
+
+pub fn already_settled(state: NegotiationState) -> Failure {
+    Failure::Denied(format!(
+        "Nothing was done, because this has changed: the request is already {state}."
+    ))
+}
+
+pub fn addressee_ended(session: &str) -> Failure {
+    Failure::Denied(format!(
+        "Not sent: {} has ended, so nobody would read it.",
+        printable(session)
+    ))
+}
+
+pub fn policy_declines() -> Failure {
+    Failure::Denied(
+        "The policy declines all requests to yield. Send the holder a message, or break the lease."
+            .into(),
+    )
+}
+
+pub fn own_lease() -> Failure {
+    Failure::Denied("You hold this yourself. Break the lease to free it.".into())
+}
+
+pub fn asked(holder: &str, address: &str) -> String {
+    printable(&format!("Asked {holder} to yield {address}."))
+}
+
+pub fn ended(holder: &str, subject: &str) -> String {
+    printable(&format!("{holder} no longer holds {subject}."))
+}
+
+pub fn decided(negotiation: &Negotiation, address: &str) -> String {
+    let note = negotiation.turns.last().map_or("", |turn| &turn.note);
+    printable(&format!(
+        "The request for {address} is {}: {note}.",
+        negotiation.state
+    ))
+}
+
+pub fn sent(session: &str) -> String {
+    printable(&format!("Sent to {session}, who has not read it yet."))
+}
