@@ -8,15 +8,24 @@ const IO: &str = "std::fs std::process std::net rustix:: Timestamp::now Instant:
 /// A folder, and what its code must not mention.
 const NEVER: [(&str, &[&str]); 14] = [
     ("mount/src", &["leasefs:: tree_sitter gix"]),
-    ("src/front", &["crate::leases crate::verdict crate::store crate::engine::Engine"]),
+    (
+        "src/front",
+        &["crate::leases crate::verdict crate::store crate::engine::Engine"],
+    ),
     ("src/link", &["crate::leases crate::engine crate::store"]),
     ("src/engine", &[IO, "fuser git::Repo"]),
     ("src/engine/shell", &["fuser crate::verdict leases::"]),
-    ("src/authorship", &[IO, "crate::leases crate::engine crate::store"]),
+    (
+        "src/authorship",
+        &[IO, "crate::leases crate::engine crate::store"],
+    ),
     ("src/leases", &[IO, "crate::authorship crate::engine"]),
     ("src/nodes", &["std::fs crate::sessions crate::leases"]),
     ("src/verdict", &[IO, "crate::sessions crate::leases"]),
-    ("src/store", &["crate::leases crate::engine crate::authorship crate::verdict"]),
+    (
+        "src/store",
+        &["crate::leases crate::engine crate::authorship crate::verdict"],
+    ),
     ("src/sessions", &["crate::leases crate::engine"]),
     ("src/git", &["crate::sessions crate::leases"]),
     ("src/api", &["crate::engine crate::leases"]),
@@ -37,12 +46,21 @@ fn sources(folder: &Path, found: &mut Vec<PathBuf>) {
 
 #[test]
 fn no_part_knows_what_it_never_should() {
-    let clients = ["src/cli", "src/mcp", "src/hooks", "src/dashboard", "src/policy"];
+    let clients = [
+        "src/cli",
+        "src/mcp",
+        "src/hooks",
+        "src/dashboard",
+        "src/policy",
+    ];
     let clients = clients.map(|folder| (folder, &["crate::leases Journal"][..]));
     let mut breaches = Vec::new();
     for (folder, banned) in NEVER.into_iter().chain(clients) {
         let mut files = Vec::new();
-        sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), &mut files);
+        sources(
+            &Path::new(env!("CARGO_MANIFEST_DIR")).join(folder),
+            &mut files,
+        );
         assert!(!files.is_empty(), "{folder}");
         for file in files {
             let text = fs::read_to_string(&file).unwrap();

@@ -106,7 +106,10 @@ fn guard_live_work(
     let is_at_work = |it: &&SessionId| {
         view.entangled.iter().flatten().any(|owner| owner == *it) && target::is_live(checkout, it)
     };
-    if let Some(mover) = mover.filter(is_at_work).filter(|_| work.moved_from.is_some()) {
+    if let Some(mover) = mover
+        .filter(is_at_work)
+        .filter(|_| work.moved_from.is_some())
+    {
         return Err(Problem::SitsOnLiveWork(path, mover).into());
     }
     if !checkout.is_leased(path) {

@@ -156,7 +156,10 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
 }
 
 /// A write that goes round the mount may be noticed between its truncation and its text.
-fn rest_of_outside_write(checkout: &Checkout, Landed { entry, .. }: &Landed) -> Result<Option<Landed>, Failure> {
+fn rest_of_outside_write(
+    checkout: &Checkout,
+    Landed { entry, .. }: &Landed,
+) -> Result<Option<Landed>, Failure> {
     if *entry.session != *OUTSIDER || entry.after.is_some_and(|text| text != TextId::of(b"")) {
         return Ok(None);
     }
@@ -166,7 +169,9 @@ fn rest_of_outside_write(checkout: &Checkout, Landed { entry, .. }: &Landed) -> 
         after: Some(entry.id),
         ..Filter::default()
     };
-    Ok(find(checkout, &filter)?.pop().filter(|next| next.entry.session == entry.session))
+    Ok(find(checkout, &filter)?
+        .pop()
+        .filter(|next| next.entry.session == entry.session))
 }
 
 fn last_draft(call: &Call) -> Result<Landed, Failure> {
