@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::process::Status;
+use crate::process::{Program, Status};
 
 #[derive(Clone)]
 pub struct Caller {
@@ -55,8 +55,8 @@ impl Caller {
         self.request.is_signalled.load(Ordering::SeqCst)
     }
 
-    pub(crate) fn process(&self) -> Option<u32> {
-        Status::of(self.thread).map(|status| status.process)
+    pub(crate) fn program(&self) -> Option<Program> {
+        Status::of(self.thread).map(|status| status.program)
     }
 }
 

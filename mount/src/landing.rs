@@ -13,6 +13,7 @@ use crate::disk::{Bytes, Identity, if_present, open_in, reopen, stat_in};
 use crate::gate::Treatment;
 use crate::gatekeeper::Gatekeeper;
 use crate::inodes::{Name, ROOT};
+use crate::process::Program;
 use crate::replace::{Durability, Ready, copy_metadata, scratch_in, scratch_with};
 use crate::tree::{Rename, Tree};
 use crate::watcher_waker::WatcherWaker;
@@ -61,11 +62,11 @@ impl Lander {
         Durability::synced_if(inodes.get_at(name).is_some_and(|inode| inode.is_synced()))
     }
 
-    /// The file at `name` is a merge of the `written` bytes that `process` saved.
-    pub fn expect_size_check(&self, name: &Name, process: u32, written: u64) {
+    /// The file at `name` is a merge of the `written` bytes that `saver` saved.
+    pub fn expect_size_check(&self, name: &Name, saver: Program, written: u64) {
         let mut inodes = self.tree.inodes();
         if let Some(inode) = inodes.get_at(name) {
-            inode.expect_size_check(process, written);
+            inode.expect_size_check(saver, written);
         }
         let id = inodes.at(name);
         drop(inodes);

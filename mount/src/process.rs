@@ -22,9 +22,16 @@ pub enum Phase {
     Exiting,
 }
 
+/// A process, told apart from what it runs after an exec by the size of its code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Program {
+    pub process: u32,
+    code_size: Option<u64>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
-    pub process: u32,
+    pub program: Program,
     pub phase: Phase,
     pub is_told_to_stop: bool,
 }
@@ -35,7 +42,10 @@ impl Status {
         let pending = (status.sigpnd | status.shdpnd) & !status.sigblk;
         let is_pending = |signal: &i32| pending & (1 << (signal - 1)) != 0;
         Some(Status {
-            process: status.tgid.try_into().ok()?,
+            program: Program {
+                process: status.tgid.try_into().ok()?,
+                code_size: status.vmexe,
+            },
             // Descriptors are closed after the old memory is gone, and before new code is mapped.
             phase: match status.vmexe {
                 None => Phase::Exiting,
@@ -111,14 +121,8 @@ mod tests {
             rustix::thread::set_name(c"a:b \xff").unwrap();
             Status::of(rustix::thread::gettid().as_raw_pid().unsigned_abs())
         };
-        let expected = Status {
-            process: std::process::id(),
-            phase: Phase::Running,
-            is_told_to_stop: false,
-        };
-        assert_eq!(
-            std::thread::spawn(of_thread).join().unwrap(),
-            Some(expected)
-        );
+        let status = std::thread::spawn(of_thread).join().unwrap().unwrap();
+        assert_eq!(status.program.process, std::process::id());
+        assert_eq!(status.phase, Phase::Running);
     }
 }

@@ -20,6 +20,7 @@ mod mounting;
 mod notices;
 mod policy;
 mod recovery;
+mod restart;
 mod saves;
 mod sessions;
 mod shop;

@@ -91,7 +91,7 @@ impl Draft {
     /// Whether the caller opened it, or has inherited a descriptor on it.
     pub fn is_held_by(&self, caller: &Caller) -> bool {
         let written = || process::written_inodes(caller.thread, self.tree().kernel.device());
-        (caller.process()).is_some_and(|process| self.writers.is_kept_by(process))
+        (caller.program()).is_some_and(|program| self.writers.is_kept_by(program.process))
             || written().is_ok_and(|written| written.contains(&self.inode))
     }
 

@@ -27,6 +27,7 @@ use crate::disk::{Bytes, Identity};
 use crate::gate::Kinship;
 use crate::inodes::{InodeId, Name};
 use crate::landing::Lander;
+use crate::process::Program;
 use crate::protocol::DraftId;
 use crate::replace::scratch_in;
 
@@ -88,9 +89,9 @@ impl Drafts {
         id: InodeId,
         name: Option<&Name>,
     ) -> io::Result<Arc<Draft>> {
-        let (tree, process) = (&self.lander.tree, caller.process());
+        let (tree, program) = (&self.lander.tree, caller.program());
         if let Some(draft) = self.by_inode.lock().get(&id) {
-            return Ok(self.join(draft, caller, process, handle));
+            return Ok(self.join(draft, caller, program, handle));
         }
         let name = name.ok_or(Errno::STALE)?;
         // A peer may have unlinked the file since the lookup, as git does before it writes one.
@@ -105,7 +106,7 @@ impl Drafts {
             tree.reader(id)?;
         }
         let new = Draft::new(&self.lander, id, version, review);
-        let draft = self.add(new, name, process, handle)?;
+        let draft = self.add(new, name, program, handle)?;
         if was_shared {
             tree.kernel.invalidate_name(name);
         }
@@ -120,9 +121,9 @@ impl Drafts {
         (id, name): (InodeId, &Name),
         file: File,
     ) -> io::Result<Arc<Draft>> {
-        let (file, process) = (Arc::new(file), review.opener.process());
+        let (file, program) = (Arc::new(file), review.opener.program());
         let new = Draft::new(&self.lander, id, Bytes { file, size: 0 }, review);
-        self.add(new, name, process, handle)
+        self.add(new, name, program, handle)
     }
 
     /// Ends the draft if its last writer has gone.
@@ -171,7 +172,7 @@ impl Drafts {
         &self,
         new: Draft,
         name: &Name,
-        process: Option<u32>,
+        program: Option<Program>,
         handle: HandleId,
     ) -> io::Result<Arc<Draft>> {
         let new = Arc::new(new);
@@ -180,7 +181,7 @@ impl Drafts {
             (self.lander.tree.inodes()).make_private(new.inode, Some(name))?;
         }
         let draft = drafts.entry(new.inode).or_insert_with(|| Arc::clone(&new));
-        Ok(self.join(draft, &new.review.opener, process, handle))
+        Ok(self.join(draft, &new.review.opener, program, handle))
     }
 
     /// With the list locked, so that the draft cannot end meanwhile.
@@ -188,11 +189,11 @@ impl Drafts {
         &self,
         draft: &Arc<Draft>,
         caller: &Caller,
-        process: Option<u32>,
+        program: Option<Program>,
         handle: HandleId,
     ) -> Arc<Draft> {
         self.lander.tree.inodes().opened(draft.inode, None);
-        draft.writers.add(handle, caller, process);
+        draft.writers.add(handle, caller, program);
         Arc::clone(draft)
     }
 }

@@ -6,7 +6,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::caller::Caller;
 use crate::inodes::InodeId;
-use crate::process::{self, Phase, Status};
+use crate::process::{self, Phase, Program, Status};
 use crate::protocol::Ending;
 
 /// How long a lookup waits for a draft that is landing at RELEASE, which no program waits for.
@@ -31,8 +31,8 @@ struct Writer {
 #[derive(Default)]
 struct State {
     writers: Vec<Writer>,
-    /// The process that opened it last.
-    saver: Option<u32>,
+    /// Who opened it last.
+    saver: Option<Program>,
     ending: Option<Ending>,
     /// A descriptor has been closed, and it may have been the last.
     may_be_closed: bool,
@@ -66,13 +66,13 @@ pub struct Writers {
 }
 
 impl Writers {
-    pub fn add(&self, handle: HandleId, opener: &Caller, process: Option<u32>) {
+    pub fn add(&self, handle: HandleId, opener: &Caller, program: Option<Program>) {
         let mut state = self.state.lock();
-        (state.saver, state.may_be_closed) = (process, false);
+        (state.saver, state.may_be_closed) = (program, false);
         state.writers.push(Writer {
             handle,
             opener: opener.thread,
-            keepers: process.into_iter().collect(),
+            keepers: program.iter().map(|it| it.process).collect(),
             has_opener_written: false,
             has_changes: false,
         });
@@ -83,7 +83,7 @@ impl Writers {
         state.writers.is_empty() && state.releasing == 0
     }
 
-    pub fn saver(&self) -> Option<u32> {
+    pub fn saver(&self) -> Option<Program> {
         self.state.lock().saver
     }
 
@@ -126,14 +126,14 @@ impl Writers {
             return false;
         };
         let was_killed = status.phase == Phase::Exiting && process::was_killed(caller.thread);
-        let is_keeper = self.is_kept_by(status.process);
+        let is_keeper = self.is_kept_by(status.program.process);
         let mut state = self.state.lock();
         if was_killed {
             state.ending = Some(Ending::WriterDied);
         } else if is_keeper {
             state.ending.get_or_insert(Ending::Finished);
         }
-        let is_kept = |writer: &Writer| writer.keepers.contains(&status.process);
+        let is_kept = |writer: &Writer| writer.keepers.contains(&status.program.process);
         let may_be_for_children =
             (state.writers.iter()).any(|writer| is_kept(writer) && !writer.has_opener_written);
         drop(state);
@@ -157,7 +157,9 @@ impl Writers {
         }
         let mut state = self.state.lock();
         for writer in state.writers.iter_mut().filter(|writer| is_kept(writer)) {
-            writer.keepers.retain(|keeper| *keeper != status.process);
+            writer
+                .keepers
+                .retain(|keeper| *keeper != status.program.process);
             writer.keepers.extend(&heirs);
         }
         state.is_due(only_adds)

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 
 use crate::caller::Caller;
 use crate::disk::{Identity, kind_of};
+use crate::process::Program;
 
 pub type InodeId = u64;
 
@@ -64,7 +65,7 @@ impl Name {
 
 #[derive(Clone, Copy)]
 struct WrittenSize {
-    process: u32,
+    saver: Program,
     size: u64,
     until: Instant,
 }
@@ -147,19 +148,15 @@ impl Inode {
 
     /// Lets the process whose save was merged find the size that it wrote, once. Some agents take
     /// any other size for a failed write.
-    pub fn expect_size_check(&mut self, process: u32, size: u64) {
+    pub fn expect_size_check(&mut self, saver: Program, size: u64) {
         let until = Instant::now() + SIZE_CHECK_WINDOW;
-        self.written_size = Some(WrittenSize {
-            process,
-            size,
-            until,
-        });
+        self.written_size = Some(WrittenSize { saver, size, until });
     }
 
     /// While there is one, the size depends on who asks.
-    pub fn size_checker(&self) -> Option<u32> {
+    pub fn size_checker(&self) -> Option<Program> {
         let expected = (self.written_size).filter(|written| Instant::now() < written.until);
-        expected.map(|written| written.process)
+        expected.map(|written| written.saver)
     }
 
     pub fn take_written_size(&mut self) -> Option<u64> {

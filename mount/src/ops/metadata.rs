@@ -66,7 +66,7 @@ impl Metadata {
         let mut found = self.attributes(id)?;
         let checker = (self.tree.inodes().get(id).ok()).and_then(|inode| inode.size_checker());
         if checker.is_some()
-            && checker == caller.process()
+            && checker == caller.program()
             && let Some(size) = self.tree.inodes().get_mut(id)?.take_written_size()
         {
             (found.stat.st_size, found.lifetime) = (size as _, Duration::ZERO);

@@ -141,7 +141,7 @@ impl Removing {
     ) -> io::Result<Option<Arc<File>>> {
         let written = self.tree.stat(&rename.from)?;
         let old_target = self.lander.rename_as_new_file(rename, Some(text))?;
-        if let (Some(written), Some(saver)) = (written, caller.process()) {
+        if let (Some(written), Some(saver)) = (written, caller.program()) {
             (self.lander).expect_size_check(&rename.to, saver, written.st_size as u64);
         }
         Ok(old_target)

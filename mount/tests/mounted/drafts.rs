@@ -69,6 +69,48 @@ fn a_merged_save_is_what_everyone_reads() {
 }
 
 #[test]
+fn the_saver_of_a_merge_finds_the_size_that_it_wrote_once() {
+    let mount = Scratch::new();
+    for target in ["a", "free/t"] {
+        let seen = mount.python(&format!(
+            "with open('{target}', 'w') as f: f.write('MERGE\\n')
+os.rename('free/t', 'a') if '{target}' != 'a' else None
+os.system('stat -c %s a; cat a')
+print(os.stat('a').st_size, os.stat('a').st_size, len(open('a').read()))"
+        ));
+        assert_eq!(seen, "11\nMERGE\npeer\n6 11 11\n", "{target}");
+    }
+}
+
+#[test]
+fn a_gate_that_lacks_the_text_so_far_is_sent_all_of_it() {
+    let mount = Scratch::new();
+    mount.ok("{ echo FORGET; echo two; } > a; echo three >> a");
+    assert_eq!(mount.on_disk("a"), "FORGET\ntwo\nthree\n");
+    assert!(!mount.calls("resend").is_empty());
+}
+
+#[test]
+fn an_unwatched_draft_is_judged_only_at_its_end() {
+    let mount = Scratch::new();
+    mount.ok("{ echo UNWATCH; echo two; echo three; } > a");
+    assert_eq!(mount.calls("wrote"), ["wrote 8 0"]);
+    assert_eq!(mount.on_disk("a"), "UNWATCH\ntwo\nthree\n");
+}
+
+#[test]
+fn each_synchronous_write_lands_before_it_is_answered() {
+    let mount = Scratch::new();
+    for flag in ["O_SYNC", "O_DSYNC"] {
+        let seen = mount.python(&format!(
+            "f = os.open('a', os.O_WRONLY | os.O_TRUNC | os.{flag})
+for part in (b'1', b'2'): os.write(f, part); print(open(os.environ['DISK'] + '/a').read())"
+        ));
+        assert_eq!(seen, "1\n12\n");
+    }
+}
+
+#[test]
 fn a_panic_fails_one_request() {
     let mount = Scratch::new();
     assert!(!mount.run("echo PANIC > a").status.success());

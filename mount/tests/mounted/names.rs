@@ -4,6 +4,8 @@ use leasefs_mount::{MountState, mount_points, state};
 
 use crate::support::{Scratch, eventually};
 
+const ASK: &str = "ask() { exec 3<> .leasefs/control; printf %s $1 >&3; cat <&3; }";
+
 #[test]
 fn the_gate_decides_removals_and_renames() {
     let mount = Scratch::new();
@@ -37,14 +39,15 @@ fn a_reader_keeps_up_with_a_free_file_that_is_being_written() {
 }
 
 #[test]
-fn exchange_and_noreplace_work() {
-    let mount = Scratch::prepared("echo other > b");
+fn noreplace_works_and_so_does_exchange_of_free_files() {
+    let mount = Scratch::prepared("echo other > b; cp a b free");
     let seen = mount.python(
         "import ctypes
 rename = lambda flags: ctypes.CDLL(None).renameat2(-100, b'a', -100, b'b', flags)
-print(rename(1), rename(2), open('a').read() + open('b').read(), end='')",
+print(rename(1), rename(2), end=' '); os.chdir('free')
+print(rename(2), open('a').read() + open('b').read(), end='')",
     );
-    assert_eq!(seen, "-1 0 other\nold\n");
+    assert_eq!(seen, "-1 -1 0 other\nold\n");
 }
 
 #[test]
@@ -99,14 +102,18 @@ fn the_virtual_folder_is_unlisted_and_asked_once_per_open() {
 }
 
 #[test]
-fn the_daemons_own_edits_are_seen_at_once() {
+fn the_gates_own_edits_are_seen_at_once() {
     let mount = Scratch::new();
-    let seen = mount.ok(
-        "ask() { exec 3<> .leasefs/control; printf %s $1 >&3; cat <&3; }
+    let seen = mount.ok(&format!(
+        "{ASK}
         cat a; ls > /dev/null; test ! -e d
         ask a=longer; ask d/e/f=made; ask held; cat a d/e/f; ls",
-    );
-    assert_eq!(seen, "old\nOk(())\nOk(())\nOk(())\nlongermadea\nd\nfree\n");
+    ));
+    assert_eq!(seen, "old\ndone\ndone\ndone\nlongermadea\nd\nfree\n");
+    let seen = mount.ok(&format!(
+        "{ASK}; ask d/e/f; ask l@a; ask x=1,a/b=2; cat l x; ls"
+    ));
+    assert_eq!(seen, "done\ndone\nfailed after 1\nlonger1a\nfree\nl\nx\n");
 }
 
 #[test]
