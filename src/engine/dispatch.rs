@@ -32,11 +32,11 @@ const BOOKED_AT_THE_END: usize = 400;
 pub enum Input {
     /// Any but a client's request, which comes as `Request`.
     Change(Arc<Identity>, Change),
-    /// A repeat is a read that an earlier engine may not have stored.
     Event {
         who: Arc<Identity>,
         event: Event,
-        is_repeat: bool,
+        /// The time of a read that an earlier engine may not have stored.
+        repeats: Option<Timestamp>,
     },
     Request(Box<ClientRequest>),
     PolicyChanged,
@@ -118,9 +118,9 @@ impl Engine {
             Input::Event {
                 who,
                 event,
-                is_repeat,
+                repeats,
             } => {
-                report("taking in an event", self.event(&who, event, is_repeat));
+                report("taking in an event", self.event(&who, event, repeats));
             }
             Input::Request(request) => self.request(*request, &mut output),
             Input::PolicyChanged => landing::reload_policy(&mut self.checkout, None),
@@ -167,10 +167,15 @@ impl Engine {
         }
     }
 
-    fn event(&mut self, who: &Arc<Identity>, event: Event, is_repeat: bool) -> Result<()> {
+    fn event(
+        &mut self,
+        who: &Arc<Identity>,
+        event: Event,
+        repeats: Option<Timestamp>,
+    ) -> Result<()> {
         let checkout = &mut self.checkout;
         match event {
-            Event::Read { path, .. } => note_read(checkout, who, path.as_ref(), is_repeat),
+            Event::Read { path, .. } => note_read(checkout, who, path.as_ref(), repeats)?,
             Event::Closed(draft) => self.drafts.close(checkout, who, &draft)?,
             Event::Touched { path } => landing::note_change(checkout, Some(who), path.as_ref()),
             Event::ModeChanged { path, old_mode } => {
@@ -237,16 +242,24 @@ impl Engine {
     }
 }
 
-fn note_read(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path, is_repeat: bool) {
+fn note_read(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    path: &Path,
+    repeats: Option<Timestamp>,
+) -> Result<()> {
     if is_inside_git(path) {
-        return checkout.head.saw(who);
+        checkout.head.saw(who);
+        return Ok(());
+    }
+    if let Some(at) = repeats {
+        for version in recovery::versions_at(checkout, path, at)? {
+            (checkout.reads).note(&who.session, path, Read { version, at });
+        }
+        return Ok(());
     }
     let (reads, at) = (&mut checkout.reads, checkout.now);
-    let version = if is_repeat {
-        reads.before_restart()
-    } else {
-        reads.latest(path)
-    };
+    let version = reads.latest(path);
     // An open while a version is being put in place may get either.
     let incoming = checkout
         .grants
@@ -256,9 +269,10 @@ fn note_read(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path, is_repea
         reads.note(&who.session, path, Read { version, at });
     }
     checkout.refusals.forget_unheard(&who.session, path);
-    if matches!(who.origin, Origin::Named | Origin::Agent) && !is_repeat {
+    if matches!(who.origin, Origin::Named | Origin::Agent) {
         landing::greet(checkout, who, false);
     }
+    Ok(())
 }
 
 /// The disk failed what had been granted. A save's text is kept, and its saver told, since a shell

@@ -99,6 +99,24 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
     Ok(checkout)
 }
 
+/// The versions that an open of `path` may have got, at a time before this engine started.
+pub fn versions_at(checkout: &Checkout, path: &Path, at: Timestamp) -> Result<Vec<EntryId>> {
+    let checkpoint = checkout.reads.before_restart();
+    if checkout.reads.latest(path) == checkpoint {
+        return Ok(vec![checkpoint]);
+    }
+    let newest_first = checkout.journal.find(&Filter {
+        states: EntryState::LANDINGS,
+        path: Some(path),
+        after: Some(checkpoint),
+        ..Filter::default()
+    })?;
+    let earlier = newest_first.iter().filter(|entry| entry.at < at);
+    // The last of them was written before it landed, so the open may have got the one before.
+    let versions = earlier.map(|entry| entry.id).chain([checkpoint]);
+    Ok(versions.take(2).collect())
+}
+
 /// A remote store may be down for now.
 fn rejoin(checkout: &mut Checkout) -> Result<()> {
     let repository = checkout.world.repository();

@@ -81,6 +81,22 @@ impl Backlog {
         self.trim();
     }
 
+    /// The last engine's grants have reached the disk, and the next will not hear when. So it must
+    /// not take the reads so far for reads of the newest versions.
+    pub fn mark_reads_as_repeats(&mut self) {
+        for message in &mut self.messages {
+            if let Message::Event {
+                event: Event::Read { .. },
+                is_repeat,
+                ..
+            } = message
+            {
+                *is_repeat = true;
+            }
+        }
+        self.forget_recent_reads();
+    }
+
     /// Whoever's read is dropped counts as not having read, which is safe.
     fn trim(&mut self) {
         while self.messages.len() > LIMIT {

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use leasefs_mount::protocol::{Change, Event, Outcome, Request};
 use leasefs_mount::{Caller, Kinship, Treatment};
 
@@ -218,6 +219,7 @@ fn describe(caller: &Caller, program: Lineage) -> link::Caller {
         program,
         uid: caller.uid,
         gid: caller.gid,
+        seen_at: Timestamp::now(),
     }
 }
 

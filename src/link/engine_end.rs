@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use leasefs_mount::protocol::{Event, Outcome, VERSION};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -185,6 +186,7 @@ impl EngineEnd {
             program: self.program(caller.program),
             uid: caller.uid,
             gid: caller.gid,
+            seen_at: Timestamp::from_microsecond(caller.seen_at).unwrap_or_default(),
         }
     }
 }

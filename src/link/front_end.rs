@@ -236,6 +236,7 @@ impl Outbox {
             program: self.introduce(caller.program.as_ref())?,
             uid: caller.uid,
             gid: caller.gid,
+            seen_at: caller.seen_at.as_microsecond(),
         })
     }
 

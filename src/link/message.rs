@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use leasefs_mount::protocol::{Change, Event};
 
 use crate::sessions::Program;
@@ -28,6 +29,8 @@ pub struct Caller {
     pub program: Option<Arc<Program>>,
     pub uid: u32,
     pub gid: u32,
+    /// That moment, which tells a new engine what version a repeated read was of.
+    pub seen_at: Timestamp,
 }
 
 /// Ties an outcome to its change.

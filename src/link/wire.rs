@@ -37,6 +37,8 @@ pub struct Caller {
     pub program: Option<ProgramId>,
     pub uid: u32,
     pub gid: u32,
+    /// In microseconds since 1970.
+    pub seen_at: i64,
 }
 
 /// What the front sends after its greeting.

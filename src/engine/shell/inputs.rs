@@ -42,7 +42,7 @@ pub fn of_event(
     Input::Event {
         who,
         event,
-        is_repeat,
+        repeats: is_repeat.then_some(caller.seen_at),
     }
 }
 

@@ -179,6 +179,7 @@ impl Relay {
     pub fn await_receipts(&self) {
         let mut state = self.state.lock();
         (self.changed).wait_while(&mut state, |state| !state.granted.is_empty());
+        state.backlog.mark_reads_as_repeats();
     }
 
     pub fn connect(&self, engine: Arc<FrontEnd>) {

@@ -95,10 +95,20 @@ fn a_dead_engines_receipt_holds_up_the_next_and_does_not_reach_it() {
     asking.join().unwrap().unwrap();
     crash(&relay, engine);
     assert!(!relay.state.lock().granted.is_empty());
+    let (path, for_update) = ("a".into(), false);
+    relay.tell(Caller::default(), Event::Read { path, for_update });
     relay.tell(Caller::default(), Event::Applied(Receipt(1)));
     relay.await_receipts();
 
     let mut engine = connect(&relay);
+    let read_before_it_landed = next(&mut engine);
+    assert!(matches!(
+        read_before_it_landed,
+        Message::Event {
+            is_repeat: true,
+            ..
+        }
+    ));
     let asking = ask(&relay, "b");
     engine
         .answerer()
