@@ -153,6 +153,13 @@ pub enum Outcome {
     Resend,
     /// The caller gets this OS error number, and nothing changes.
     Fail(i32),
+    /// As `Fail`, for a draft whose file was removed to make way for it. The old file comes back.
+    Revert {
+        errno: i32,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+        mode: Option<u32>,
+    },
     Land(Receipt, Landing),
     Reply(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Give up any turns, wait, and ask again holding these.
@@ -236,6 +243,7 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Outcome::Land(receipt, Landing::Merged(_)) => write!(f, "Land({receipt:?}, Merged)"),
+            Outcome::Revert { errno, .. } => write!(f, "Revert({errno})"),
             Outcome::Reply(_) => write!(f, "Reply"),
             Outcome::Edit {
                 receipt, effects, ..

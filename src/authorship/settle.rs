@@ -19,6 +19,11 @@ impl Work {
         !self.unchecked.is_empty() || self.layers.iter().any(|layer| layer.may_restore)
     }
 
+    /// Whether some of it may turn out to be other owners' shelved work.
+    pub fn may_have_returned(&self) -> bool {
+        !self.shelves.is_empty() && self.layers.iter().any(|layer| layer.may_restore)
+    }
+
     /// Puts the record on the file as it was committed. What its first save found there beyond
     /// that is nobody's.
     pub fn base_on(&mut self, committed: State) {

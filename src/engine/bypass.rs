@@ -24,8 +24,12 @@ pub fn read(checkout: &mut Checkout, path: &Path) -> Result<Option<Found>> {
     if checkout.grants.covers(path) || (checkout.lives.vacated(path).is_some() && !has_text) {
         return Ok(found);
     }
-    if checkout.lives.vacated(path).is_some() {
-        landing::settle(checkout, path);
+    if let Some(vacated) = checkout.lives.vacated(path) {
+        if vacated.removal.states()[0] == found.as_ref().map(Found::file) {
+            landing::fill_vacancy(checkout, path, None);
+        } else {
+            landing::settle(checkout, path);
+        }
     }
     // A new file is there, empty, from its open on.
     let is_known = |known: Option<TextId>| match known.filter(|it| *it != TextId::of(b"")) {

@@ -25,7 +25,7 @@ use crate::api::RepoPath;
 use crate::authorship::{Authorship, Owner, State, Text, Texts};
 use crate::ids::{EntryId, SessionId, TextId};
 use crate::policy::Policy;
-use crate::sessions::Identity;
+use crate::sessions::{Identity, Process};
 use crate::store::{EntryState, Journal, NewEntry};
 use crate::treatment::is_inside_git;
 
@@ -76,6 +76,8 @@ pub struct Checkout {
     pub writers: HashMap<DraftId, Writer>,
     /// Who last opened each in-place file for writing, and so owns what changes in it.
     pub in_place_writers: HashMap<PathBuf, Arc<Identity>>,
+    /// The last `mv` that read a file. It is copying out of the mount, so what it unlinks is its source.
+    pub moving_out: Option<Process>,
     /// When the ledger was last told that a session is there, and whether at work.
     pub greeted: HashMap<(SessionId, bool), Timestamp>,
     /// Files that have changed since their calls were last read.

@@ -9,7 +9,7 @@ use leasefs_mount::protocol::{Change, Event, Outcome, Receipt, Request};
 
 use super::checkout::Checkout;
 use super::chores::{self, Chores};
-use super::drafts::Drafts;
+use super::drafts::{self, Drafts};
 use super::error::{Result, SaveError, report};
 use super::recovery::{self, Parts};
 use super::requests::{self, Answer, Call, Question};
@@ -110,10 +110,17 @@ impl Engine {
         match input {
             Input::Change(who, change) => {
                 self.chores.last_change = now;
-                let outcome = self.change(&who, change);
-                let fail =
-                    |error| Outcome::Fail(admission::explain(&mut self.checkout, &who, &error));
-                output.outcome = Some(outcome.unwrap_or_else(fail));
+                let is_of_a_draft = matches!(change, Change::Write(..) | Change::Save(..));
+                let draft = (change.paths().pop())
+                    .filter(|_| is_of_a_draft)
+                    .map(Path::to_owned);
+                let outcome = self.change(&who, change).unwrap_or_else(|error| {
+                    let errno = admission::explain(&mut self.checkout, &who, &error);
+                    draft.map_or(Outcome::Fail(errno), |it| {
+                        drafts::refusal(&mut self.checkout, &it, errno)
+                    })
+                });
+                output.outcome = Some(outcome);
             }
             Input::Event {
                 who,
@@ -269,6 +276,9 @@ fn note_read(
         reads.note(&who.session, path, Read { version, at });
     }
     checkout.refusals.forget_unheard(&who.session, path);
+    if who.program == "mv" {
+        checkout.moving_out = Some(who.process);
+    }
     if matches!(who.origin, Origin::Named | Origin::Agent) {
         landing::greet(checkout, who, false);
     }

@@ -13,6 +13,7 @@ use super::checkout::{Checkout, Writer};
 use super::error::{Result, SaveError};
 use super::state::file::View;
 use super::state::grants::Step;
+use super::state::landed::Vacancy;
 use super::world::{Found, source_text};
 use super::{bypass, landing, save, text, versions};
 use crate::api::wording::history::Story;
@@ -225,6 +226,10 @@ impl Drafts {
             checkout.fleet.set_writing(&writer.who.session, false);
         }
         let path = Path::new(&draft.path);
+        if checkout.lives.vacated(path).is_some() {
+            // A refused save may have had the old file put back.
+            bypass::read(checkout, path)?;
+        }
         let is_contested =
             checkout.grants.covers(path) || checkout.writers.values().any(|it| it.path == path);
         if !draft.is_new_file || is_contested || !checkout.is_governed(path) {
@@ -249,6 +254,22 @@ impl Drafts {
             bypass::record_quietly(checkout, who, path, [None, Some(&empty)], Story::Made)?;
         }
         Ok(())
+    }
+}
+
+/// The answer to a refused write or save. A file that made way for it comes back at once.
+pub fn refusal(checkout: &mut Checkout, path: &Path, errno: i32) -> Outcome {
+    let removal = checkout.lives.vacated(path).map(|it| &it.removal);
+    let removal = removal.filter(|it| it.details.vacancy != Some(Vacancy::Unlink));
+    let Some((state, mode)) = removal.map(|it| (it.states()[0], it.details.permissions)) else {
+        return Outcome::Fail(errno);
+    };
+    match checkout.found(state) {
+        Ok(Some(old)) if !text::is_stand_in(&old.text) && !old.is_symlink() => {
+            let bytes = old.text.to_vec();
+            Outcome::Revert { errno, bytes, mode }
+        }
+        _ => Outcome::Fail(errno),
     }
 }
 

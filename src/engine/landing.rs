@@ -287,7 +287,7 @@ pub fn settle(checkout: &mut Checkout, path: &Path) {
 }
 
 /// The removal was half of a save, or has been made good, so it leaves no trace.
-fn fill_vacancy(checkout: &mut Checkout, path: &Path, by: Option<&Landed>) {
+pub fn fill_vacancy(checkout: &mut Checkout, path: &Path, by: Option<&Landed>) {
     if by.is_some_and(|landed| landed.entry.before.is_none()) {
         return settle(checkout, path);
     }

@@ -80,7 +80,9 @@ pub fn remove(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Resu
     if is_kept_from_patch(checkout, who, path)? {
         return Ok(Outcome::Fail(libc::EACCES));
     }
-    let vacancy = match REPLACERS.contains(&who.program.as_str()) && checkout.is_leased(path) {
+    let is_replacing =
+        REPLACERS.contains(&who.program.as_str()) && checkout.moving_out != Some(who.process);
+    let vacancy = match is_replacing && checkout.is_leased(path) {
         true if must_stay(checkout, who, path)? => Vacancy::Borrowed,
         true => Vacancy::Aside,
         false => Vacancy::Unlink,
@@ -105,8 +107,10 @@ pub fn plan_removal(
 ) -> Result<Step> {
     let found = bypass::read(checkout, path)?;
     let mut attempt = Attempt::new(who, Base::Exact);
-    if !checkout.is_leased(path) || vacancy == Some(Vacancy::Borrowed) {
+    if !checkout.is_leased(path) {
         admission::admit_writer(checkout, who, path)?;
+    } else if vacancy == Some(Vacancy::Borrowed) {
+        admission::admit_path(checkout, who, path)?;
     } else {
         admission::admit_removal(checkout, who, path, false)?;
         admission::guard_policy(checkout, who, path, &source_text(found.as_ref()), |_| false)?;

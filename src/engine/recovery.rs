@@ -72,6 +72,7 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
         head: Default::default(),
         writers: Default::default(),
         in_place_writers: Default::default(),
+        moving_out: None,
         greeted: Default::default(),
         unindexed: Default::default(),
         reruled: Default::default(),

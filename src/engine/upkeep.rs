@@ -65,6 +65,19 @@ pub fn follow_head(checkout: &mut Checkout) {
             due.entry(path).or_default();
         }
     }
+    let returned = checkout
+        .authorship
+        .all()
+        .filter(|(_, work)| work.may_have_returned());
+    for path in returned
+        .map(|(path, _)| path.to_owned())
+        .collect::<Vec<_>>()
+    {
+        report(
+            "giving work back to its owners",
+            settle_work(checkout, &path, false),
+        );
+    }
     announce_branch(checkout);
     if !due.is_empty() {
         let _ = checkout.fleet.flush();

@@ -15,6 +15,7 @@ mod hooks;
 mod init;
 mod layers;
 mod lifetimes;
+mod losses;
 mod mcp;
 mod mounting;
 mod notices;

@@ -330,7 +330,7 @@ impl Draft {
         if let Err(error) = &outcome {
             self.state.lock().failure = Some(error.raw_os_error().unwrap_or(libc::EIO));
             // An empty file that cannot be removed is no reason to hide the first error.
-            let _ = self.remove_if_new();
+            let _ = self.take_back_creation();
             *turn = None;
         } else if let Some(turn) = &*turn {
             turn.rest();
@@ -386,13 +386,23 @@ impl Draft {
         }
     }
 
-    fn remove_if_new(&self) -> io::Result<()> {
+    fn take_back_creation(&self) -> io::Result<()> {
         let Some(name) = self.name().filter(|_| self.review.is_new_file()) else {
             return Ok(());
         };
         let (tree, created) = (self.tree(), Identity::of(&self.origin)?);
         if (tree.stat(&name)?).is_some_and(|found| found.st_size == 0 && created == (&found).into())
         {
+            if let Some((bytes, mode)) = self.review.take_old_file() {
+                let old = Replacement {
+                    file: Arc::new(scratch_with(&*tree.locate(name.folder)?, &bytes)?),
+                    extends: None,
+                    like: None,
+                    mode,
+                    durability: Durability::Synced,
+                };
+                return self.lander.land(&name, &old).map(drop);
+            }
             tree.remove(&name, AtFlags::empty())?;
             tree.kernel.invalidate_content(name.folder);
         }

@@ -63,7 +63,11 @@ struct State {
     /// The gate wants to hear of each write.
     is_watched: bool,
     is_closed: bool,
+    old_file: Option<OldFile>,
 }
+
+/// The bytes and mode of a file that made way for a save which was then refused.
+pub type OldFile = (Vec<u8>, Option<u32>);
 
 impl Review {
     pub fn open(
@@ -90,6 +94,7 @@ impl Review {
                 draft,
                 is_watched,
                 is_closed: false,
+                old_file: None,
             }),
         })
     }
@@ -104,6 +109,10 @@ impl Review {
 
     pub fn watch_again(&self) {
         self.state.lock().is_watched = true;
+    }
+
+    pub fn take_old_file(&self) -> Option<OldFile> {
+        self.state.lock().old_file.take()
     }
 
     pub fn move_to(&self, path: &Path) {
@@ -157,10 +166,17 @@ impl Review {
             return Ok(Outcome::Proceed);
         }
         let ask = |text: &Text| Ok(gate.ask(&self.opener, change(draft.clone(), text.content()?)));
-        match ask(&text) {
+        let outcome: io::Result<_> = match ask(&text) {
             Ok(Outcome::Resend) => ask(&Text { known: 0, ..text }),
             outcome => outcome,
-        }
+        };
+        Ok(match outcome? {
+            Outcome::Revert { errno, bytes, mode } => {
+                self.state.lock().old_file = Some((bytes, mode));
+                Outcome::Fail(errno)
+            }
+            outcome => outcome,
+        })
     }
 }
 
