@@ -27,4 +27,5 @@ mod sessions;
 mod shop;
 mod store;
 mod tools;
+mod upgrade;
 mod usage;
