@@ -255,6 +255,10 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
             verdict::changes(&before, &on_disk),
         ));
     }
+    // Authorship is ahead of a comparison that has waited in the backlog.
+    let is_current = Arc::ptr_eq(position, &checkout.head.position) && !checkout.backlog.has(path);
+    let owners = checkout.authorship.get(path).filter(|_| is_current);
+    let owners: Option<Vec<_>> = owners.map(|work| work.owners().into_iter().cloned().collect());
     let by = Arc::clone(by);
     checkout.fleet.defer(move |tx| {
         let state_of = |node: &NodeRef| NodeState {
@@ -274,7 +278,8 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
                 }
             }
         }
-        leases::compare_with_head(tx, &key, &state_of, &by);
+        let has_work = |session: &_| owners.as_ref().is_none_or(|all| all.contains(session));
+        leases::compare_with_head(tx, &key, &state_of, &has_work, &by);
     });
     Ok(())
 }

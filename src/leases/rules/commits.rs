@@ -50,11 +50,12 @@ impl Committers {
     }
 }
 
-/// Settles every node of a file that matches HEAD again.
+/// Settles every node of a file that matches HEAD again, or differs from it only by others' work.
 pub fn compare_with_head(
     tx: &mut Transaction,
     path: &RepoPath,
     state_of: &dyn Fn(&NodeRef) -> NodeState,
+    has_work: &dyn Fn(&SessionId) -> bool,
     by: &Committers,
 ) {
     let mut committed = Vec::new();
@@ -65,7 +66,8 @@ pub fn compare_with_head(
         .collect();
     for lease in leases {
         let state = state_of(&lease.node);
-        match progress_after(tx, &lease, &state, by) {
+        let is_left_to_others = state.on_disk != state.at_head && !has_work(&lease.session);
+        match progress_after(tx, &lease, &state, by).filter(|_| !is_left_to_others) {
             Some(progress) => tx.ledger.holds.set_progress(&lease.node.id, progress),
             None => ended.push(lease),
         }
