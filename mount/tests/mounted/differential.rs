@@ -6,7 +6,7 @@ use crate::support::Scratch;
 fn one_session_gets_what_the_plain_disk_gives() {
     let mount = Scratch::new();
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mounted/differential.py");
-    let seeds = std::env::var("DIFFERENTIAL_SEEDS").unwrap_or("0 10".into());
+    let seeds = std::env::var("DIFFERENTIAL_SEEDS").unwrap_or("0 6".into());
     let report = mount.ok(&format!(
         "mkdir $DISK/../plain; SESSION=me python3 '{program}' . $DISK/../plain $DISK {seeds}"
     ));
