@@ -131,7 +131,18 @@ fn state_folder() -> Finding {
         let detail = format!("{shown} holds copies of your code, and others can read it; {cure}");
         return Health::Warning.of("state", detail);
     }
-    Health::Ok.of("state", shown)
+    let files = ignore::WalkBuilder::new(&home)
+        .standard_filters(false)
+        .build();
+    let bytes: u64 = files
+        .flatten()
+        .flat_map(|file| file.metadata())
+        .map(|it| it.len())
+        .sum();
+    Health::Ok.of(
+        "state",
+        format!("{shown} holds {:.1} MiB", bytes as f64 / f64::from(1 << 20)),
+    )
 }
 
 fn policy_in(root: &Path) -> Finding {

@@ -124,8 +124,9 @@ impl Chores {
     }
 }
 
-/// Tells whether the journal is within its bounds.
+/// Tells whether the journal and the log are within their bounds.
 fn prune(checkout: &mut Checkout) -> Result<bool> {
+    let is_log_pruned = checkout.fleet.prune_log()?;
     let Checkout {
         authorship,
         breakers,
@@ -141,7 +142,7 @@ fn prune(checkout: &mut Checkout) -> Result<bool> {
         .flat_map(|it| [it.entry.before, it.entry.after])
         .flatten();
     let needed = authorship.all().flat_map(|(_, work)| work.texts());
-    Ok(journal.prune(*now, needed.chain(waiting))?)
+    Ok(journal.prune(*now, needed.chain(waiting))? && is_log_pruned)
 }
 
 /// Puts back the files that were removed for a save which will not come.

@@ -13,6 +13,8 @@ use crate::api::quoted;
 /// Keeps sums of times and durations far from overflow.
 const LONGEST: Duration = Duration::from_hours(24 * 3650);
 
+const FOREVER: &str = "forever";
+
 pub(super) struct Key {
     pub name: &'static str,
     pub set: fn(&mut Policy, &Value) -> Result<(), String>,
@@ -30,7 +32,7 @@ macro_rules! key {
     };
 }
 
-pub(super) const KEYS: [Key; 16] = [
+pub(super) const KEYS: [Key; 17] = [
     key!("enabled", enabled, boolean, plain),
     key!("collision.window", window, window, friendly),
     key!("collision.mode", mode, choice, plain),
@@ -57,6 +59,7 @@ pub(super) const KEYS: [Key; 16] = [
     key!("session.locked", locked, boolean, plain),
     key!("fleet.worktrees", worktrees, boolean, plain),
     key!("fleet.id", fleet_id, fleet_id, plain),
+    key!("log.retention", log_retention, retention, or_forever),
 ];
 
 type SetForAgent = fn(&mut AgentPolicy, &Value) -> Result<(), String>;
@@ -139,6 +142,21 @@ fn window(value: &Value) -> Result<Duration, String> {
         }
         window => Ok(window),
     }
+}
+
+fn retention(value: &Value) -> Result<Option<Duration>, String> {
+    if value
+        .as_str()
+        .is_some_and(|text| text.eq_ignore_ascii_case(FOREVER))
+    {
+        return Ok(None);
+    }
+    let kept = duration(value).map_err(|problem| format!("{problem}, or \"{FOREVER}\""));
+    kept.map(Some)
+}
+
+fn or_forever(duration: &Option<Duration>) -> Value {
+    duration.as_ref().map_or(json!(FOREVER), friendly)
 }
 
 fn fleet_id(value: &Value) -> Result<Option<String>, String> {

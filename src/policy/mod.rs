@@ -91,6 +91,8 @@ pub struct Policy {
     pub reach_out_cooldown: Duration,
     pub worktrees: bool,
     pub fleet_id: Option<String>,
+    /// `None` keeps the log for ever.
+    pub log_retention: Option<Duration>,
     /// Ignored folders to serve straight from the disk, relative to the root.
     pub native: Vec<PathBuf>,
     locked: bool,
@@ -147,6 +149,7 @@ impl Default for Policy {
             reach_out_cooldown: Duration::from_mins(5),
             worktrees: true,
             fleet_id: None,
+            log_retention: None,
             native: Vec::new(),
             locked: false,
             min_node_kinds: None,

@@ -76,6 +76,12 @@ pub trait Store: Send {
     /// Writes atomically, frees the lock and gives the new revision. With nothing to write, the
     /// revision stays. It fails if the lock was lost meanwhile, which fences a stalled daemon.
     fn commit(&mut self, records: &[Record], log: &[LogEntry]) -> Result<u64, StoreError>;
+
+    /// Deletes some of the log's oldest entries, if they are from before `cutoff`. Tells whether
+    /// none such are left.
+    fn prune_log(&mut self, _cutoff: Timestamp) -> Result<bool, StoreError> {
+        Ok(true)
+    }
 }
 
 /// One fleet's log, on a connection of its own so that a long query delays no save.

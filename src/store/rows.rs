@@ -7,6 +7,8 @@ use crate::api::{Figure, Kind, LogEntry, Scope};
 
 /// Deletions stay visible to readers for at least this many revisions.
 pub const TOMBSTONE_REVISIONS: i64 = 1024;
+/// Saves wait for at most this many log entries to be pruned.
+pub const LOG_PRUNE_BATCH: u64 = 2_000;
 pub const MOST_HOTSPOTS: i64 = 20;
 /// PostgreSQL cannot index a value of more than about 2,700 bytes.
 const CONTESTED_BYTES: usize = 2000;

@@ -13,6 +13,7 @@ use crate::ids::{CheckoutId, SessionId};
 use crate::leases::{Ledger, Transaction};
 use crate::policy::Policy;
 use crate::store::{Record, Store, StoreError, Update};
+use crate::timers::earlier;
 
 /// How long a caller queues for the connection before the store counts as unreachable.
 const QUEUE_WAIT: Duration = Duration::from_secs(5);
@@ -168,6 +169,19 @@ impl Fleet {
         // Jobs leave the queue under this lock, and are stored or back by the time that it is free.
         let _stored = self.replica.lock();
         !self.deferred.lock().is_empty()
+    }
+
+    /// Tells whether the log is within the policy's bound.
+    pub fn prune_log(&self) -> Result<bool, StoreError> {
+        let Some(retention) = self
+            .policy()
+            .log_retention
+            .filter(|_| self.trouble().is_none())
+        else {
+            return Ok(true);
+        };
+        self.connection()?
+            .prune_log(earlier((self.clock)(), retention))
     }
 
     /// Changes records that the ledger does not know, such as those of an older format.

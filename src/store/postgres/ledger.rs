@@ -90,4 +90,21 @@ impl Store for Ledger {
         let work = async move { writer.write_and_unlock(seen, &records, &log?).await };
         self.call(&member, CALL_LIMIT, work).map(i64::unsigned_abs)
     }
+
+    fn prune_log(&mut self, cutoff: jiff::Timestamp) -> Result<bool, StoreError> {
+        const PRUNE: &str = "
+            WITH tallies AS (DELETE FROM leasefs.tallies WHERE fleet = $1 AND at < $2)
+            DELETE FROM leasefs.log WHERE fleet = $1 AND at < $2 AND id IN (
+                SELECT id FROM leasefs.log WHERE fleet = $1 ORDER BY id LIMIT $3
+            )";
+        let member = self.link.member()?;
+        let (pruner, cutoff) = (member.clone(), rows::nanos(cutoff));
+        let deleted = self.call(&member, FULL_READ_LIMIT, async move {
+            let (client, batch) = (&pruner.session.client, rows::signed(rows::LOG_PRUNE_BATCH));
+            Ok(client
+                .execute(PRUNE, &[&pruner.fleet, &cutoff, &batch])
+                .await?)
+        })?;
+        Ok(deleted < rows::LOG_PRUNE_BATCH)
+    }
 }

@@ -70,6 +70,19 @@ impl Store for Ledger {
         }
         Ok(revision.unsigned_abs())
     }
+
+    fn prune_log(&mut self, cutoff: Timestamp) -> Result<bool, StoreError> {
+        let _turn = self.database.wait_for_turn()?;
+        let (cutoff, batch) = (rows::nanos(cutoff), rows::signed(rows::LOG_PRUNE_BATCH));
+        self.database.write(|sql| {
+            sql.execute("DELETE FROM tallies WHERE at < ?", [cutoff])?;
+            // The newest entry stays, so that its id is never given out again.
+            let oldest =
+                "SELECT id FROM log WHERE id < (SELECT max(id) FROM log) ORDER BY id LIMIT ?2";
+            let delete = format!("DELETE FROM log WHERE at < ?1 AND id IN ({oldest})");
+            Ok((sql.execute(&delete, [cutoff, batch])? as u64) < rows::LOG_PRUNE_BATCH)
+        })
+    }
 }
 
 fn revision_and_floor(sql: &Connection) -> rusqlite::Result<(i64, i64)> {

@@ -39,6 +39,7 @@ on_both!(
     writers_take_turns,
     any_text_survives,
     the_log_is_selected_and_counted,
+    pruning_takes_only_old_entries_of_one_fleet,
     counts_are_exact_wherever_the_edges_fall,
 );
 
@@ -291,4 +292,25 @@ fn counts_are_exact_wherever_the_edges_fall(join: Join) {
         daemon.log.counts(figure, &edges).unwrap(),
         [60, 1, 58, 2, 0, 179, 241, 59]
     );
+}
+
+fn pruning_takes_only_old_entries_of_one_fleet(join: Join) {
+    let (mut daemon, mut stranger) = (join("a"), join("b"));
+    let log = [10, 20, 30].map(|second| LogEntry {
+        at: at(second),
+        ..LogEntry::default()
+    });
+    write(&mut daemon, &[], &log);
+    write(&mut stranger, &[], &log);
+    assert!(daemon.store.prune_log(at(20)).unwrap());
+    let kept = |connection: &mut Connection| -> Vec<Timestamp> {
+        let query = LogQuery {
+            limit: 10,
+            ..LogQuery::default()
+        };
+        let entries = connection.log.entries(&query).unwrap();
+        entries.iter().map(|entry| entry.at).collect()
+    };
+    assert_eq!(kept(&mut daemon), [at(20), at(30)]);
+    assert_eq!(kept(&mut stranger).len(), 3);
 }
