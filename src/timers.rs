@@ -49,8 +49,10 @@ pub enum Timer {
     ReaderPresence,
     /// What a session read this long ago is not brought back after a restart.
     StoredRead,
-    /// Discarded work keeps its owners for as long as the journal keeps its text.
+    /// Discarded or stashed work keeps its owners for as long as the journal keeps its text.
     ShelvedWork,
+    /// A commit is kept from being undone by a peer for this long, and then counts as history.
+    RecentCommit,
     /// A checkout shares its text a moment after each save, so `sync` waits this long for it.
     SharedSource,
 }
@@ -80,6 +82,7 @@ impl Timer {
             Self::ReaderPresence => 30,
             Self::StoredRead => DAY,
             Self::ShelvedWork => 30 * DAY,
+            Self::RecentCommit => DAY,
             Self::SharedSource => 3,
         })
     }

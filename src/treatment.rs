@@ -5,11 +5,13 @@ use std::path::Path;
 
 use leasefs_mount::Treatment;
 
-use crate::git::Ignores;
+use crate::git::{Ignores, moves_refs};
 use crate::nodes::has_grammar;
 use crate::policy::{FILE_NAME, Policy};
 
 pub const INDEX_LOCK: &str = ".git/index.lock";
+/// What `git stash drop` locks first, in a repository with a reftable.
+const REFTABLE_LOCK: &str = ".git/reftable/tables.list.lock";
 /// Every git command reads one of these, which shows who is about to move HEAD.
 const GIT_ENTRANCES: [&str; 2] = [".git", ".git/HEAD"];
 const DATABASES: [&str; 4] = [".db", ".db3", ".sqlite", ".sqlite3"];
@@ -101,11 +103,10 @@ pub fn treatment(path: &Path, is_dir: bool, policy: &Policy, ignores: &Ignores) 
         return Treatment::Free;
     }
     if is_inside_git(path) {
-        let is_watched = !is_dir && (is_git_entrance(path) || path == Path::new(INDEX_LOCK));
-        return if is_watched {
-            Treatment::InPlace
-        } else {
+        return if is_dir {
             Treatment::Free
+        } else {
+            of_git_file(path)
         };
     }
     if ignores.is_ignored(path, is_dir) {
@@ -122,6 +123,16 @@ pub fn treatment(path: &Path, is_dir: bool, policy: &Policy, ignores: &Ignores) 
         Treatment::Free
     } else {
         Treatment::Drafted
+    }
+}
+
+fn of_git_file(path: &Path) -> Treatment {
+    if path.strip_prefix(".git").is_ok_and(moves_refs) {
+        Treatment::Inspected
+    } else if is_git_entrance(path) || [INDEX_LOCK, REFTABLE_LOCK].map(Path::new).contains(&path) {
+        Treatment::InPlace
+    } else {
+        Treatment::Free
     }
 }
 

@@ -19,6 +19,8 @@ pub enum Treatment {
     /// Straight through, once the gate has agreed to each open for writing or truncation.
     /// For databases, whose writers share pages and locks, and for git's index lock.
     InPlace,
+    /// As `InPlace`, and the gate has to agree to each write. For the files by which git moves a ref.
+    Inspected,
     /// Staged in a draft that lands whole or not at all.
     Drafted,
 }

@@ -62,10 +62,12 @@ impl Gatekeeper {
     }
 
     pub fn admit_in_place(&self, caller: &Caller, path: &Path) -> io::Result<()> {
-        match self
-            .gate
-            .ask(caller, Change::OpenInPlace { path: path.into() })
-        {
+        self.admit(caller, Change::OpenInPlace { path: path.into() })
+    }
+
+    /// Asks for a change that leaves nothing to report.
+    pub fn admit(&self, caller: &Caller, change: Change) -> io::Result<()> {
+        match self.gate.ask(caller, change) {
             Outcome::Proceed => Ok(()),
             other => Err(self.error_for(caller, &other)),
         }

@@ -11,6 +11,7 @@ use rustix::io::ReadWriteFlags;
 use crate::caller::Caller;
 use crate::gatekeeper::Gatekeeper;
 use crate::inodes::InodeId;
+use crate::protocol::Change;
 use crate::tree::Tree;
 
 pub struct InPlaceFile {
@@ -21,6 +22,8 @@ pub struct InPlaceFile {
     pub is_direct: bool,
     /// False for a database that was opened as a draft, until it is first written.
     pub is_admitted: AtomicBool,
+    /// The gate sees each write first.
+    pub is_inspected: bool,
 }
 
 impl InPlaceFile {
@@ -37,6 +40,15 @@ impl InPlaceFile {
             self.is_admitted.store(true, Ordering::SeqCst);
         }
         Ok(())
+    }
+
+    pub fn admit_write(&self, tree: &Tree, keeper: &Gatekeeper, data: &[u8]) -> io::Result<()> {
+        self.admit(tree, keeper)?;
+        let path = tree.inodes().path(self.inode).ok();
+        path.filter(|_| self.is_inspected).map_or(Ok(()), |path| {
+            let (path, bytes) = (path.into(), data.to_vec());
+            keeper.admit(&self.opener, Change::WriteInPlace { path, bytes })
+        })
     }
 
     /// Writes at `offset`, or else at the end.

@@ -82,6 +82,12 @@ pub enum Change {
     Save(Draft, Content, Ending),
     /// An in-place file is about to be created, opened for writing or truncated. Gives `Proceed`.
     OpenInPlace { path: RawPath },
+    /// These bytes are about to be written to an inspected file. Gives `Proceed`.
+    WriteInPlace {
+        path: RawPath,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
     /// A symlink to `target`, or without one a special file, is about to be made. Gives `Land` or `Proceed`.
     Make {
         path: RawPath,
@@ -215,7 +221,10 @@ impl Change {
             Change::Open(draft) | Change::Write(draft, _) | Change::Save(draft, ..) => {
                 vec![&draft.path]
             }
-            Change::OpenInPlace { path } | Change::Make { path, .. } | Change::Remove { path } => {
+            Change::OpenInPlace { path }
+            | Change::WriteInPlace { path, .. }
+            | Change::Make { path, .. }
+            | Change::Remove { path } => {
                 vec![path]
             }
             Change::Rename { from, to } => vec![from, to],
@@ -232,6 +241,7 @@ impl fmt::Display for Change {
         match self {
             Change::Write(draft, _) => write!(f, "Write({draft:?})"),
             Change::Save(draft, _, ending) => write!(f, "Save({draft:?}, {ending:?})"),
+            Change::WriteInPlace { path, .. } => write!(f, "WriteInPlace({path:?})"),
             Change::Request { turns, .. } => write!(f, "Request, with the turns of {turns:?}"),
             other => write!(f, "{other:?}"),
         }

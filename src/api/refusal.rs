@@ -18,7 +18,7 @@ pub enum Cause {
     Stale,
     /// The node changed in another checkout, in a way that this one lacks.
     ChangedElsewhere,
-    /// A git command would discard a peer's uncommitted work.
+    /// A git command would discard a peer's uncommitted work, stash entry or commit.
     DiscardsWork,
     /// The policy shuts this writer out, or keeps the change for a person.
     Policy,

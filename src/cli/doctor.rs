@@ -184,7 +184,8 @@ fn this_mount(mount_point: &Path) -> Vec<Finding> {
     );
     findings.push(policy_in(mount_point));
     if setup::lacks_git_hook(mount_point) {
-        let detail = "no hook checks commits for peers' work; run `leasefs init`";
+        let detail =
+            "no hook checks commits in worktrees that lie outside this mount; run `leasefs init`";
         findings.push(Health::Warning.of("git", detail));
     }
 

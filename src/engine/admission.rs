@@ -16,6 +16,7 @@ use super::text::is_stand_in;
 use super::upkeep;
 use super::world::{Found, Repository};
 use crate::api::Refusal;
+use crate::api::wording::git::GitReason;
 use crate::api::wording::hints::Hint;
 use crate::api::wording::refusals::Reason;
 use crate::authorship::{FileMode, Text};
@@ -69,29 +70,22 @@ pub fn check(
 }
 
 /// What comes before any change: a commit must be seen before the next change hides what it took in.
-pub fn begin(checkout: &mut Checkout, who: &Arc<Identity>) -> Result<()> {
+pub fn begin(checkout: &mut Checkout, who: &Arc<Identity>) {
     if upkeep::has_head_moved(checkout) {
         upkeep::follow_head(checkout);
     }
-    let is_first_sight = !checkout
-        .head
-        .runs
-        .iter()
-        .any(|it| it.who.process == who.process);
     checkout.head.saw(who);
-    // This comes first at `index.lock`. A linked worktree has that outside the mount, so there the
-    // first file stops the command, still before any has changed.
-    let Some(git) = who
-        .git
-        .as_ref()
-        .filter(|git| git.discards_tree && is_first_sight)
-    else {
-        return Ok(());
-    };
-    booking::catch_up_on_peers(checkout, who, Path::new(""))?;
-    check(checkout, Path::new(".git/index"), |tx| {
-        leases::admit_discard(tx, who, &git.subcommand)
-    })
+}
+
+/// A hook that has put work aside throws away whatever is in the way when it puts that back.
+fn guard_set_aside(checkout: &Checkout, who: &Identity, path: &Path) -> Result<()> {
+    match checkout.set_aside_by(who) {
+        Some(by) if file_at_head(checkout, path)?.is_some() => {
+            let refusal = GitReason::SetAside { by }.refusal(&path.into(), checkout.now);
+            Err(refuse_with(checkout, who, &refusal))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Takes the leases that the changes need, all or none.
@@ -101,6 +95,7 @@ pub fn admit(
     path: &Path,
     changes: &[Change],
 ) -> Result<()> {
+    guard_set_aside(checkout, &attempt.who, path)?;
     let (who, stage) = (&attempt.who, stage(checkout, &attempt.base));
     let taken = ask(checkout, path, |tx| {
         let needs_leases = leases::needs_leases(tx, who, changes);
@@ -137,6 +132,7 @@ pub fn admit_removal(
     path: &Path,
     is_dir: bool,
 ) -> Result<()> {
+    guard_set_aside(checkout, who, path)?;
     booking::catch_up_on_peers(checkout, who, path)?;
     let mut writers = checkout.writers.values();
     let maker = writers
@@ -177,7 +173,10 @@ fn refusal_by(checkout: &Checkout, make: impl Fn(&mut Transaction) -> Refusal) -
 
 /// Refuses for a reason that is no collision.
 pub fn refuse(checkout: &Checkout, who: &Identity, path: &Path, reason: &Reason) -> SaveError {
-    let refusal = reason.refusal(&path.into(), checkout.now);
+    refuse_with(checkout, who, &reason.refusal(&path.into(), checkout.now))
+}
+
+pub fn refuse_with(checkout: &Checkout, who: &Identity, refusal: &Refusal) -> SaveError {
     refusal_by(checkout, |tx| {
         leases::refuse_plainly(tx, who, refusal.clone())
     })

@@ -58,9 +58,9 @@ impl Attempt {
 /// What a program's changes are to authorship.
 pub fn how(who: &Identity) -> How {
     match who.git.as_ref().map(|git| git.subcommand.as_str()) {
-        _ if who.checks_out() => How::Replace,
-        Some("clean") => How::Replace,
         Some("apply") => How::Restore,
+        Some("clean" | "rm") => How::Replace,
+        _ if who.checks_out() => How::Replace,
         _ => How::Edit,
     }
 }

@@ -12,6 +12,7 @@ use super::error::Result;
 use super::state::backlog::Backlog;
 use super::state::files::Files;
 use super::state::fleet::Fleet;
+use super::state::git_runs::GitRuns;
 use super::state::grants::Grants;
 use super::state::head::HeadWatch;
 use super::state::landed::{EntryDetails, Landed};
@@ -73,6 +74,7 @@ pub struct Checkout {
     pub reads: Reads,
     pub refusals: Refusals,
     pub head: HeadWatch,
+    pub git_runs: GitRuns,
     pub writers: HashMap<DraftId, Writer>,
     /// Who last opened each in-place file for writing, and so owns what changes in it.
     pub in_place_writers: HashMap<PathBuf, Arc<Identity>>,
@@ -106,6 +108,12 @@ impl Checkout {
     /// Governed, and not given over to the last writer.
     pub fn is_leased(&self, path: &Path) -> bool {
         self.world.is_leased(path, &self.policy())
+    }
+
+    /// The peer whose commit has put the tree's unstaged work aside, for as long as its hook runs.
+    pub fn set_aside_by(&self, who: &Identity) -> Option<&SessionId> {
+        let (hook, session) = self.git_runs.set_aside.as_ref()?;
+        (*session != who.session && self.world.is_alive(*hook)).then_some(session)
     }
 
     pub fn tell(&mut self, who: &Arc<Identity>, text: impl ToString) {

@@ -14,7 +14,7 @@ use super::requests::{SMALL_BACKLOG, effect};
 use super::state::grants::Step;
 use super::upkeep::{self, Asker};
 use super::world::Found;
-use super::{booking, calls, checkpoint, landing, text, upgrade};
+use super::{booking, calls, checkpoint, git_guard, landing, text, upgrade};
 use crate::leases;
 use crate::sessions::Identity;
 use crate::timers::{Timer, later};
@@ -80,6 +80,7 @@ impl Chores {
             upkeep::settle_lives(checkout, Asker::Clock);
             upkeep::follow_rules(checkout);
             upkeep::follow_head(checkout);
+            git_guard::sweep(checkout);
         }
         done.has_edits = !upkeep::abandoned(checkout).is_empty();
         if has_store && self.has_time_for_backlog(checkout) {

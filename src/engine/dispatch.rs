@@ -17,7 +17,7 @@ use super::state::landed::EntryDetails;
 use super::state::reads::Read;
 use super::upkeep::{self, Asker};
 use super::world::{Found, User};
-use super::{admission, booking, bypass, calls, checkpoint, landing, moves};
+use super::{admission, booking, bypass, calls, checkpoint, git_guard, landing, moves};
 use crate::api::wording::errors::Problem;
 use crate::api::wording::hints::Hint;
 use crate::api::{Envelope, Failure, Reply};
@@ -110,6 +110,7 @@ impl Engine {
         match input {
             Input::Change(who, change) => {
                 self.chores.last_change = now;
+                let has_let_go_of_index = git_guard::lets_go_of_index(&change);
                 let is_of_a_draft = matches!(change, Change::Write(..) | Change::Save(..));
                 let draft = (change.paths().pop())
                     .filter(|_| is_of_a_draft)
@@ -120,6 +121,7 @@ impl Engine {
                         drafts::refusal(&mut self.checkout, &it, errno)
                     })
                 });
+                git_guard::follow(&mut self.checkout, &who, has_let_go_of_index);
                 output.outcome = Some(outcome);
             }
             Input::Event {
@@ -146,7 +148,10 @@ impl Engine {
             change,
             Change::Write(..) | Change::Failed { .. } | Change::Request { .. }
         ) {
-            admission::begin(checkout, who)?;
+            admission::begin(checkout, who);
+            if let Some(outcome) = git_guard::admit(checkout, who, &change)? {
+                return Ok(outcome);
+            }
         }
         match change {
             Change::Open(draft) => drafts.open(checkout, who, &draft),
@@ -155,6 +160,9 @@ impl Engine {
                 drafts.save(checkout, who, &draft, (content, ending))
             }
             Change::OpenInPlace { path } => moves::open_in_place(checkout, who, path.as_ref()),
+            Change::WriteInPlace { path, bytes } => {
+                git_guard::admit_ref_write(checkout, who, path.as_ref(), &bytes)
+            }
             Change::Make { path, target } => moves::make(checkout, who, path.as_ref(), target),
             Change::Remove { path } => moves::remove(checkout, who, path.as_ref()),
             Change::Rename { from, to } => moves::rename(checkout, who, from.as_ref(), to.as_ref()),

@@ -297,6 +297,7 @@ impl Judging {
         let is_watched = path == Path::new(FILE_NAME)
             || view.may_be_stale()
             || fleet.is_remote
+            || checkout.set_aside_by(&attempt.who).is_some()
             || fleet.peek(|tx| leases::is_contested(tx, session, path));
         if matches!(attempt.base, Base::Appended) {
             prefix = [&source_text(current.as_ref())[..], &prefix].concat();

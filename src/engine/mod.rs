@@ -10,7 +10,7 @@
 //! | Starting, and time passing | `recovery`, `upgrade`, `chores` |
 //! | Commands | `requests` |
 //! | Kinds of change | `drafts`, `moves` |
-//! | Granting or refusing | `save`, `losses`, `admission` |
+//! | Granting or refusing | `git_guard`, `save`, `losses`, `admission` |
 //! | What no change announces | `upkeep`, `bypass`, `calls` |
 //! | Taking in what has landed | `landing`, `booking`, `checkpoint` |
 //! | Reading back | `versions`, `committed` |
@@ -28,6 +28,7 @@ mod committed;
 mod dispatch;
 mod drafts;
 mod error;
+mod git_guard;
 mod landing;
 mod losses;
 mod moves;

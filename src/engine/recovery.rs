@@ -70,6 +70,7 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
         grants: Default::default(),
         refusals: Default::default(),
         head: Default::default(),
+        git_runs: Default::default(),
         writers: Default::default(),
         in_place_writers: Default::default(),
         moving_out: None,

@@ -49,6 +49,9 @@ pub fn needs_verdict(checkout: &mut Checkout, attempt: &Attempt, path: &Path) ->
     if !checkout.is_leased(path) {
         return Ok(false);
     }
+    if checkout.set_aside_by(who).is_some() {
+        return Ok(true);
+    }
     booking::catch_up_on_peers(checkout, who, path)?;
     let fleet = &checkout.fleet;
     if who.checks_out() && fleet.peek(|tx| leases::is_of_no_concern(tx, &who.session, &key)) {

@@ -44,7 +44,10 @@ pub fn follow_head(checkout: &mut Checkout) {
     let movers = head.movers.iter().map(|mover| mover.process);
     let exited: Vec<Process> = movers.filter(|it| !world.is_alive(*it)).collect();
     let is_done = |run: &mut super::state::head::GitRun| {
-        !world.is_alive(run.who.process) || !Timer::LongestGit.is_running(run.last_write, now)
+        // What a commit's hook takes away is back by the time that it exits.
+        !run.who.hook.is_some_and(|hook| world.is_alive(hook))
+            && (!world.is_alive(run.who.process)
+                || !Timer::LongestGit.is_running(run.last_write, now))
     };
     let mut due: BTreeMap<PathBuf, Vec<Written>> = BTreeMap::new();
     for (path, written) in head.runs.extract_if(.., is_done).flat_map(|run| run.files) {

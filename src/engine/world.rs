@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use leasefs_mount::Treatment;
 
 use crate::authorship::{File, FileMode, Text};
-use crate::git::Head;
+use crate::git::{Head, Index};
 use crate::ids::{CommitId, TextId};
 use crate::policy::Policy;
 use crate::sessions::Process;
@@ -96,7 +96,14 @@ pub trait Repository {
     /// Newest first.
     fn stashes(&self) -> io::Result<Vec<CommitId>>;
     fn is_merging(&self) -> bool;
+    /// From the top of the working tree to the checkout's root.
+    fn prefix(&self) -> &Path;
+    /// Whether git would take a word on its command line for a commit, and not for a path.
+    fn is_revision(&self, word: &str) -> bool;
+    fn parents(&self, commit: &str) -> io::Result<Vec<CommitId>>;
+    fn index(&self) -> io::Result<Index>;
     fn trusts_modes(&self) -> bool;
+    /// Sorted.
     fn changed_paths(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>>;
     /// As checking out the commit would write it.
     fn file(&self, commit: &str, path: &Path) -> io::Result<Option<Found>>;

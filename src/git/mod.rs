@@ -11,16 +11,20 @@ mod conversion;
 mod ignores;
 mod layout;
 mod objects;
+mod pathspec;
 mod process;
+mod ref_write;
 mod refs;
 mod repo;
 mod rules;
 mod trees;
 
-pub use command::GitCommand;
+pub use command::{GitCommand, Invocation, Plan, Reach};
 pub use ignores::Ignores;
+pub use pathspec::{Pathspecs, without_dots};
+pub use ref_write::{STASH, moves_refs, written_refs};
 pub use refs::{Head, Stamp};
-pub use repo::Repo;
+pub use repo::{Index, Repo};
 pub use trees::FileMode;
 
 #[cfg(test)]

@@ -12,11 +12,11 @@ use rustc_hash::FxHashMap;
 use super::config::Settings;
 use super::layout::{Layout, version};
 use super::process;
+use super::ref_write::STASH;
 use crate::ids::CommitId;
 
 /// As many as git follows.
 const MOST_SYMBOLIC_REFS: usize = 5;
-const STASH: &str = "refs/stash";
 
 /// Compared with an earlier one, it says cheaply whether git has done anything since.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -117,6 +117,15 @@ impl Refs {
             .collect();
         ids.reverse();
         Ok(ids)
+    }
+
+    /// Whether a name, which may be short, is a ref's.
+    pub fn has(&self, name: &str) -> bool {
+        if self.reftable.is_none() {
+            return matches!(self.files().try_find(name), Ok(Some(_)));
+        }
+        let question = format!("rev-parse -q --verify --end-of-options {name}");
+        !name.contains(' ') && matches!(process::read_refs(&self.layout, &question), Ok(Some(_)))
     }
 
     pub fn is_merging(&self) -> bool {

@@ -1,5 +1,6 @@
 //! One repository, as a mount of its working tree sees it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -17,6 +18,9 @@ use super::refs::{Head, Refs, Stamp};
 use super::rules;
 use super::trees::{Commit, FileMode, Trees, missing};
 use crate::ids::CommitId;
+
+/// The id of each file's staged blob.
+pub type Index = BTreeMap<PathBuf, String>;
 
 /// A `commit` here is a full id or `HEAD`, perhaps followed by `^N` for its Nth parent.
 /// A commit that the repository lacks has no files.
@@ -128,16 +132,45 @@ impl Repo {
 
     /// The index's paths, in its order. A sparse index names only the folder of what it leaves out.
     pub fn tracked(&self) -> io::Result<Vec<PathBuf>> {
+        let mut paths = self.index_entries(|path, _| path.to_owned())?;
+        paths.dedup();
+        Ok(paths)
+    }
+
+    /// A file in conflict has the blob of the side that is being merged in.
+    pub fn index(&self) -> io::Result<Index> {
+        let entries = self.index_entries(|path, id| (path.to_owned(), id.to_string()))?;
+        Ok(entries.into_iter().collect())
+    }
+
+    fn index_entries<T>(&self, take: impl Fn(&Path, ObjectId) -> T) -> io::Result<Vec<T>> {
         let (file, hash) = (self.layout.in_git_dir("index"), self.config.settings().hash);
         let skip_checksum = true;
         let index = gix_index::File::at_or_default(file, hash, skip_checksum, Default::default())
             .map_err(io::Error::other)?;
-        let mut paths: Vec<_> = (index.entries().iter())
-            .map(|entry| Path::new(OsStr::from_bytes(entry.path(&index))))
-            .filter_map(|path| Some(path.strip_prefix(&self.layout.prefix).ok()?.to_owned()))
-            .collect();
-        paths.dedup();
-        Ok(paths)
+        let entries = index.entries().iter().filter_map(|entry| {
+            let path = Path::new(OsStr::from_bytes(entry.path(&index)));
+            Some(take(path.strip_prefix(&self.layout.prefix).ok()?, entry.id))
+        });
+        Ok(entries.collect())
+    }
+
+    /// From the top of the working tree to the root.
+    pub fn prefix(&self) -> &Path {
+        &self.layout.prefix
+    }
+
+    pub fn parents(&self, commit: &str) -> io::Result<Vec<CommitId>> {
+        let commit = self.commit(commit)?;
+        let parents = commit.iter().flat_map(|commit| &commit.parents);
+        Ok(parents.map(|id| id.to_string().into()).collect())
+    }
+
+    /// Whether git would take a word on its command line for a commit, and not for a path.
+    pub fn is_revision(&self, word: &str) -> bool {
+        let name = word.split(['~', '^', '@']).next().unwrap_or(word);
+        let is_id = name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        name.is_empty() || name == "-" || is_id || self.refs.has(name)
     }
 
     fn commit(&self, name: &str) -> io::Result<Option<Arc<Commit>>> {

@@ -8,6 +8,7 @@ use super::state::edits::Edits;
 use super::state::holds::Holds;
 use super::state::inbox::Inbox;
 use super::state::interests::Interests;
+use super::state::makers::Makers;
 use super::state::names::NameTable;
 use super::state::negotiations::Negotiations;
 use super::state::presence::Presence;
@@ -35,13 +36,14 @@ pub struct Ledger {
     pub collisions: Collisions,
     pub tallies: Tallies,
     pub queue: Queue,
+    pub makers: Makers,
     pub counters: Counters,
     /// The log lines of the transaction under way.
     pub log: Vec<LogEntry>,
 }
 
 impl Ledger {
-    fn tables(&mut self) -> [&mut dyn Table; 15] {
+    fn tables(&mut self) -> [&mut dyn Table; 16] {
         [
             self.checkouts.table(),
             self.presence.table(),
@@ -57,6 +59,7 @@ impl Ledger {
             self.collisions.table(),
             self.tallies.table(),
             self.queue.table(),
+            self.makers.table(),
             self.counters.table(),
         ]
     }

@@ -18,8 +18,8 @@ pub use glob::{Glob, is_glob};
 pub use ledger::Ledger;
 pub use node_ref::{NodeRef, bare_name};
 pub use rules::admission::{
-    Stage, admit, admit_discard, admit_path, admit_removal, admit_writer, blocking_leases,
-    needs_leases, refuse_stale,
+    Stage, admit, admit_path, admit_removal, admit_writer, blocking_leases, needs_leases,
+    refuse_stale,
 };
 pub use rules::claims::{claim, claim_zone, release};
 pub use rules::collisions::simulate_collision;
@@ -28,6 +28,9 @@ pub use rules::commits::{
 };
 pub use rules::edits::{
     missing_edit, names_for, share_source, source_of, store_names, unshared_paths,
+};
+pub use rules::git::{
+    hear_of_switch, is_at_work, is_protected, record_maker, refuse_over_work, tell_of_git,
 };
 pub use rules::holding::{end_with_process, give_back, restamp_leases};
 pub use rules::interest::{end_interest, snapshot, watch};

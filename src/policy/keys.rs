@@ -32,7 +32,7 @@ macro_rules! key {
     };
 }
 
-pub(super) const KEYS: [Key; 17] = [
+pub(super) const KEYS: [Key; 19] = [
     key!("enabled", enabled, boolean, plain),
     key!("collision.window", window, window, friendly),
     key!("collision.mode", mode, choice, plain),
@@ -47,6 +47,8 @@ pub(super) const KEYS: [Key; 17] = [
     key!("files.native", native, folders, plain),
     key!("writers.unmanaged", unmanaged, choice, plain),
     key!("writers.human", human, choice, plain),
+    key!("writers.finished_work", finished_work, choice, plain),
+    key!("writers.commits", commits, choice, plain),
     key!("session.autonomy_level", autonomy_level, choice, plain),
     key!("session.on_request", on_request, choice, plain),
     key!("session.protect_holder", protect_holder, duration, friendly),

@@ -69,6 +69,14 @@ choice! {
     Human { Override = "override", Block = "block" }
 }
 choice! {
+    /// Whether an agent's git may discard a peer's work that no lease covers.
+    FinishedWork { Protect = "protect", Warn = "warn" }
+}
+choice! {
+    /// Whether a commit may take a live peer's work, or undo a peer's commit.
+    Commits { Gate = "gate", Warn = "warn" }
+}
+choice! {
     /// How far leasefs goes to get a blocked agent moving.
     Autonomy { Manual = "manual", Assist = "assist", Auto = "auto" }
 }
@@ -85,6 +93,8 @@ pub struct Policy {
     pub include_callers: bool,
     pub unmanaged: Unmanaged,
     pub human: Human,
+    pub finished_work: FinishedWork,
+    pub commits: Commits,
     pub autonomy_level: Autonomy,
     pub on_request: OnRequest,
     pub protect_holder: Duration,
@@ -143,6 +153,8 @@ impl Default for Policy {
             include_callers: false,
             unmanaged: Unmanaged::Govern,
             human: Human::Override,
+            finished_work: FinishedWork::Protect,
+            commits: Commits::Gate,
             autonomy_level: Autonomy::Assist,
             on_request: OnRequest::GrantIfIdle,
             protect_holder: Duration::from_mins(2),

@@ -61,6 +61,12 @@ pub struct Identity {
     pub may_be_several_chats: bool,
     /// Set when the caller is git. Its own children act for the outermost command.
     pub git: Option<GitCommand>,
+    /// The process of that command's `step`.
+    #[serde(skip)]
+    pub git_process: Option<Process>,
+    /// The hook of a `git commit` that runs this git.
+    #[serde(skip)]
+    pub hook: Option<Process>,
 }
 
 impl Identity {
@@ -78,15 +84,18 @@ impl Identity {
             chat_id: None,
             may_be_several_chats: false,
             git: None,
+            git_process: None,
+            hook: None,
         }
     }
 
     /// Whether the caller is git moving files between versions, and not git as an edit tool.
     pub fn checks_out(&self) -> bool {
-        const EDITS: [&str; 9] = [
+        const EDITS: [&str; 10] = [
             "apply",
             "archive",
             "clean",
+            "config",
             "diff",
             "format-patch",
             "log",
@@ -94,9 +103,17 @@ impl Identity {
             "mv",
             "rm",
         ];
+        // A hook applies a patch to put back the work that it set aside.
+        let is_edit =
+            |command| EDITS.contains(&command) && !(command == "apply" && self.hook.is_some());
         self.git
             .as_ref()
-            .is_some_and(|git| !EDITS.contains(&git.subcommand.as_str()))
+            .is_some_and(|git| !is_edit(git.subcommand.as_str()))
+    }
+
+    /// Whether `session` is neither this one, nor its parent chat, nor a subagent of it.
+    pub fn is_peer_of(&self, session: &str) -> bool {
+        !acts_for(session, &self.session) && !acts_for(&self.session, session)
     }
 
     /// Whether `session` is this one or a subagent of it, whose work it has asked for.

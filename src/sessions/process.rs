@@ -118,6 +118,8 @@ pub struct Variables {
     pub agent_pid: Option<u32>,
     /// An editor's agent, not a person, types in this terminal.
     pub agent_terminal: bool,
+    /// Where it was started. Git leaves that folder at once, and keeps its name only in memory.
+    pub directory: Option<String>,
 }
 
 impl Variables {
@@ -134,6 +136,7 @@ impl Variables {
             };
             match name {
                 Some("LEASEFS_SESSION") => found.session = value(),
+                Some("PWD") => found.directory = value(),
                 Some("LEASEFS_KIND") => found.kind = value(),
                 Some("LEASEFS_INTENT") => found.intent = value(),
                 Some(name) if AGENT_TERMINAL_VARIABLES.contains(&name) => {

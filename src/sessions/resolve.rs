@@ -1,9 +1,11 @@
 //! From a process and its ancestors to a session, as a pure function.
 
+use std::path::Path;
+
 use super::agents::{self, Recognised};
 use super::process::{Process, Program};
 use super::{HUMAN_KIND, Identity, NAMED_KIND, Origin, UNMANAGED_KIND, label, session_name};
-use crate::git::GitCommand;
+use crate::git::{GitCommand, Invocation};
 use crate::policy::Policy;
 
 const INTENT_LIMIT: usize = 500;
@@ -11,6 +13,12 @@ const INTENT_LIMIT: usize = 500;
 impl Program {
     fn name(&self) -> &str {
         agents::name(self.arguments.first().map_or("", String::as_str))
+    }
+
+    fn as_git(&self) -> Option<Invocation> {
+        let arguments = self.arguments.get(1..).filter(|_| self.name() == "git")?;
+        let directory = self.variables.directory.as_deref().unwrap_or_default();
+        Some(Invocation::parse(arguments, Path::new(directory)))
     }
 
     fn agent<'a>(&self, policy: &'a Policy) -> Option<Recognised<'a>> {
@@ -66,7 +74,10 @@ pub fn resolve(caller: &Program, policy: &Policy) -> Identity {
         .unwrap_or_else(|| unclaimed(caller));
     who.process = caller.stat.process;
     who.program = caller.name().to_owned();
-    who.git = git_command(caller);
+    if let Some((command, process)) = git_command(caller) {
+        (who.git, who.git_process) = (Some(command), Some(process));
+        who.hook = commit_hook(caller);
+    }
     who
 }
 
@@ -160,16 +171,26 @@ fn unclaimed(caller: &Program) -> Identity {
     }
 }
 
-fn git_command(caller: &Program) -> Option<GitCommand> {
-    let run = caller.lineage().take_while(|elder| elder.name() == "git");
-    let mut commands = run.map(|git| GitCommand::parse(git.arguments.get(1..).unwrap_or_default()));
-    let own = commands.next()?;
-    Some(
-        commands
-            .filter(GitCommand::is_built_in)
-            .last()
-            .unwrap_or(own),
-    )
+/// The outermost command, and the process whose command line says what is being done now.
+fn git_command(caller: &Program) -> Option<(GitCommand, Process)> {
+    let of = |git: &Program| Some((git.as_git()?, git.stat.process));
+    let mut run: Vec<_> = caller.lineage().map_while(of).collect();
+    let outermost = run.iter().rfind(|(git, _)| git.is_built_in());
+    let subcommand = outermost.or(run.first())?.0.subcommand.clone();
+    // What a stash runs only carries out what it was asked.
+    let stash = run.iter().position(|(git, _)| git.subcommand == "stash");
+    let (step, process) = run.swap_remove(stash.unwrap_or(0));
+    Some((GitCommand { subcommand, step }, process))
+}
+
+fn commit_hook(caller: &Program) -> Option<Process> {
+    let commits = |parent: &Program| {
+        parent
+            .as_git()
+            .is_some_and(|git| git.subcommand == "commit")
+    };
+    let is_hook = |it: &&Program| it.name() != "git" && it.parent.as_deref().is_some_and(commits);
+    caller.lineage().find(is_hook).map(|hook| hook.stat.process)
 }
 
 #[cfg(test)]

@@ -49,7 +49,9 @@ pub fn is_missing(root: &Path) -> bool {
     // Hook managers keep the command in their own config.
     let has_ours =
         |file: &Path| fs::read_to_string(file).is_ok_and(|text| text.contains("leasefs hook git"));
-    find(root).is_some_and(|hook| !has_ours(&hook.path))
+    // The pre-commit framework renames the hook that it finds, and goes on running it.
+    let is_in = |hook: &Path| has_ours(hook) || has_ours(&hook.with_extension("legacy"));
+    find(root).is_some_and(|hook| !is_in(&hook.path))
         && !["lefthook.yml", ".pre-commit-config.yaml"]
             .iter()
             .any(|name| has_ours(&root.join(name)))

@@ -66,9 +66,11 @@ fn a_lease_stays_while_its_work_is_stashed() {
 
 #[test]
 fn a_lease_stays_when_a_peers_commit_sweeps_its_change_in() {
-    let repo = held("");
+    let repo = held("writers.commits = 'warn'");
     let (ann, ben) = sessions(&repo);
-    ben.ok("git commit -qam everything");
+    ben.run("git commit -qam everything")
+        .succeeded()
+        .said("work of ann");
     edit(&ben, TWICE).refused();
     assert_eq!(
         ann.events("bypassed_commit")[0]["peer_agent"]["session"],

@@ -9,6 +9,7 @@ mod database;
 mod faults;
 mod fleet;
 mod git;
+mod git_guard;
 mod handoffs;
 mod harness;
 mod hooks;

@@ -144,7 +144,7 @@ fn undo_brings_back_files_that_were_made_moved_or_deleted() {
 
 #[test]
 fn work_that_a_hard_reset_wiped_can_be_brought_back() {
-    let repo = held("");
+    let repo = held("writers.finished_work = 'warn'");
     let (ann, ben) = sessions(&repo);
     ann.ok("leasefs release");
     ben.ok("git reset -q --hard");

@@ -453,7 +453,7 @@ fn replacing_a_file_as_written_tells_the_peer_whose_work_it_cost() {
             "rm shop.py; cp ~/old shop.py",
         ),
     ] {
-        let repo = Repo::shop("");
+        let repo = Repo::shop("writers.finished_work = 'warn'");
         let (ann, ben) = sessions(&repo);
         ben.ok("sed s/hello/hi/ shop.py > ~/old");
         edit(&ann, change).succeeded();
@@ -465,7 +465,7 @@ fn replacing_a_file_as_written_tells_the_peer_whose_work_it_cost() {
 
 #[test]
 fn an_edit_can_be_made_again_after_git_took_it_back() {
-    let repo = held("");
+    let repo = held("writers.finished_work = 'warn'");
     let (ann, ben) = sessions(&repo);
     ann.ok("leasefs release");
     for reverter in [&ben, &ann] {

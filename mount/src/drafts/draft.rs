@@ -263,6 +263,7 @@ impl Draft {
                 opener: self.review.opener.clone(),
                 is_direct,
                 is_admitted: false.into(),
+                is_inspected: false,
             }));
             *turn = None;
             self.review.close();

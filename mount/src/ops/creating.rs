@@ -116,7 +116,7 @@ impl Creating {
             let is_file = kind_of(&rustix::fs::fstat(&source)?).is_file();
             if is_file && treatment == Treatment::Drafted {
                 this.save_link(&caller, (&name, &path), &source, link)?;
-            } else if is_file && treatment == Treatment::InPlace {
+            } else if is_file && treatment != Treatment::Free {
                 this.lander.keeper.admit_in_place(&caller, &path)?;
                 link()?;
                 this.lander.keeper.tell_touched(&caller, &path, treatment);
@@ -139,7 +139,7 @@ impl Creating {
         treatment: Treatment,
         flags: OFlags,
     ) -> io::Result<(Entry, Opened)> {
-        if treatment == Treatment::InPlace {
+        if treatment != Treatment::Free {
             self.lander.keeper.admit_in_place(caller, path)?;
         }
         let folder = self.tree.folder(name.folder)?;
@@ -147,7 +147,9 @@ impl Creating {
         let (file, stat) = self.create_file(maker, &folder, name, access_on_disk(flags))?;
         let entry = self.tree.entry(name, Some(stat));
         let (id, _) = entry.inode.ok_or(Errno::NOENT)?;
-        let opened = self.opening.add_in_place(caller.clone(), id, file, flags);
+        let opened = self
+            .opening
+            .add_in_place(caller.clone(), id, file, flags, treatment);
         drop(names);
         self.lander.keeper.tell_touched(caller, path, treatment);
         Ok((entry, opened))

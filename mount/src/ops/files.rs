@@ -67,13 +67,13 @@ impl Files {
         data: &[u8],
     ) -> io::Result<Answer<usize>> {
         match self.handles.get(handle)? {
-            Handle::InPlace { open, .. } if open.is_admitted() => {
+            Handle::InPlace { open, .. } if open.is_admitted() && !open.is_inspected => {
                 self.write_in_place(open, write, data)
             }
             Handle::InPlace { open, .. } => {
                 let data = data.to_vec();
                 later(self, move |this| {
-                    open.admit(&this.tree, &this.keeper)?;
+                    open.admit_write(&this.tree, &this.keeper, &data)?;
                     this.write_in_place(open, write, &data)?.complete()
                 })
             }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use fuser::FopenFlags;
@@ -126,7 +127,14 @@ impl Opening {
         Ok(opened)
     }
 
-    pub fn add_in_place(&self, opener: Caller, id: InodeId, file: File, flags: OFlags) -> Opened {
+    pub fn add_in_place(
+        &self,
+        opener: Caller,
+        id: InodeId,
+        file: File,
+        flags: OFlags,
+        treatment: Treatment,
+    ) -> Opened {
         let file = Arc::new(file);
         let mut inodes = self.tree.inodes();
         inodes.opened(id, Some(&file));
@@ -148,6 +156,7 @@ impl Opening {
             opener,
             is_direct,
             is_admitted: true.into(),
+            is_inspected: treatment == Treatment::Inspected,
         });
         self.handles.add(Handle::InPlace { open, opened_as }, reply)
     }
@@ -230,8 +239,9 @@ impl Opening {
         flags: OFlags,
     ) -> io::Result<Answer<Opened>> {
         let path = self.tree.inodes().path(id).ok();
-        let is_guarded = (path.as_ref())
-            .is_some_and(|path| self.lander.keeper.gate.treatment(path, false) != Treatment::Free);
+        let treat = |path: &PathBuf| self.lander.keeper.gate.treatment(path, false);
+        let treatment = path.as_ref().map_or(Treatment::Free, treat);
+        let is_guarded = treatment != Treatment::Free;
         let file = self.tree.open(id, access_on_disk(flags))?;
         let links = file.metadata()?.nlink();
         let has_unknown_names = links > self.tree.inodes().get(id)?.names.len() as u64;
@@ -249,7 +259,7 @@ impl Opening {
             if let Some(path) = path.filter(|_| can_see(flags)) {
                 keeper.tell_read(&caller, &path, true);
             }
-            Ok(this.add_in_place(caller, id, file, flags))
+            Ok(this.add_in_place(caller, id, file, flags, treatment))
         })
     }
 

@@ -2,6 +2,7 @@
 
 pub mod answers;
 pub mod errors;
+pub mod git;
 pub mod hints;
 pub mod history;
 pub mod log;

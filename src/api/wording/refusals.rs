@@ -58,13 +58,6 @@ pub enum Reason<'a> {
         address: &'a str,
         holder: &'a str,
     },
-    GitDiscardsWork {
-        command: &'a str,
-    },
-    CommitTakesWork {
-        address: &'a str,
-        holder: &'a str,
-    },
 }
 
 impl Reason<'_> {
@@ -82,13 +75,12 @@ impl Reason<'_> {
             Self::CutShort => Cause::Incomplete,
             Self::BeingWritten(_) => Cause::Held,
             Self::FileRemoved | Self::AppendAfterRefusal => Cause::Stale,
-            Self::Held { .. } | Self::CommitTakesWork { .. } => Cause::Held,
+            Self::Held { .. } => Cause::Held,
             Self::InZone { .. } => Cause::Zone,
             Self::ChangedElsewhere { .. } => Cause::ChangedElsewhere,
             Self::StaleFile { .. } | Self::StaleNode { .. } | Self::StaleAndHeld { .. } => {
                 Cause::Stale
             }
-            Self::GitDiscardsWork { .. } => Cause::DiscardsWork,
         }
     }
 
@@ -120,12 +112,6 @@ impl Reason<'_> {
             Self::StaleFile { conflict }
             | Self::StaleNode { conflict }
             | Self::StaleAndHeld { conflict, .. } => (*conflict).into(),
-            Self::GitDiscardsWork { command } => format!(
-                "`git {command}` would discard a peer's uncommitted work, so nothing was touched"
-            ),
-            Self::CommitTakesWork { address, holder } => {
-                format!("this commit holds {address}, which {holder} is still working on")
-            }
         }
     }
 
@@ -165,11 +151,6 @@ impl Reason<'_> {
             }
             Self::StaleFile { .. } => vec![reread()],
             Self::StaleNode { .. } => vec![reread(), "if you do mean to replace the newer text: `leasefs retry --exact`".into()],
-            Self::GitDiscardsWork { .. } => vec![
-                "take back only your own edits: `leasefs undo --all`".into(),
-                "name files that only you changed: `git checkout -- FILE` or `git stash push -- FILE`".into(),
-            ],
-            Self::CommitTakesWork { .. } => vec!["commit only your own changes: `leasefs commit -m MESSAGE`".into()],
         }
     }
 }

@@ -12,13 +12,12 @@ use crate::authorship::views::{self, Chosen, View};
 use crate::authorship::{State, Work};
 use crate::engine::booking::{self, fingerprint_in};
 use crate::engine::checkout::Checkout;
-use crate::engine::committed::file_at_head;
 use crate::engine::error::SaveError;
 use crate::engine::text::is_stand_in;
-use crate::engine::world::{Access, source_text};
-use crate::engine::{admission, calls, versions};
+use crate::engine::world::{Access, Found, source_text};
+use crate::engine::{calls, git_guard, versions};
 use crate::ids::SessionId;
-use crate::leases::{self, Lease, NodeRef, Progress};
+use crate::leases::{self, Lease, Progress};
 use crate::nodes::Version;
 use crate::sessions::acts_for;
 
@@ -54,6 +53,7 @@ pub fn plan(call: &mut Call, session: Option<&str>) -> Answered {
     let session = session.map_or(Ok(call.who.session.clone()), |it| {
         target::session_to_act_for(call, it)
     })?;
+    git_guard::admit_branch(call.checkout, &call.who)?;
     let chosen = &|owner: &SessionId| acts_for(owner, &session);
     let mut plan = CommitPlan::default();
     for path in call.checkout.authorship.paths_of(chosen) {
@@ -144,44 +144,19 @@ pub fn check(call: &mut Call, files: &[StagedFile]) -> Answered {
     let (checkout, who) = (&mut *call.checkout, &call.who);
     calls::index(checkout);
     let _ = checkout.fleet.refresh();
+    git_guard::admit_branch(checkout, who)?;
     for StagedFile { path, blob } in files {
-        booking::catch_up_on_peers(checkout, who, path)?;
-        let is_held = (checkout.fleet)
-            .peek(|tx| leases::leases_in(tx, path).any(|it| it.session != who.session));
-        let Some(work) = is_held
-            .then(|| current_work(checkout, path))
-            .transpose()?
-            .flatten()
-        else {
+        let Some(work) = checkout.authorship.get(path) else {
             continue;
         };
-        let repository = checkout.world.repository().ok_or(Problem::NoRepository)?;
-        let staged = blob
-            .as_ref()
-            .map(|id| repository.blob(id, path))
-            .transpose();
-        let staged = staged
-            .map_err(SaveError::from)?
-            .flatten()
-            .unwrap_or_default();
-        let committed = source_text(file_at_head(checkout, path)?.as_ref());
-        let own = only(checkout, path, &work, &|owner| who.commits_for(owner))?;
-        let own = own
-            .entangled
-            .is_empty()
-            .then(|| version_of(checkout, path, own.state))
-            .transpose()?;
-        booking::catch_up(checkout, path)?;
-        let file = versions::file(checkout, path)?;
-        let [staged, committed] = [staged, committed].map(|text| file.read_as(text));
-        // A node that has changed hands may be staged as the committer left it.
-        let has_peers_lines = |node: &NodeRef| {
-            let mut innocent = [&committed].into_iter().chain(&own);
-            innocent.all(|it| fingerprint_in(it, node) != fingerprint_in(&staged, node))
-        };
-        admission::check(checkout, path, |tx| {
-            leases::admit_commit(tx, who, path, &has_peers_lines)
-        })?;
+        if work.owners().into_iter().any(|it| who.is_peer_of(it)) {
+            let mode = work.top().map(|it| it.mode).unwrap_or_default();
+            let repository = checkout.world.repository().ok_or(Problem::NoRepository)?;
+            let staged = blob.as_ref().map(|id| repository.blob(id, path));
+            let staged = staged.transpose().map_err(SaveError::from)?.flatten();
+            let staged = staged.map(|text| Found::new(text, mode));
+            git_guard::admit_staged(checkout, who, path, staged.as_ref())?;
+        }
     }
     checkout.head.checked.push(who.session.clone());
     done(Success::CommitIsOwn, Vec::new())

@@ -16,7 +16,10 @@ use crate::sessions::{Identity, Sessions};
 fn path_of(change: &Change) -> Option<&Path> {
     Some(Path::new(match change {
         Change::Open(draft) | Change::Write(draft, _) | Change::Save(draft, ..) => &draft.path,
-        Change::OpenInPlace { path } | Change::Make { path, .. } | Change::Remove { path } => path,
+        Change::OpenInPlace { path }
+        | Change::WriteInPlace { path, .. }
+        | Change::Make { path, .. }
+        | Change::Remove { path } => path,
         Change::Rename { to, .. } => to,
         Change::Request { .. } | Change::Failed { .. } => return None,
     }))

@@ -15,7 +15,7 @@ use rustix::fs::{AtFlags, Gid, Uid};
 use crate::authorship::{FileMode, Text};
 use crate::engine::text;
 use crate::engine::world::{Access, Found, Kind, Repository, User, World};
-use crate::git::{Head, Ignores, Repo};
+use crate::git::{Head, Ignores, Index, Repo};
 use crate::ids::CommitId;
 use crate::policy::{self, Policy};
 use crate::sessions::Process;
@@ -177,6 +177,22 @@ impl Repository for Repo {
 
     fn is_merging(&self) -> bool {
         self.is_merging()
+    }
+
+    fn prefix(&self) -> &Path {
+        self.prefix()
+    }
+
+    fn is_revision(&self, word: &str) -> bool {
+        self.is_revision(word)
+    }
+
+    fn parents(&self, commit: &str) -> io::Result<Vec<CommitId>> {
+        self.parents(commit)
+    }
+
+    fn index(&self) -> io::Result<Index> {
+        self.index()
     }
 
     fn trusts_modes(&self) -> bool {

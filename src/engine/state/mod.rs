@@ -4,6 +4,7 @@ pub mod backlog;
 pub mod file;
 pub mod files;
 pub mod fleet;
+pub mod git_runs;
 pub mod grants;
 pub mod head;
 pub mod landed;

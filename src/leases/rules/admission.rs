@@ -8,7 +8,7 @@ use super::holding::hold;
 use super::lookup::{edit_here, leases_in, mode_of_holder, peer_lease_on, peer_zone_over};
 use super::negotiation::{ask, moves_by_itself, request};
 use super::presence::start_work;
-use super::refusals::{refusal_over, refuse_held, refuse_lagging, refuse_plainly, zone_refusal};
+use super::refusals::{refuse_held, refuse_lagging, refuse_plainly, zone_refusal};
 use super::zones::violate_zone;
 use crate::api::wording::notices::CollisionKind;
 use crate::api::wording::refusals::Reason;
@@ -16,7 +16,7 @@ use crate::api::{Refusal, RepoPath};
 use crate::ids::CheckoutId;
 use crate::leases::node_ref::NodeRef;
 use crate::leases::state::edits::short;
-use crate::leases::state::holds::{Lease, Progress};
+use crate::leases::state::holds::Lease;
 use crate::leases::transaction::Transaction;
 use crate::nodes::NodeId;
 use crate::policy::{Human, Mode, Unmanaged};
@@ -122,11 +122,9 @@ pub fn needs_leases(tx: &Transaction, who: &Identity, changes: &[Change]) -> boo
     !who.checks_out() && leased.any(|change| !tx.ledger.holds.get(&change.id).is_some_and(is_own))
 }
 
+/// What git may replace is decided by whose work it is, and not here.
 fn blocks(tx: &Transaction, lease: &Lease, who: &Identity) -> bool {
-    let would_be_lost = lease.checkout == *tx.here && lease.progress == Progress::Uncommitted;
-    mode_of_holder(tx, &lease.session) == Mode::Block
-        && !overrides(tx, who)
-        && (would_be_lost || !who.checks_out())
+    mode_of_holder(tx, &lease.session) == Mode::Block && !overrides(tx, who) && !who.checks_out()
 }
 
 /// Refuses to delete, move or replace a file or folder with a peer's lease inside.
@@ -167,32 +165,6 @@ pub fn blocking_leases(tx: &Transaction, who: &Identity, path: &Path, is_dir: bo
             .cloned()
             .collect()
     }
-}
-
-/// Stops a git command that discards changes across the tree, before it moves anything.
-pub fn admit_discard(
-    tx: &mut Transaction,
-    who: &Identity,
-    command: &str,
-) -> Result<(), Box<Refusal>> {
-    admit_writer(tx, who, Path::new(".git/index"))?;
-    let Some(lease) = blocking_leases(tx, who, Path::new(""), true)
-        .into_iter()
-        .next()
-    else {
-        return Ok(());
-    };
-    start_work(tx, who);
-    collide(
-        tx,
-        &who.session,
-        &lease.session,
-        &lease.node,
-        CollisionKind::Refused,
-        None,
-    );
-    let reason = Reason::GitDiscardsWork { command };
-    Err(refusal_over(tx, &lease, &lease.node.path, &reason).into())
 }
 
 /// Refuses a save that cannot be merged, and tells whoever made the change that it ran into.

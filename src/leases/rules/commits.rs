@@ -5,10 +5,10 @@ use super::holding::end_leases;
 use super::interest::tell_watchers;
 use super::lookup::{edit_here, edits_here, leases_in, mode_of_holder};
 use super::notify::{Notice, notify, tell_of_person};
-use super::refusals::{refusal_over, refuse_plainly};
+use super::refusals::{naming_lease, refuse_plainly};
+use crate::api::wording::git::GitReason;
 use crate::api::wording::log::LeaseEnd;
 use crate::api::wording::notices::{Intervention, Side, Wording};
-use crate::api::wording::refusals::Reason;
 use crate::api::wording::{log, notices};
 use crate::api::{Figure, LogEntry, Refusal, RepoPath, Resolution};
 use crate::ids::SessionId;
@@ -18,7 +18,7 @@ use crate::leases::state::holds::{Lease, Progress};
 use crate::leases::transaction::Transaction;
 use crate::nodes::NodeId;
 use crate::policy::Mode;
-use crate::sessions::{Identity, Origin};
+use crate::sessions::Identity;
 
 /// Fingerprints of one node; `None` where it is absent.
 #[derive(Clone, Debug, Default)]
@@ -156,16 +156,13 @@ fn report_sweep(tx: &mut Transaction, committer: &SessionId, lease: &Lease, chec
     }
 }
 
-/// The pre-commit rule. `is_staged` says whether the commit changes a node.
+/// Refuses a commit of a node that a peer holds. `is_staged` says whether the commit changes a node.
 pub fn admit_commit(
     tx: &mut Transaction,
     who: &Identity,
     path: &RepoPath,
     is_staged: &dyn Fn(&NodeRef) -> bool,
 ) -> Result<(), Box<Refusal>> {
-    if who.origin == Origin::Person {
-        return Ok(());
-    }
     let swept_in = |lease: &&Lease| {
         lease.session != who.session
             && lease.checkout == *tx.here
@@ -177,11 +174,11 @@ pub fn admit_commit(
     let Some(lease) = leases_in(tx, path).find(swept_in).cloned() else {
         return Ok(());
     };
-    let reason = Reason::CommitTakesWork {
-        address: &lease.node.address,
-        holder: &lease.session,
+    let reason = GitReason::CommitTakesWork {
+        what: &lease.node.address,
+        owner: &lease.session,
     };
-    let refusal = refusal_over(tx, &lease, path, &reason);
+    let refusal = naming_lease(tx, &lease, reason.refusal(path, tx.now));
     Err(refuse_plainly(tx, who, refusal).into())
 }
 

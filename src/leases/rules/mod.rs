@@ -7,7 +7,7 @@
 //! 4. `zones`, `holding`, `interest`, `messages`
 //! 5. `negotiation`, `landing`
 //! 6. `waiting`, `refusals`
-//! 7. `admission`, `commits`, `sweep`
+//! 7. `admission`, `commits`, `git`, `sweep`
 //! 8. `claims`
 //! 9. `orders`
 
@@ -16,6 +16,7 @@ pub mod claims;
 pub mod collisions;
 pub mod commits;
 pub mod edits;
+pub mod git;
 pub mod holding;
 pub mod interest;
 pub mod landing;

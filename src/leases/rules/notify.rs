@@ -90,7 +90,11 @@ pub fn unread(tx: &Transaction, session: &SessionId) -> Vec<Event> {
 }
 
 pub fn deliver(tx: &mut Transaction, session: &SessionId) -> Vec<Event> {
-    tx.ledger.inbox.deliver(session)
+    let events = tx.ledger.inbox.deliver(session);
+    if events.iter().any(|event| event.kind == Kind::BranchChanged) {
+        tx.ledger.presence.set_unheard_switch(session, None);
+    }
+    events
 }
 
 pub(super) fn tell_of_person(

@@ -6,7 +6,7 @@ use crate::api::wording::{log, notices};
 use crate::api::{Figure, Kind, LogEntry};
 use crate::ids::SessionId;
 use crate::leases::rows::key;
-use crate::leases::state::presence::Session;
+use crate::leases::state::presence::{Session, Switch};
 use crate::leases::transaction::Transaction;
 use crate::policy::Autonomy;
 use crate::sessions::{Identity, acts_for};
@@ -123,7 +123,18 @@ pub fn switch_branch(tx: &mut Transaction, branch: Option<String>, by: Option<&S
         .ledger
         .presence
         .select(|peer| peer.checkout == *tx.here && peer.working && Some(&peer.id()) != by);
+    if let Some(by) = by {
+        tx.ledger.presence.set_unheard_switch(by, None);
+    }
     for peer in &peers {
+        let from = (peer.unheard_switch.as_ref())
+            .map_or(&old, |earlier| &earlier.from)
+            .clone();
+        let switch = (from != branch_of(tx, tx.here)).then(|| Switch {
+            from,
+            by: by.cloned(),
+        });
+        tx.ledger.presence.set_unheard_switch(&peer.id(), switch);
         let mut notice = Notice::new(wording.clone());
         notice.peer = by.cloned();
         notify(tx, &peer.id(), notice);

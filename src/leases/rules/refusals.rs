@@ -26,19 +26,14 @@ pub fn refuse_plainly(tx: &mut Transaction, who: &Identity, refusal: Refusal) ->
     refusal
 }
 
-/// A refusal that names a lease and its holder.
-pub(super) fn refusal_over(
-    tx: &Transaction,
-    lease: &Lease,
-    path: &Path,
-    reason: &Reason,
-) -> Refusal {
+/// Names a lease and its holder in a refusal.
+pub(super) fn naming_lease(tx: &Transaction, lease: &Lease, refusal: Refusal) -> Refusal {
     Refusal {
         node_id: Some(lease.node.id.to_string()),
         address: Some(lease.node.address.clone()),
         holder: Some(tx.party(&lease.session)),
         held_since: Some(lease.since),
-        ..reason.refusal(&path.into(), tx.now)
+        ..refusal
     }
 }
 
@@ -53,7 +48,7 @@ fn held_refusal(tx: &Transaction, lease: &Lease, path: &Path) -> Refusal {
         holder: &lease.session,
         elsewhere: (lease.checkout != *tx.here).then_some(place),
     };
-    refusal_over(tx, lease, path, &reason)
+    naming_lease(tx, lease, reason.refusal(&path.into(), tx.now))
 }
 
 pub(super) fn zone_refusal(tx: &Transaction, zone: &Zone, path: RepoPath) -> Refusal {

@@ -8,6 +8,7 @@ pub mod edits;
 pub mod holds;
 pub mod inbox;
 pub mod interests;
+pub mod makers;
 pub mod names;
 pub mod negotiations;
 pub mod presence;

@@ -24,10 +24,19 @@ pub struct Session {
     pub last_save: Option<Timestamp>,
     /// It has tried to change or hold something, rather than only looked.
     pub working: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unheard_switch: Option<Switch>,
     /// Kept apart from the intent in force, so that `leasefs intent` outlasts the next save.
     inherited_intent: Option<String>,
     tools: BTreeMap<String, Timestamp>,
     messages_sent: Vec<Timestamp>,
+}
+
+/// A peer took the checkout off the branch that a session was working on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Switch {
+    pub from: Option<String>,
+    pub by: Option<SessionId>,
 }
 
 impl Session {
@@ -78,6 +87,7 @@ impl Presence {
                 last_active: now,
                 last_save: None,
                 working: false,
+                unheard_switch: None,
                 inherited_intent: None,
                 tools: BTreeMap::new(),
                 messages_sent: Vec::new(),
@@ -110,6 +120,21 @@ impl Presence {
             self.rows.update(session, |session| session.working = true);
         }
         is_new
+    }
+
+    pub(in crate::leases) fn set_unheard_switch(
+        &mut self,
+        session: &SessionId,
+        switch: Option<Switch>,
+    ) {
+        if self
+            .rows
+            .get(session)
+            .is_some_and(|it| it.unheard_switch != switch)
+        {
+            self.rows
+                .update(session, |session| session.unheard_switch = switch);
+        }
     }
 
     pub(in crate::leases) fn set_intent(&mut self, session: &SessionId, intent: Option<String>) {

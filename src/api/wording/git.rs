@@ -1,0 +1,256 @@
+//! What is said when git meets a peer's work, stash entry or commit.
+
+use std::fmt::{self, Display, Formatter};
+
+use jiff::Timestamp;
+
+use super::answers::way_back;
+use super::notices::Wording;
+use super::{send, some_of};
+use crate::api::{Cause, Kind, Refusal, RepoPath, printable, shell_word};
+use crate::ids::{EntryId, SessionId};
+
+const COMMIT_OWN: &str = "commit only your own changes: `leasefs commit -m MESSAGE`";
+
+pub enum GitReason<'a> {
+    Discards {
+        command: &'a str,
+        owner: &'a str,
+        /// The owner has no lease on it.
+        is_finished: bool,
+        /// Git has changed no file yet.
+        is_early: bool,
+    },
+    TakesStash {
+        entry: usize,
+        owner: &'a str,
+        own_entry: Option<usize>,
+    },
+    /// `what` is a node's address, or a path.
+    CommitTakesWork {
+        what: &'a str,
+        owner: &'a str,
+    },
+    Switched(Switched<'a>),
+    UndoesCommit(Undone<'a>),
+    /// A commit's hook has taken uncommitted work out of the tree.
+    SetAside {
+        by: &'a str,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct Switched<'a> {
+    pub by: Option<&'a str>,
+    pub from: Option<&'a str>,
+    pub to: Option<&'a str>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Undone<'a> {
+    pub commit: &'a str,
+    pub maker: &'a str,
+    /// The commit stays, and this file goes back to what it was before. Else it leaves the branch.
+    pub reverted: Option<&'a RepoPath>,
+}
+
+fn short(commit: &str) -> &str {
+    commit.get(..12).unwrap_or(commit)
+}
+
+impl Display for Switched<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let [from, to] = [self.from, self.to].map(|it| it.unwrap_or("a detached HEAD"));
+        let by = self.by.unwrap_or("someone");
+        write!(
+            f,
+            "{by} switched this checkout from {from} to {to} while you worked"
+        )
+    }
+}
+
+impl Display for Undone<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (commit, maker) = (short(self.commit), self.maker);
+        match self.reverted {
+            Some(path) => write!(f, "takes back what {maker} committed to {path} in {commit}"),
+            None => write!(f, "takes {maker}'s commit {commit} off the branch"),
+        }
+    }
+}
+
+impl Undone<'_> {
+    fn way_back(&self) -> String {
+        format!("`git cherry-pick {}` brings it back", short(self.commit))
+    }
+
+    pub fn notice(&self, by: &str) -> Wording {
+        let action = match self.reverted {
+            Some(_) => {
+                "the working tree still has your change; `git add` it and commit again".into()
+            }
+            None => self.way_back(),
+        };
+        Wording {
+            kind: Kind::Impact,
+            detail: format!("a git command of {by}'s {self}"),
+            action,
+        }
+    }
+}
+
+impl GitReason<'_> {
+    pub fn refusal(&self, path: &RepoPath, at: Timestamp) -> Refusal {
+        let cause = match self {
+            Self::Discards { .. } | Self::TakesStash { .. } | Self::UndoesCommit(_) => {
+                Cause::DiscardsWork
+            }
+            Self::CommitTakesWork { .. } | Self::SetAside { .. } => Cause::Held,
+            Self::Switched(_) => Cause::Stale,
+        };
+        Refusal {
+            next: self.next_steps(),
+            ..Refusal::new(cause, path.clone(), self.sentence(), at)
+        }
+    }
+
+    fn sentence(&self) -> String {
+        match self {
+            Self::Discards {
+                command,
+                owner,
+                is_early,
+                ..
+            } => {
+                let what = if *is_early {
+                    "nothing was"
+                } else {
+                    "this file was not"
+                };
+                format!(
+                    "`git {command}` would discard uncommitted work of {owner}'s, so {what} touched"
+                )
+            }
+            Self::TakesStash { entry, owner, .. } => {
+                format!(
+                    "stash@{{{entry}}} is {owner}'s, as all sessions share one stash, so nothing was touched"
+                )
+            }
+            Self::CommitTakesWork { what, owner } => {
+                format!("this commit holds {what}, which {owner} is still working on")
+            }
+            Self::Switched(switched) => format!("{switched}, so nothing was committed"),
+            Self::UndoesCommit(undone) => format!("this {undone}, so nothing was committed"),
+            Self::SetAside { by } => format!(
+                "a commit of {by}'s has put all unstaged work aside while its hooks run, and would lose this"
+            ),
+        }
+    }
+
+    /// Best first.
+    fn next_steps(&self) -> Vec<String> {
+        let again = || "if you do mean it, run the same command again".to_owned();
+        match self {
+            Self::Discards { command, owner, is_finished, .. } => {
+                let mut steps = match *command {
+                    "merge" | "pull" | "rebase" => {
+                        vec!["bring upstream in beneath everyone's work: `leasefs pull`".into()]
+                    }
+                    _ => vec![
+                        "take back only your own edits: `leasefs undo --all`".into(),
+                        "name files that only you changed: `git checkout -- FILE` or `git stash push -- FILE`".into(),
+                    ],
+                };
+                steps.push(match is_finished {
+                    true => format!("see that work with `leasefs diff --session {0}`; `leasefs adopt {0}` makes it yours", shell_word(owner)),
+                    false => format!("agree with them: {}", send(owner)),
+                });
+                steps
+            }
+            Self::TakesStash { entry, own_entry, .. } => vec![
+                match own_entry {
+                    Some(own) => format!("name your own entry, as in `git stash pop stash@{{{own}}}`"),
+                    None => "you have no entry in it; `git stash list` shows what there is".into(),
+                },
+                format!("use theirs and leave it there: `git stash apply stash@{{{entry}}}`"),
+            ],
+            Self::CommitTakesWork { .. } => vec![COMMIT_OWN.into()],
+            Self::Switched(Switched { from, .. }) => {
+                let branch = from.map_or("NAME".into(), |it| shell_word(it).to_string());
+                let own = format!("commit to your own branch: `leasefs commit --branch {branch} -m MESSAGE`");
+                vec![own, again()]
+            }
+            Self::UndoesCommit(Undone { reverted: Some(_), .. }) => vec![
+                COMMIT_OWN.into(),
+                "your index is older than HEAD: `git reset`, then stage your changes again".into(),
+                again(),
+            ],
+            Self::UndoesCommit(_) => vec![
+                "HEAD is not your commit, as `git log -3` shows; make a new one: `leasefs commit -m MESSAGE`".into(),
+                again(),
+            ],
+            Self::SetAside { .. } => vec!["wait a few seconds, then re-read the file and redo the edit".into()],
+        }
+    }
+}
+
+/// For the standard error of a git command that was let through.
+pub enum GitHint<'a> {
+    TookWork {
+        command: &'a str,
+        owners: &'a [SessionId],
+        paths: &'a [String],
+        entries: [EntryId; 2],
+    },
+    TookStash {
+        owner: &'a str,
+        commit: &'a str,
+    },
+    CommitsWork(&'a [SessionId]),
+    Switched(Switched<'a>),
+    UndidCommit(Undone<'a>),
+}
+
+impl GitHint<'_> {
+    pub fn notice(&self) -> Wording {
+        Wording {
+            kind: Kind::Impact,
+            detail: self.sentence(),
+            action: "bring it back, unless that was meant".into(),
+        }
+    }
+
+    fn sentence(&self) -> String {
+        match self {
+            Self::TookWork {
+                command,
+                owners,
+                paths,
+                entries: [first, last],
+            } => format!(
+                "`git {command}` took the uncommitted work of {} out of {}; {} brings all of it back, owners included",
+                some_of(owners),
+                some_of(paths),
+                way_back(*first, *last)
+            ),
+            Self::TookStash { owner, commit } => format!(
+                "this takes {owner}'s entry off the stash; `git stash store {commit}` puts it back"
+            ),
+            Self::CommitsWork(owners) => {
+                format!(
+                    "this commit takes in the uncommitted work of {}",
+                    some_of(owners)
+                )
+            }
+            Self::Switched(switched) => switched.to_string(),
+            Self::UndidCommit(undone) if undone.reverted.is_some() => format!("this {undone}"),
+            Self::UndidCommit(undone) => format!("this {undone}; {}", undone.way_back()),
+        }
+    }
+}
+
+impl Display for GitHint<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "leasefs: {}", printable(&self.sentence()))
+    }
+}

@@ -1,0 +1,41 @@
+//! The git processes that are changing this checkout, and what the guard has made of each.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::authorship::State;
+use crate::ids::{CommitId, EntryId, SessionId};
+use crate::sessions::{Identity, Process};
+
+#[derive(Default)]
+pub struct GitRuns {
+    pub by_process: HashMap<Process, GitRun>,
+    /// A commit's hook that has taken work out of the tree, to put it back when it is done.
+    pub set_aside: Option<(Process, SessionId)>,
+    /// Commits of peers that a session has been stopped from undoing once.
+    pub warned: HashSet<(SessionId, CommitId)>,
+}
+
+#[derive(Default)]
+pub struct GitRun {
+    /// Its plan has been judged.
+    pub is_judged: bool,
+    /// It was stopped before it began.
+    pub is_refused: bool,
+    pub has_index_lock: bool,
+    /// Files with peers' work that it is expected to replace, and has not yet.
+    pub expected: HashSet<PathBuf>,
+    /// Files in which it leaves peers' work alone, for as long as they are in this state.
+    pub spared: HashMap<PathBuf, State>,
+    pub loss: Option<Loss>,
+}
+
+/// Peers' work that a command has been allowed to discard, and has not been told of.
+pub struct Loss {
+    pub who: Arc<Identity>,
+    /// The last entry from before it.
+    pub since: EntryId,
+    pub owners: BTreeSet<SessionId>,
+    pub paths: BTreeSet<PathBuf>,
+}
