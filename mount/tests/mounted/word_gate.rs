@@ -194,6 +194,7 @@ impl Gate for WordGate {
                 self.record("admitted", path);
                 Outcome::Proceed
             }
+            Change::WriteInPlace { .. } => Outcome::Proceed,
             Change::Make { .. } | Change::Remove { .. } => self.grant(Some(Landing::AsAsked)),
             Change::Rename { from, .. } => self.grant(match judge(&self.on_disk(&from)) {
                 Some(Landing::AsAsked) if is_held(&from) => Some(Landing::Copied),
