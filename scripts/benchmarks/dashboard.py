@@ -1,4 +1,4 @@
-"""Loads the dashboard in Chromium, on a real mount whose log holds a million rows."""
+"""Times the dashboard in Chromium: 100 sessions, 10,000 leases and a million rows in the log."""
 
 import argparse
 import json
@@ -14,11 +14,18 @@ from typing import Any
 
 from rig import Rig, print_table
 
-SESSIONS = 5
-FILES = 10
-FUNCTIONS = 40
+SESSIONS = 100
+FILES = 500
+FUNCTIONS = 20
 LOG_SPAN_NS = 29 * 24 * 3600 * 10**9
-WINDOWS = ("1h", "24h", "7d", "30d")
+VIEWS = (
+    "window=24h",
+    "window=30d",
+    "leases=150",
+    "session=agent-42",
+    "q=m123.py",
+    "q=nowhere",
+)
 # A row's kind and the store's code for its figure. Every row counts towards one: the worst case.
 MIX = [("edit", 3)] * 17 + [("collision", 1), ("unmanaged_write", 2), ("handoff", 4)]
 CHROMIUM_FLAGS = [
@@ -34,6 +41,13 @@ CHROMIUM_FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost",
 ]
+# Resolves with the time from the start of the page's next update until it has been drawn.
+NEXT_UPDATE = """const done = arguments[0];
+    new PerformanceObserver((list, observer) => {
+        observer.disconnect();
+        const [{ startTime }] = list.getEntries();
+        requestAnimationFrame(() => setTimeout(() => done(performance.now() - startTime)));
+    }).observe({ type: "measure" });"""
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -62,6 +76,7 @@ def mount_with_history(rig: Rig, root: Path, rows: int) -> None:
     source = "".join(f"def f{n}():\n    return {n}\n\n\n" for n in range(FUNCTIONS))
     for n in range(FILES):
         (root / f"m{n}.py").write_text(source)
+    (root / "leasefs.toml").write_text('[collision]\nwindow = "6h"\n')
     rig.commit(root)
     rig.mount(root)
     rig.unmount(root)
@@ -72,7 +87,10 @@ def mount_with_history(rig: Rig, root: Path, rows: int) -> None:
         )
     rig.mount(root)
     for n in range(SESSIONS):
-        rig.run(f"sed -i 's/return {n}$/return -1/' *.py", root, f"agent-{n}")
+        own = " ".join(f"m{file}.py" for file in range(n, FILES, SESSIONS))
+        rig.run(f"sed -i 's/return /return 1 + /' {own}", root, f"agent-{n}")
+    status = json.loads(rig.run("leasefs status --json", root))
+    assert len(status["leases"]) == FILES * FUNCTIONS and len(status["work"]) == SESSIONS
 
 
 def call(url: str, body: object = None, method: str | None = None) -> Any:
@@ -94,23 +112,27 @@ def open_browser(rig: Rig) -> str:
     return session
 
 
-def load(browser: str, page: str) -> tuple[float, float]:
-    """Milliseconds from the start of navigation to the last byte of HTML, and to the load event."""
-    call(f"{browser}/url", {"url": "about:blank"})
-    time.sleep(0.5)
+def load(browser: str, page: str) -> float:
+    """Milliseconds from the start of navigation to the load event."""
     call(f"{browser}/url", {"url": page})
-    script = """const timing = performance.getEntriesByType("navigation")[0];
-        return [timing.responseEnd, timing.loadEventStart, document.querySelectorAll(".leases li").length]"""
-    html, loaded, leases = call(f"{browser}/execute/sync", {"script": script, "args": []})["value"]
-    assert leases == SESSIONS * FILES, f"the page shows {leases} leases"
-    return html, loaded
+    script = """return [performance.getEntriesByType("navigation")[0].loadEventStart,
+        document.getElementById("pulse").textContent]"""
+    loaded, state = call(f"{browser}/execute/sync", {"script": script, "args": []})["value"]
+    assert state == "Live", f"the page says {state}"
+    return float(loaded)
+
+
+def update(rig: Rig, root: Path, browser: str) -> float:
+    """Saves a change, and gives the milliseconds that the page's next update takes."""
+    rig.run("sed -i '2s/return /return 1 + /' m42.py", root, "agent-42")
+    return float(call(f"{browser}/execute/async", {"script": NEXT_UPDATE, "args": []})["value"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench-dashboard", description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--loads", type=int, default=11, help="for each window")
+    parser.add_argument("--updates", type=int, default=11, help="for each view")
     arguments = parser.parse_args()
     with Rig(arguments.binary) as rig:
         root = rig.scratch / "repo"
@@ -120,17 +142,12 @@ def main() -> None:
         site = printed.readline().partition("/protection")[0]
         browser = open_browser(rig)
         table = []
-        for window in WINDOWS:
-            times = [
-                load(browser, f"{site}/protection?window={window}") for _ in range(arguments.loads)
-            ]
-            html, loaded = zip(*times, strict=True)
-            rows = sum(call(f"{site}/api/protection?window={window}").values())
-            figures = (statistics.median(html), statistics.median(loaded), max(loaded))
-            table.append([window, f"{rows:,}", *(f"{ms:.0f} ms" for ms in figures)])
-    print_table(
-        ["Window", "Rows counted", "HTML, median", "Loaded, median", "Loaded, slowest"], table
-    )
+        for view in VIEWS:
+            loaded = statistics.median(load(browser, f"{site}/protection?{view}") for _ in range(3))
+            times = [update(rig, root, browser) for _ in range(arguments.updates)]
+            figures = (statistics.median(times), max(times), loaded)
+            table.append([f"`?{view}`", *(f"{ms:.0f} ms" for ms in figures)])
+    print_table(["View", "Update, median", "Update, slowest", "First load, median"], table)
 
 
 if __name__ == "__main__":

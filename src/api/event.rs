@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{RepoPath, Scope, printable, quoted};
 
+/// In characters.
+pub const LONGEST_MESSAGE: usize = 2_000;
+
 /// A session as others see it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Party {

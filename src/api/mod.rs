@@ -14,7 +14,7 @@ mod words;
 
 pub use bytes::{Bytes, RepoPath};
 pub use client::{Client, working_directory};
-pub use event::{Event, Figure, Kind, LogEntry, LogQuery, Party, Resolution};
+pub use event::{Event, Figure, Kind, LONGEST_MESSAGE, LogEntry, LogQuery, Party, Resolution};
 pub use overview::*;
 pub use refusal::{Cause, Refusal};
 pub use reply::*;

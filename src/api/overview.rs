@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{LeaseView, Negotiation, Page, RepoPath, Scope, ZoneView};
+use super::{DraftView, LeaseView, Negotiation, NodeView, Page, RepoPath, Scope, Status, ZoneView};
 
 /// Long lists are narrowed and paged where they are kept, so that looking does not hold up saves.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +16,38 @@ pub struct OverviewQuery {
     pub message_page: usize,
     /// Node ids whose present addresses are wanted.
     pub node_ids: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Overview {
+    /// With no leases or zones, and only the work of the scope's session.
+    pub status: Status,
+    pub survey: Survey,
+    /// The nodes of each file that the survey's leases are in.
+    pub outlines: BTreeMap<RepoPath, Vec<NodeView>>,
+    /// For every session that has any.
+    pub work: Vec<WorkSummary>,
+    /// Newest first.
+    pub drafts: Page<Tries>,
+    /// Of live sessions that keep being refused. These count only the tries since the last landing.
+    pub stuck: Vec<Tries>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkSummary {
+    pub session: String,
+    pub ended: bool,
+    pub files: usize,
+    /// How many of them it left unparsable.
+    pub broken: usize,
+    pub is_in_scope: bool,
+}
+
+/// One session's drafts of one file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tries {
+    pub latest: DraftView,
+    pub count: usize,
 }
 
 /// The ledger's part of an overview. Its lists are narrowed to the query's scope.
@@ -43,8 +75,6 @@ pub struct Survey {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HandoffView {
     pub negotiation: Negotiation,
-    /// Where the node is now.
-    pub address: String,
     pub path: RepoPath,
     /// The requester wants the node freed, and does not want it.
     pub only_frees: bool,

@@ -4,13 +4,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::event::display_as_json_name;
-use super::{Bytes, Event, Figure, LogEntry, Party, Refusal, RepoPath};
+use super::{Bytes, Event, Figure, LogEntry, Overview, Party, Refusal, RepoPath};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "reply", content = "content")]
 pub enum Reply {
     Done(Done),
     Status(Status),
+    Overview(Box<Overview>),
     Nodes(Vec<NodeView>),
     Why(Why),
     Inbox(Inbox),
@@ -44,6 +45,8 @@ macro_rules! contents {
 }
 contents!(
     Done(Done),
+    Overview(Box<Overview>),
+    Diff(Vec<AuthoredChange>),
     Status(Status),
     Nodes(Vec<NodeView>),
     Why(Why),
@@ -87,6 +90,9 @@ pub struct Done {
     pub message: String,
     /// The nodes, files or zones affected.
     pub targets: Vec<String>,
+    /// After an undo: the first and last ids for `retry FIRST --through LAST`, which takes it back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub way_back: Option<[u64; 2]>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -182,6 +188,9 @@ pub struct NodeView {
     pub start_line: usize,
     pub end_line: usize,
     pub holder: Option<String>,
+    /// The session whose zone the node lies in.
+    #[serde(default)]
+    pub zone_holder: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -311,6 +320,8 @@ pub struct Negotiation {
     pub id: u64,
     pub state: NegotiationState,
     pub node_id: String,
+    #[serde(default)]
+    pub address: String,
     pub holder: String,
     pub requester: String,
     pub opened: Timestamp,

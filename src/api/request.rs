@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, LogQuery, RepoPath};
+use super::{Bytes, LogQuery, Order, OverviewQuery, RepoPath};
 
 /// One request to `.leasefs/control`. The answer is a JSON `Result<Reply, Failure>`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +32,10 @@ pub struct Chat {
 pub enum Request {
     /// Gives `Status`.
     Status,
+    /// Gives `Overview`.
+    Overview(OverviewQuery),
+    /// Only a person may give one.
+    Order(Order),
     /// Gives `Nodes`.
     Nodes {
         path: RepoPath,

@@ -49,9 +49,13 @@ impl<T> Page<T> {
         }
     }
 
-    pub fn map<U>(self, row: impl FnMut(T) -> U) -> Page<U> {
+    pub fn map<U>(self, mut row: impl FnMut(T) -> U) -> Page<U> {
+        self.filter_map(|it| Some(row(it)))
+    }
+
+    pub fn filter_map<U>(self, row: impl FnMut(T) -> Option<U>) -> Page<U> {
         Page {
-            rows: self.rows.into_iter().map(row).collect(),
+            rows: self.rows.into_iter().filter_map(row).collect(),
             number: self.number,
             size: self.size,
             total: self.total,

@@ -37,6 +37,7 @@ impl Reply {
         match self {
             Self::Done(done) => done.message.trim_end().to_owned(),
             Self::Status(status) => status_text(status, now),
+            Self::Overview(overview) => status_text(&overview.status, now),
             Self::Nodes(nodes) => or(
                 nodes_table(nodes),
                 "No nodes: the file has nothing to lease.",
@@ -266,7 +267,9 @@ fn nodes_table(nodes: &[NodeView]) -> String {
             node.address.clone(),
             node.kind.clone(),
             format!("{}-{}", node.start_line, node.end_line),
-            node.holder.clone().unwrap_or_default(),
+            (node.holder.clone())
+                .or_else(|| Some(format!("{}'s zone", node.zone_holder.as_ref()?)))
+                .unwrap_or_default(),
         ]
     });
     table("NODE\tKIND\tLINES\tHOLDER", rows)
@@ -363,7 +366,7 @@ fn handoffs_table(negotiations: &[Negotiation], now: Timestamp) -> String {
         [
             negotiation.id.to_string(),
             negotiation.state.to_string(),
-            negotiation.node_id.clone(),
+            negotiation.address.clone(),
             negotiation.holder.clone(),
             negotiation.requester.clone(),
             ago(negotiation.opened, now),
@@ -380,6 +383,7 @@ mod tests {
     fn node(address: &str, holder: Option<&str>) -> NodeView {
         NodeView {
             node_id: address.to_owned(),
+            zone_holder: None,
             address: address.to_owned(),
             kind: "function".to_owned(),
             start_byte: 0,

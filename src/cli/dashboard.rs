@@ -25,7 +25,7 @@ impl Dashboard {
         let dashboard = dashboard::Dashboard::bind(client, self.listen, token)?;
         say(dashboard.link())?;
         say(if dashboard.allows_actions() {
-            "Whoever has this whole link can approve handoffs and break leases, so give it to no agent."
+            "Whoever has this whole link can break leases, and commit or discard work, so give it to no agent."
         } else {
             "It is view only, because only a person at a terminal gets the link that can act."
         })?;

@@ -74,6 +74,7 @@ impl Init {
         }
         lines.extend(plan.notes);
         self.format.show(&Reply::Done(Done {
+            way_back: None,
             message: lines.join("\n"),
             targets,
         }))

@@ -59,6 +59,7 @@ impl Unmount {
             message += " Run `cd \"$PWD\"` in shells that were inside.";
         }
         self.format.show(&Reply::Done(Done {
+            way_back: None,
             message,
             targets: vec![mount_point.key()],
         }))

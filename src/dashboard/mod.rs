@@ -1,10 +1,13 @@
-//! The Protection page. It is a client of the daemon like any other, and knows no rule about leases.
+//! The Protection page. It is a client of the engine like any other, and knows no rule about leases.
 //!
 //! The server renders all HTML. The page's script only fetches it again, and posts actions.
 
 mod access;
+mod actions;
+mod address;
 mod observe;
 mod routes;
+mod site;
 mod view;
 
 use std::io;
@@ -19,7 +22,7 @@ pub use access::TOKEN_VARIABLE;
 pub struct Dashboard {
     listener: TcpListener,
     address: SocketAddr,
-    site: routes::Site,
+    site: site::Site,
 }
 
 impl Dashboard {
@@ -42,8 +45,10 @@ impl Dashboard {
         Ok(Self {
             address: listener.local_addr().map_err(unavailable)?,
             listener,
-            site: routes::Site {
+            site: site::Site {
                 usage: Usage::open(&state_home, client.root()).into(),
+                discards: actions::Discards::default(),
+                chats: parking_lot::Mutex::default(),
                 access,
                 client,
             },

@@ -1,98 +1,119 @@
-//! Asks the daemon for everything that one rendering of the page shows.
-
-use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::time::Duration;
+//! Asks the engine for everything that one rendering of the page shows.
 
 use jiff::Timestamp;
 
+use super::address::Address;
 use crate::api::{
-    Client, DraftView, Failure, Figure, LeaseView, LogEntry, LogQuery, Negotiation, NodeView,
-    RepoPath, Report, Request, Status, Trends,
+    AuthoredChange, Client, DraftText, DraftView, Failure, LogEntry, LogQuery, Overview,
+    OverviewQuery, RepoPath, Request, Scope, Trends,
 };
 
 const TREND_STEPS: u32 = 30;
-const MOST_FILES: usize = 20;
-const MOST_DRAFTS: u32 = 6;
-pub const MOST_EVENTS: u32 = 100;
-
-/// What the viewer chose to look at.
-#[derive(Clone, Copy)]
-pub struct Selection {
-    pub window: Duration,
-    /// Narrows the events to those behind one figure.
-    pub figure: Option<Figure>,
-}
-
-impl Selection {
-    pub fn start(self) -> Timestamp {
-        Timestamp::now()
-            .checked_sub(self.window)
-            .unwrap_or(Timestamp::UNIX_EPOCH)
-    }
-}
+/// Events are counted up to this many, since a search has to read each one.
+pub const MOST_EVENTS: u32 = 1_000;
+/// How far back a file's drafts are looked through.
+const MOST_DRAFTS: u32 = 1_000;
 
 pub struct Observed {
-    pub selection: Selection,
     pub now: Timestamp,
-    pub status: Status,
-    pub report: Report,
+    pub overview: Overview,
     pub trends: Trends,
     /// Oldest first.
     pub events: Vec<LogEntry>,
-    pub negotiations: Vec<Negotiation>,
-    pub drafts: Vec<DraftView>,
-    /// The nodes of the files that were leased in last, by path.
-    pub outlines: Vec<(RepoPath, Vec<NodeView>)>,
 }
 
-pub fn observe(client: &Client, selection: Selection) -> Result<Observed, Failure> {
-    let Selection { window, figure } = selection;
-    let status: Status = client.ask(Request::Status)?;
-    // A file may be gone, or exist only in another checkout. Its leases still show.
-    let outline = |path: &RepoPath| {
-        let nodes = client.ask(Request::Nodes { path: path.clone() });
-        (path.clone(), nodes.unwrap_or_default())
+pub fn observe(client: &Client, address: &Address) -> Result<Observed, Failure> {
+    let window = address.window;
+    let mut query = OverviewQuery {
+        scope: address.scope.clone(),
+        lease_page: address.page("leases"),
+        draft_page: address.page("refusals"),
+        message_page: address.page("messages"),
+        ..OverviewQuery::default()
     };
+    let events: Vec<LogEntry> = client.ask(Request::Log(LogQuery {
+        after: None,
+        before: address.before(),
+        scope: address.scope.clone(),
+        since: Some(address.start()),
+        figure: address.figure,
+        limit: MOST_EVENTS,
+    }))?;
+    let buckets = TREND_STEPS;
+    let trends: Trends = client.ask(Request::Trends { window, buckets })?;
+    (query.node_ids).extend(events.iter().filter_map(|entry| entry.node_id.clone()));
+    (query.node_ids).extend(trends.hotspots.iter().map(|(id, _)| id.clone()));
     Ok(Observed {
-        selection,
-        report: client.ask(Request::Report { window })?,
-        trends: client.ask(Request::Trends {
-            window,
-            buckets: TREND_STEPS,
-        })?,
-        events: client.ask(Request::Log(LogQuery {
-            after: None,
-            since: Some(selection.start()),
-            figure,
-            limit: MOST_EVENTS,
-            ..LogQuery::default()
-        }))?,
-        negotiations: client.ask(Request::Handoffs)?,
-        drafts: client.ask(Request::Drafts {
-            replaced: false,
-            path: None,
-            limit: MOST_DRAFTS,
-        })?,
-        outlines: busiest_files(&status.leases)
-            .into_iter()
-            .map(outline)
-            .collect(),
-        status,
+        overview: overview(client, query)?,
+        trends,
+        events,
         now: Timestamp::now(),
     })
 }
 
-/// Chosen by their latest lease, and then put in order of path so that they do not jump about.
-fn busiest_files(leases: &[LeaseView]) -> Vec<&RepoPath> {
-    let mut latest = HashMap::new();
-    for lease in leases {
-        let since = latest.entry(&lease.path).or_insert(lease.since);
-        *since = lease.since.max(*since);
+/// Every session, and the lists of one.
+pub fn overview_of(client: &Client, session: Option<&str>) -> Result<Overview, Failure> {
+    overview(
+        client,
+        OverviewQuery {
+            scope: Scope {
+                session: session.map(str::to_owned),
+                ..Scope::default()
+            },
+            ..OverviewQuery::default()
+        },
+    )
+}
+
+fn overview(client: &Client, query: OverviewQuery) -> Result<Overview, Failure> {
+    Ok(*client.ask::<Box<Overview>>(Request::Overview(query))?)
+}
+
+/// A session's uncommitted work.
+pub struct Work {
+    pub session: String,
+    pub has_ended: bool,
+    pub changes: Vec<AuthoredChange>,
+}
+
+impl Work {
+    pub fn observe(client: &Client, overview: &Overview, session: &str) -> Result<Self, Failure> {
+        let summary = overview.work.iter().find(|it| it.session == session);
+        let diff = || {
+            client.ask(Request::Diff {
+                session: Some(session.to_owned()),
+            })
+        };
+        Ok(Self {
+            session: session.to_owned(),
+            has_ended: summary.is_some_and(|it| it.ended),
+            changes: summary.map(|_| diff()).transpose()?.unwrap_or_default(),
+        })
     }
-    let mut files: Vec<_> = latest.keys().copied().collect();
-    files.sort_by_key(|path| (Reverse(latest[path]), *path));
-    files.truncate(MOST_FILES);
-    files.sort();
-    files
+
+    /// Differs when a person would have to look again.
+    pub fn digest(&self) -> String {
+        let changes = self.changes.iter().map(|it| (&it.address, &it.diff));
+        let shown = (&self.session, self.has_ended, changes.collect::<Vec<_>>());
+        blake3::hash(&serde_json::to_vec(&shown).unwrap_or_default()).to_string()
+    }
+}
+
+/// A session's drafts of one file, newest first.
+pub fn drafts_of(
+    client: &Client,
+    session: &str,
+    path: &RepoPath,
+) -> Result<Vec<DraftView>, Failure> {
+    let mut drafts: Vec<DraftView> = client.ask(Request::Drafts {
+        replaced: false,
+        path: Some(path.clone()),
+        limit: MOST_DRAFTS,
+    })?;
+    drafts.retain(|draft| draft.session == session);
+    Ok(drafts)
+}
+
+pub fn draft(client: &Client, id: u64) -> Result<DraftText, Failure> {
+    client.ask(Request::Draft { id })
 }

@@ -2,26 +2,28 @@
 //! `/protection/` belong to the page's script.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use askama::Template;
-use axum::extract::{Path, Query, Request as HttpRequest, State};
+use axum::extract::{FromRequestParts, Path, Query, Request as HttpRequest, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::access::{Access, Rejection, Visitor, Wish};
-use super::observe::{Selection, observe};
-use super::view::{Diff, Live, Page, Spend};
-use crate::api::{Client, Decision, DraftText, Failure, Figure, RepoPath, Report, Request};
-use crate::policy::parse_duration;
-use crate::usage::Usage;
+use super::actions::{Outcome, WorkAction, perform};
+use super::address::{Address, Parameters};
+use super::site::{Contest, Question, Site};
+use super::view::Document;
+use crate::api::{Done, Failure, Order, Report, Request};
 
-const DEFAULT_WINDOW: &str = "24h";
+/// After this the page is sent without its content, which its script then waits for.
+const PAGE_PATIENCE: Duration = Duration::from_secs(3);
+const REPORT_PATIENCE: Duration = Duration::from_secs(10);
 const SECRET_HEADER: &str = "x-leasefs-secret";
 
 /// On every response. Nothing inline runs, and no other site can frame the buttons.
@@ -37,12 +39,6 @@ const PRECAUTIONS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-pub struct Site {
-    pub access: Access,
-    pub client: Client,
-    pub usage: Mutex<Usage>,
-}
-
 type Shared = State<Arc<Site>>;
 
 pub fn router(site: Site) -> Router {
@@ -53,7 +49,12 @@ pub fn router(site: Site) -> Router {
         .route("/api/protection", get(report))
         .route("/protection/live", get(live))
         .route("/protection/usage", get(usage))
+        .route("/protection/cost", get(cost))
+        .route("/protection/changes", get(changes))
         .route("/protection/drafts/{id}", get(draft))
+        .route("/protection/tries/{id}", get(tries))
+        .route("/protection/evidence", get(evidence))
+        .route("/protection/dialog", get(dialog))
         .route("/protection/actions", post(act))
         .route("/assets/{name}", get(asset))
         .layer(middleware::from_fn_with_state(site.clone(), guard))
@@ -114,7 +115,7 @@ impl From<Failure> for Problem {
     }
 }
 
-/// Calls to the daemon block, so they leave the thread that serves connections.
+/// Calls to the engine block, so they leave the thread that serves connections.
 async fn blocking<T: Send + 'static>(
     site: Arc<Site>,
     work: impl FnOnce(&Site) -> Result<T, Failure> + Send + 'static,
@@ -123,29 +124,34 @@ async fn blocking<T: Send + 'static>(
     done.map_err(Failure::from_error)?
 }
 
-fn html(template: &impl Template) -> Result<Html<String>, Problem> {
-    Ok(Html(template.render().map_err(Failure::from_error)?))
+async fn within<T>(
+    patience: Duration,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let silent = "leasefs does not answer. `leasefs restart` replaces an engine that hangs.";
+    let done = tokio::time::timeout(patience, work).await;
+    done.map_err(|_| Failure::Error(silent.to_owned()))?
 }
 
-#[derive(Deserialize)]
-struct Choice {
-    window: Option<String>,
-    figure: Option<Figure>,
+type Rendered = Result<Html<String>, Problem>;
+
+async fn render<T: Template>(
+    site: Arc<Site>,
+    part: impl FnOnce(&Site) -> Result<T, Failure> + Send + 'static,
+) -> Rendered {
+    let html = blocking(site, |site| {
+        part(site)?.render().map_err(Failure::from_error)
+    });
+    Ok(Html(html.await?))
 }
 
-impl Choice {
-    fn selection(&self) -> Result<Selection, Problem> {
-        let window = parse_duration(self.window.as_deref().unwrap_or(DEFAULT_WINDOW));
-        Ok(Selection {
-            window: window.map_err(|error| Problem(StatusCode::BAD_REQUEST, error))?,
-            figure: self.figure,
-        })
-    }
+impl<S: Sync> FromRequestParts<S> for Address {
+    type Rejection = (StatusCode, String);
 
-    async fn live(&self, site: Arc<Site>) -> Result<Live, Problem> {
-        let selection = self.selection()?;
-        let observed = blocking(site, move |site| observe(&site.client, selection)).await?;
-        Ok(Live::new(&observed))
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
+        let query = Query::<Parameters>::try_from_uri(&parts.uri).map_err(|it| it.to_string());
+        (query.and_then(|Query(parameters)| Self::new(parameters)))
+            .map_err(|complaint| (StatusCode::BAD_REQUEST, complaint))
     }
 }
 
@@ -156,89 +162,90 @@ async fn home(request: HttpRequest) -> Redirect {
     })
 }
 
-/// Without a daemon the page still loads, says why it is empty, and keeps trying.
-async fn page(State(site): Shared, Query(choice): Query<Choice>) -> Result<Html<String>, Problem> {
-    choice.selection()?;
-    let live = choice.live(site.clone()).await;
-    html(&Page::new(
-        site.client.root(),
-        live.map_err(|problem| problem.1),
-    ))
+/// Without an engine the page still loads, says why it is empty, and keeps trying.
+async fn page(State(site): Shared, address: Address) -> Rendered {
+    let wanted = address.clone();
+    let live = blocking(site.clone(), move |site| site.live(&wanted));
+    let live = within(PAGE_PATIENCE, live).await;
+    let document = Document::new(site.client.root(), &address, live);
+    Ok(Html(document.render().map_err(Failure::from_error)?))
 }
 
-async fn live(State(site): Shared, Query(choice): Query<Choice>) -> Result<Html<String>, Problem> {
-    html(&choice.live(site).await?)
-}
-
-async fn report(
-    State(site): Shared,
-    Query(choice): Query<Choice>,
-) -> Result<Json<Report>, Problem> {
-    let window = choice.selection()?.window;
+async fn report(State(site): Shared, address: Address) -> Result<Json<Report>, Problem> {
+    let window = address.window;
     let report = blocking(site, move |site| {
         site.client.ask(Request::Report { window })
     });
-    Ok(Json(report.await?))
+    Ok(Json(within(REPORT_PATIENCE, report).await?))
 }
 
-async fn usage(State(site): Shared, Query(choice): Query<Choice>) -> Result<Html<String>, Problem> {
-    let selection = choice.selection()?;
-    let spend = blocking(site, move |site| {
-        let report = site.usage.lock().refresh(selection.start());
-        let status = site.client.ask(Request::Status)?;
-        Ok(Spend::new(&report, &status, selection, Timestamp::now()))
-    });
-    html(&spend.await?)
+async fn live(State(site): Shared, address: Address) -> Rendered {
+    render(site, move |site| site.live(&address)).await
 }
 
-async fn draft(State(site): Shared, Path(id): Path<u64>) -> Result<Html<String>, Problem> {
-    let draft: DraftText =
-        blocking(site, move |site| site.client.ask(Request::Draft { id })).await?;
-    html(&Diff::new(id, &draft.diff))
+async fn usage(State(site): Shared, address: Address) -> Rendered {
+    render(site, move |site| site.spend(&address)).await
 }
 
-/// All that the page can make the daemon do.
+async fn cost(State(site): Shared, address: Address) -> Rendered {
+    render(site, move |site| Ok(site.spend(&address)?.into_cost())).await
+}
+
+async fn changes(State(site): Shared, address: Address) -> Rendered {
+    render(site, move |site| site.changes(&address)).await
+}
+
+async fn draft(State(site): Shared, Path(id): Path<u64>, address: Address) -> Rendered {
+    render(site, move |site| site.draft(id, false, &address)).await
+}
+
+/// A draft, and the same session's earlier ones of its file.
+async fn tries(State(site): Shared, Path(id): Path<u64>, address: Address) -> Rendered {
+    render(site, move |site| site.draft(id, true, &address)).await
+}
+
+async fn evidence(State(site): Shared, Query(contest): Query<Contest>) -> Rendered {
+    render(site, move |site| site.evidence(&contest)).await
+}
+
+async fn dialog(State(site): Shared, Query(question): Query<Question>) -> Rendered {
+    render(site, move |site| site.dialog(&question)).await
+}
+
+/// All that the page can make leasefs do.
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case", tag = "action")]
+#[serde(untagged)]
 enum Action {
-    Approve { negotiation: u64 },
-    Decline { negotiation: u64 },
-    Yield { target: RepoPath },
-    Break { target: RepoPath },
-    Send { session: String, text: String },
-}
-
-impl From<Action> for Request {
-    fn from(action: Action) -> Self {
-        let decide = |negotiation, decision| Self::Decide {
-            negotiation,
-            decision,
-        };
-        match action {
-            Action::Approve { negotiation } => decide(negotiation, Decision::Approve),
-            Action::Decline { negotiation } => decide(negotiation, Decision::Decline),
-            Action::Yield { target } => Self::Yield { target },
-            Action::Break { target } => Self::Release {
-                target: Some(target),
-                force: true,
-            },
-            Action::Send { session, text } => Self::Send { session, text },
-        }
-    }
+    Order(Order),
+    Work(WorkAction),
 }
 
 async fn act(State(site): Shared, Json(action): Json<Action>) -> Result<String, Problem> {
-    let reply = blocking(site, |site| site.client.call(action.into())).await?;
-    Ok(reply.to_string())
+    let outcome = blocking(site, |site| match action {
+        Action::Work(action) => perform(&site.client, &site.discards, action),
+        Action::Order(order) => {
+            let done: Done = site.client.ask(Request::Order(order))?;
+            Ok(Outcome::Done(done.message))
+        }
+    });
+    match outcome.await? {
+        Outcome::Done(message) => Ok(message),
+        Outcome::Changed => Err(Problem(
+            StatusCode::PRECONDITION_FAILED,
+            "Nothing was done, because this has changed since you looked. It is now as shown here."
+                .to_owned(),
+        )),
+    }
 }
 
 async fn asset(Path(name): Path<String>) -> Response {
+    const SCRIPT: &str = "text/javascript; charset=utf-8";
     let (kind, content) = match name.as_str() {
         "style.css" => ("text/css; charset=utf-8", include_str!("assets/style.css")),
-        "page.js" => (
-            "text/javascript; charset=utf-8",
-            include_str!("assets/page.js"),
-        ),
+        "page.js" => (SCRIPT, include_str!("assets/page.js")),
+        "actions.js" => (SCRIPT, include_str!("assets/actions.js")),
+        "live.js" => (SCRIPT, include_str!("assets/live.js")),
+        "morph.js" => (SCRIPT, include_str!("assets/morph.js")),
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
         _ => return StatusCode::NOT_FOUND.into_response(),
     };

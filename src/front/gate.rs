@@ -106,7 +106,11 @@ impl Gate {
         let message = binary.and_then(|binary| self.supervisor.restart(binary));
         let done = |message| {
             let targets = Vec::new();
-            Reply::Done(Done { message, targets })
+            Reply::Done(Done {
+                message,
+                targets,
+                way_back: None,
+            })
         };
         reply(&message.map(done).map_err(Failure::Error))
     }

@@ -39,10 +39,10 @@ pub use rules::landing::{
     record_save, tell_of_loss,
 };
 pub use rules::lookup::{
-    branch_of, current_node, edit_here, edits_here, has_other_checkouts, has_stake_in, is_alone_in,
-    is_contested, is_of_no_concern, lease_on, leases_in, peer_lease_on, peer_zone_over,
+    branch_of, edit_here, edits_here, has_other_checkouts, has_stake_in, is_alone_in, is_contested,
+    is_of_no_concern, lease_on, leases_in, negotiation_view, peer_lease_on, peer_zone_over,
 };
-pub use rules::messages::{LONGEST_MESSAGE, send};
+pub use rules::messages::send;
 pub use rules::negotiation::{decide, request};
 pub use rules::notify::{deliver, unread};
 pub use rules::orders::obey;

@@ -112,6 +112,15 @@ pub struct Filter<'a> {
     pub limit: u32,
 }
 
+/// One session's drafts of one file.
+pub struct DraftGroup {
+    pub session: SessionId,
+    pub path: RepoPath,
+    pub latest: EntryId,
+    pub count: usize,
+    pub recent: usize,
+}
+
 /// What the engine has made of the entries so far, stored in one step.
 #[derive(Default)]
 pub struct Checkpoint<'a> {
@@ -221,6 +230,29 @@ impl Journal {
         self.database.run(|sql| {
             sql.prepare_cached(&statement)?
                 .query_map(params_from_iter(values), entry_from)?
+                .collect()
+        })
+    }
+
+    /// Newest first. `recent` counts the drafts since that moment.
+    pub fn draft_groups(&self, recent: Timestamp) -> Result<Vec<DraftGroup>, StoreError> {
+        let statement = format!(
+            "SELECT session, path, max(id), count(*), sum(at >= ?)
+             FROM entries INDEXED BY drafts_by_saver WHERE {IS_DRAFT}
+             GROUP BY session, path ORDER BY max(id) DESC"
+        );
+        let group = |row: &Row| {
+            Ok(DraftGroup {
+                session: row.get::<_, String>(0)?.into(),
+                path: RepoPath(OsString::from_vec(row.get(1)?).into()),
+                latest: EntryId(row.get::<_, i64>(2)?.unsigned_abs()),
+                count: row.get::<_, u32>(3)? as usize,
+                recent: row.get::<_, u32>(4)? as usize,
+            })
+        };
+        self.database.run(|sql| {
+            sql.prepare_cached(&statement)?
+                .query_map([nanos(recent)], group)?
                 .collect()
         })
     }

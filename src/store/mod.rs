@@ -11,7 +11,7 @@ mod texts;
 
 use jiff::Timestamp;
 
-pub use journal::{Checkpoint, Entry, EntryState, Filter, Journal, NewEntry, Stored};
+pub use journal::{Checkpoint, DraftGroup, Entry, EntryState, Filter, Journal, NewEntry, Stored};
 pub use postgres::open_postgres;
 pub use sqlite::open_sqlite;
 

@@ -9,6 +9,7 @@ use crate::harness::{PATIENCE, Repo, Running, eventually};
 
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 pub const ENTER: &str = "\u{e007}";
+pub const ESCAPE: &str = "\u{e00c}";
 
 /// The status and body. `line` is such as `GET /`, and `headers` may replace the `Host`.
 pub fn http(port: u16, line: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
@@ -123,10 +124,25 @@ impl Browser {
 
     #[track_caller]
     pub fn click(&self, selector: &str) {
-        self.command(
-            &format!("element/{}/click", self.element(selector)),
-            &json!({}),
-        );
+        let element = self.element(selector);
+        // WebDriver would leave it beneath the page's fixed head.
+        let found = format!("document.querySelector({})", json!(selector));
+        self.evaluate(&format!("{found}.scrollIntoView({{block: 'center'}})"));
+        self.command(&format!("element/{element}/click"), &json!({}));
+    }
+
+    pub fn has(&self, selector: &str) -> bool {
+        let found = format!("document.querySelector({})", json!(selector));
+        self.evaluate(&format!("{found}?.checkVisibility()")) == true
+    }
+
+    #[track_caller]
+    pub fn loses(&self, selector: &str) {
+        eventually(&format!("no {selector}"), || !self.has(selector));
+    }
+
+    pub fn reload(&self) {
+        self.command("refresh", &json!({}));
     }
 
     /// Focuses the element and presses keys.
@@ -138,8 +154,10 @@ impl Browser {
         );
     }
 
+    /// Waits until it shows.
     #[track_caller]
     fn element(&self, selector: &str) -> String {
+        eventually(selector, || self.has(selector));
         let found = self.command(
             "element",
             &json!({"using": "css selector", "value": selector}),

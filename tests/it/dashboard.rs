@@ -1,11 +1,16 @@
 //! The dashboard on a real mount, in a real browser.
 
-use std::fs;
+mod leases;
+mod work;
 
+use std::fs;
+use std::panic::AssertUnwindSafe;
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::browser::{Browser, ENTER, http};
-use crate::harness::{Repo, Running, SHOP, eventually};
+use crate::harness::{Repo, Running, SHOP, eventually, quote};
 
 const COMMAND: &str = "exec leasefs dashboard --listen 0";
 
@@ -49,6 +54,32 @@ fn collide(repo: &Repo) -> Value {
     bob.json("leasefs handoff list --json")[0]["id"].take()
 }
 
+fn transcript_line(repo: &Repo, chat: &str, model: &str) -> String {
+    let line = json!({
+        "type": "assistant", "cwd": repo.root, "sessionId": chat, "timestamp": jiff::Timestamp::now(),
+        "message": {"id": chat, "model": model, "usage": {"input_tokens": 12345, "output_tokens": 6}},
+    });
+    format!("{line}\n")
+}
+
+fn write_transcript(repo: &Repo, lines: &str) {
+    let root = repo.root.to_str().unwrap();
+    let project = root.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let folder = repo.scratch.join(".claude/projects").join(project);
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("chat.jsonl"), lines).unwrap();
+}
+
+/// Presses the button of the dialog that is open, and waits for it to close.
+#[track_caller]
+fn confirm(browser: &Browser) {
+    browser.click("#ask-confirm");
+    eventually("the dialog's end", || {
+        assert_eq!(browser.text("#ask-error"), "");
+        !browser.has("#ask")
+    });
+}
+
 #[test]
 fn a_person_sees_a_collision_approves_the_handoff_and_sees_the_save_land() {
     let repo = Repo::shop("");
@@ -64,8 +95,16 @@ fn a_person_sees_a_collision_approves_the_handoff_and_sees_the_save_land() {
     browser.sees("#sessions", "Exact totals");
     browser.sees("#handoffs .ask", "bob asks alice for Cart.total");
     browser.sees("#files .leases", "alice");
+    browser.sees("#handoffs .holders .added", "math.fsum");
+    browser.sees("#handoffs .requesters .added", "self.checks += 2");
     browser.click("#drafts summary");
     browser.sees("#drafts .added", "self.checks += 2");
+
+    repo.session("bob")
+        .ok("for try in $(seq 9); do ! sed -i 's/+= 1/+= 2/' shop.py; done");
+    browser.sees("#drafts summary", "10 tries");
+    browser.sees("#stuck", "10 tries in a row");
+    assert_eq!(browser.text("#drafts h2 .tally"), "1");
 
     browser.press("[data-action=approve]", ENTER);
     browser.sees("#files .leases", "bob");
@@ -73,9 +112,18 @@ fn a_person_sees_a_collision_approves_the_handoff_and_sees_the_save_land() {
         .edit("shop.py", "+= 1", "+= 2")
         .succeeded();
     browser.sees("#edits_coordinated .count", "2");
+    browser.loses("#stuck");
+    repo.session("cy")
+        .edit("shop.py", "hello", "hi")
+        .succeeded();
+    browser.sees("#edits_coordinated .count", "3");
+    // Bob and Cy each joined a busy branch.
+    assert_eq!(browser.text("#conflicts_caught .count"), "2");
     assert_eq!(
         repo.text("shop.py"),
-        SHOP.replace("sum(", "math.fsum(").replace("+= 1", "+= 2")
+        SHOP.replace("sum(", "math.fsum(")
+            .replace("+= 1", "+= 2")
+            .replace("hello", "hi")
     );
 
     browser.click("#collisions_prevented");
@@ -91,35 +139,68 @@ fn a_person_sees_a_collision_approves_the_handoff_and_sees_the_save_land() {
 }
 
 #[test]
-fn a_person_declines_messages_asks_and_breaks() {
-    let repo = Repo::shop("");
-    collide(&repo);
+fn a_person_finds_one_agent_among_many_and_pages_through_the_rest() {
+    let source: String = (0..60)
+        .map(|n| format!("def f{n}():\n    pass\n"))
+        .collect();
+    let repo = Repo::mounted(&[("a.py", &source), ("b.py", &source)]);
+    repo.session("ann").ok("leasefs claim a.py");
+    let ben = repo.session("ben").intent("Tidy the docs");
+    ben.ok("for n in $(seq 0 59); do leasefs claim b.py::f$n; done");
+    let chats = (0..31).map(|n| transcript_line(&repo, &format!("chat-{n}"), "o3"));
+    write_transcript(&repo, &chats.collect::<String>());
     let dashboard = Dashboard::of_a_person(&repo);
     let browser = Browser::open(&repo, &dashboard.link);
-    let alice = repo.session("alice");
+    let count = |selector: &str| {
+        browser.evaluate(&format!("document.querySelectorAll('{selector}').length"))
+    };
 
-    browser.click("[data-action=decline]");
-    browser.sees("#handoffs", "Nobody is waiting");
+    browser.sees("#files .pager", "1–50 of 120 leases");
+    browser.press("#files [aria-label=Last]", ENTER);
+    browser.sees("#files .pager", "101–120 of 120");
+    assert_eq!(count(".leases li"), 20);
+    assert_eq!(browser.evaluate("document.activeElement.ariaLabel"), "Last");
+    browser.click("#usage [aria-label=Next]");
+    browser.sees("#usage .pager", "31–31 of 31 chats");
+    browser.sees("#activity .pager", "50 shown, 12 older");
+    browser.click("#activity [rel=next]");
+    browser.sees("#activity .pager", "12 shown, none older");
+
+    browser.press("#files", "/");
+    assert_eq!(browser.evaluate("document.activeElement.id"), "search");
+    browser.press("#search", "B.py f59");
+    browser.sees("#files h2", "Who holds what\n1");
+    eventually("one lease", || count(".leases li") == 1);
+    assert_eq!(browser.text("#sessions .who"), "ben");
+    assert_eq!(browser.evaluate("location.search"), "?q=B.py+f59");
+    browser.reload();
     assert_eq!(
-        alice.json("leasefs handoff list --json")[0]["state"],
-        "declined"
+        browser.evaluate("document.getElementById('search').value"),
+        "B.py f59"
     );
 
-    browser.press("[data-session=alice]", ENTER);
-    browser.press("#ask-text", "Nearly done?");
-    browser.click("#ask-confirm");
-    eventually("the message", || {
-        alice.ok("leasefs inbox").contains("Nearly done?")
-    });
+    browser.press("#sessions .who", ENTER);
+    browser.sees("#profile", "Tidy the docs");
+    browser.sees("#files .pager", "1–50 of 60 leases");
+    assert_eq!(browser.evaluate("location.search"), "?session=ben");
+    assert!(!browser.text("#files, #activity").contains("a.py"));
 
-    browser.press("[data-action=yield]", ENTER);
-    eventually("the request", || !alice.events("reach_out").is_empty());
-
-    browser.press("[data-action=break]", ENTER);
-    browser.sees("#ask-title", "Take Cart.total from alice?");
-    assert_eq!(repo.held("alice"), ["Cart.total"]);
-    browser.click("#ask-confirm");
-    browser.sees("#files", "Nothing is held");
+    // An update leaves focus and scrolling as they are.
+    let button = "[data-action=break][data-name='py:b.py::f30']";
+    browser.press(button, "x");
+    browser.evaluate("document.querySelector('#activity .rows').scrollTo(0, 200)");
+    let place = || {
+        browser.evaluate("[scrollY, document.querySelector('#activity .rows').scrollTop, document.activeElement.dataset.name]")
+    };
+    let before = place();
+    ben.ok("leasefs intent 'Tidy the code'");
+    browser.sees("#profile", "Tidy the code");
+    assert_eq!(place(), before);
+    ben.ok("leasefs release b.py::f30");
+    browser.loses(button);
+    assert_eq!(browser.evaluate("document.activeElement.id"), "files");
+    browser.evaluate("history.back()");
+    browser.sees("#sessions", "Tidy the code");
 }
 
 #[test]
@@ -134,6 +215,8 @@ fn markup_stays_text_in_a_narrow_window_and_the_page_outlives_its_daemon() {
     repo.session("bob")
         .edit(file, "hi", "<b>bold</b>")
         .refused();
+    repo.session("bob")
+        .ok(&format!("leasefs send alice {}", quote(&markup)));
     let dashboard = Dashboard::served_by(repo.session("agent").start(COMMAND));
     let browser = Browser::open(&repo, &dashboard.link);
     browser.resize(360);
@@ -143,14 +226,26 @@ fn markup_stays_text_in_a_narrow_window_and_the_page_outlives_its_daemon() {
     browser.sees("#files h3", file);
     browser.click("#drafts summary");
     browser.sees("#drafts .added", "<b>bold</b>");
-    assert_eq!(
-        browser.evaluate("document.querySelector('main :is(img, i, b)')"),
-        Value::Null
-    );
-    assert_eq!(
-        browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
-        true
-    );
+    let is_clean = "!document.querySelector('main :is(img, i, b)') \
+                    && document.documentElement.scrollWidth <= innerWidth";
+    assert_eq!(browser.evaluate(is_clean), true);
+
+    browser.click("#sessions .who");
+    browser.sees("#profile", &markup);
+    browser.sees("#work", file);
+    browser.sees("#messages", &markup);
+    browser.sees("#changes .added", "hi");
+    browser.sees("#handoffs .requesters", "<b>bold</b>");
+    assert_eq!(browser.evaluate(is_clean), true);
+
+    let engine = repo.status()["mount"]["engine_pid"].as_i64().unwrap();
+    let engine = Pid::from_raw(engine.try_into().unwrap()).unwrap();
+    kill_process(engine, Signal::STOP).unwrap();
+    // The engine must not be left stopped, whatever the page says.
+    let said = std::panic::catch_unwind(AssertUnwindSafe(|| browser.sees("#pulse", "Out of date")));
+    kill_process(engine, Signal::CONT).unwrap();
+    assert!(said.is_ok());
+    browser.sees("#pulse", "Live");
 
     repo.kill_daemon();
     browser.sees("#trouble", "leasefs mount");
@@ -235,29 +330,21 @@ fn off_loopback_a_token_is_demanded_and_then_checked() {
 #[test]
 fn usage_is_joined_to_its_session_and_admits_what_it_cannot_price_or_read() {
     let repo = Repo::shop("");
-    let project = repo
-        .root
-        .to_str()
-        .unwrap()
-        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    let folder = repo.scratch.join(".claude/projects").join(project);
-    let line = json!({
-        "type": "assistant", "cwd": repo.root, "sessionId": "chat-1", "timestamp": jiff::Timestamp::now(),
-        "message": {"id": "m1", "model": "unheard-of", "usage": {"input_tokens": 12345, "output_tokens": 6}},
-    });
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(
-        folder.join("chat-1.jsonl"),
-        format!("{line}\n{line}\n{{\"cut\n"),
-    )
-    .unwrap();
+    let line = transcript_line(&repo, "chat-1", "unheard-of");
+    write_transcript(&repo, &format!("{line}{line}{{\"cut\n"));
     let dashboard = Dashboard::served_by(repo.session("watcher").start(COMMAND));
     let start =
         json!({"hook_event_name": "SessionStart", "session_id": "chat-1", "cwd": repo.root});
     repo.session("alice")
         .ok(&format!("leasefs hook claude-code <<< '{start}'"));
     let (_, usage) = dashboard.get("/protection/usage");
-    for shown in ["alice", "12,345", "no price", "Skipped 1 "] {
+    for shown in ["alice", "12,345", "no price for unheard-of", "Skipped 1 "] {
         assert!(usage.contains(shown), "no {shown:?} in {usage}");
     }
+    let cost = |session| {
+        dashboard
+            .get(&format!("/protection/cost?session={session}"))
+            .1
+    };
+    assert_eq!(["alice", "bob"].map(cost), ["no price", "no calls seen"]);
 }

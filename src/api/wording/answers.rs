@@ -72,14 +72,14 @@ pub enum Success<'a> {
 fn negotiation(negotiation: &Negotiation) -> String {
     let Negotiation {
         id,
-        node_id,
+        address,
         state,
         turns,
         ..
     } = negotiation;
     let note = turns.last().map_or("", |turn| &turn.note);
     printable(&format!(
-        "negotiation {id} over {node_id} is {state}: {note}"
+        "negotiation {id} over {address} is {state}: {note}"
     ))
 }
 
@@ -89,7 +89,11 @@ impl Success<'_> {
         if message.ends_with(' ') {
             message += &printable(&some_of(&targets));
         }
-        Done { message, targets }
+        Done {
+            message,
+            targets,
+            way_back: None,
+        }
     }
 
     pub fn reply(&self, targets: Vec<String>) -> Reply {

@@ -84,6 +84,13 @@ pub enum Problem<'a> {
     BadGlob(&'a str),
     #[error("there is no one node {}{}; `leasefs nodes {}` lists them", printable(.0), suggest(.1), shell_word(.2))]
     NoNode(&'a str, &'a [String], &'a str),
+    #[error(
+        "{} is the id of the node now called {}, and also the address of another; name the first as {}, or the other as {}",
+        printable(.0), printable(.1), shell_word(&format!("id:{}", .0)), shell_word(&format!("id:{}", .2))
+    )]
+    IdAndAddress(&'a str, &'a str, &'a str),
+    #[error("there is no node with the id {}; `leasefs status --json` and `leasefs nodes FILE --json` give ids", printable(.0))]
+    NoNodeId(&'a str),
     #[error("name one node; `leasefs nodes FILE` lists them")]
     NotOneNode,
     #[error("there is no session {}{}; `leasefs status` lists them", printable(.0), suggest(.1))]

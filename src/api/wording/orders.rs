@@ -49,11 +49,11 @@ pub fn ended(holder: &str, subject: &str) -> String {
     printable(&format!("{holder} no longer holds {subject}."))
 }
 
-pub fn decided(negotiation: &Negotiation, address: &str) -> String {
+pub fn decided(negotiation: &Negotiation) -> String {
     let note = negotiation.turns.last().map_or("", |turn| &turn.note);
     printable(&format!(
-        "The request for {address} is {}: {note}.",
-        negotiation.state
+        "The request for {} is {}: {note}.",
+        negotiation.address, negotiation.state
     ))
 }
 

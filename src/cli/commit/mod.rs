@@ -98,7 +98,11 @@ impl Commit {
                     targets.join(", ")
                 );
                 let message = [vec![message], notes].concat().join("\n");
-                return self.format.show(&Reply::Done(Done { message, targets }));
+                return self.format.show(&Reply::Done(Done {
+                    message,
+                    targets,
+                    way_back: None,
+                }));
             }
             if git.head() == base {
                 break;

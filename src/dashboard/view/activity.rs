@@ -1,16 +1,23 @@
 //! The latest events of the window, or those behind one figure.
 
-use super::{NodeName, Observed, Palette, When, Who, grouped, window_name, without_file};
+use super::viewer::{Viewer, Who};
+use super::words::{NodeName, When, grouped, window_name, without_file};
 use crate::api::{Figure, Kind, LogEntry, printable};
-use crate::dashboard::observe::MOST_EVENTS;
+use crate::dashboard::observe::{MOST_EVENTS, Observed};
+
+const EVENTS_A_PAGE: usize = 50;
 
 pub struct Activity {
     pub figure: Option<Figure>,
     pub window: String,
     /// Newest first.
     pub events: Vec<Event>,
-    /// Says so when there are more events than these.
-    pub cut_off: Option<String>,
+    /// How many there are beyond these.
+    pub older: Option<String>,
+    pub is_newest: bool,
+    pub older_link: String,
+    pub newest_link: String,
+    pub unfiltered_link: String,
 }
 
 pub struct Event {
@@ -25,46 +32,62 @@ pub struct Event {
 }
 
 impl Activity {
-    pub fn new(observed: &Observed, palette: &Palette) -> Self {
-        let figure = observed.selection.figure;
-        let event = |entry: &LogEntry| Event {
-            id: entry.id,
-            label: label(entry),
-            tone: tone(entry.kind),
-            who: entry
-                .agent
+    pub fn new(observed: &Observed, viewer: &Viewer) -> Self {
+        let (address, all) = (viewer.address, &observed.events);
+        let event = |entry: &LogEntry| {
+            let renamed = &observed.overview.survey.addresses;
+            let node = entry
+                .node_id
                 .as_ref()
-                .map(|agent| palette.who(&agent.session)),
-            detail: entry.path.as_ref().map_or_else(
-                || printable(&entry.detail),
-                |path| without_file(&entry.detail, path),
-            ),
-            subject: subject(entry),
-            when: When::new(entry.at, observed.now),
+                .map(|id| renamed.get(id).unwrap_or(id));
+            Event {
+                id: entry.id,
+                label: label(entry),
+                tone: tone(entry.kind),
+                who: (entry.agent.as_ref()).map(|agent| viewer.who(&agent.session)),
+                detail: entry.path.as_ref().map_or_else(
+                    || printable(&entry.detail),
+                    |path| without_file(&entry.detail, path),
+                ),
+                subject: subject(entry, node),
+                when: viewer.when(entry.at),
+            }
         };
-        let of_all = figure.map(|figure| format!(" of {}", grouped(observed.report.count(figure))));
-        let full = observed.events.len() >= MOST_EVENTS as usize;
+        let events: Vec<Event> = all.iter().rev().take(EVENTS_A_PAGE).map(event).collect();
+        let older = (all.len() - events.len()) as u64;
+        let bound = if all.len() < MOST_EVENTS as usize {
+            ""
+        } else {
+            "at least "
+        };
+        let last = events.last().filter(|_| older > 0);
         Self {
-            figure,
-            window: window_name(observed.selection.window),
-            events: observed.events.iter().rev().map(event).collect(),
-            cut_off: full
-                .then(|| format!("The latest {MOST_EVENTS}{}.", of_all.unwrap_or_default())),
+            figure: address.figure,
+            window: window_name(address.window),
+            older: last.map(|_| format!("{bound}{}", grouped(older))),
+            is_newest: address.before().is_none(),
+            older_link: last.map_or_else(
+                || address.with(&[]),
+                |last| address.with(&[("before", &last.id.to_string())]),
+            ),
+            newest_link: address.with(&[("before", "")]),
+            unfiltered_link: address.with(&[("before", ""), ("figure", "")]),
+            events,
         }
     }
 }
 
-/// What the detail leaves unsaid: the file, and the node unless it is named already.
-fn subject(entry: &LogEntry) -> Option<String> {
-    let Some(node_id) = &entry.node_id else {
+/// What the detail leaves unsaid: the file, and the node unless it is named already as it is now.
+fn subject(entry: &LogEntry, address: Option<&String>) -> Option<String> {
+    let Some(address) = address else {
         return entry.path.as_ref().map(ToString::to_string);
     };
-    let NodeName { name, file } = NodeName::new(node_id);
-    Some(match &entry.path {
-        Some(path) if entry.detail.contains(node_id) => path.to_string(),
-        _ if file.is_empty() => name,
-        _ => format!("{name} in {file}"),
-    })
+    let NodeName { name, file } = NodeName::new(address);
+    match &entry.path {
+        path if entry.detail.contains(address) => path.as_ref().map(ToString::to_string),
+        _ if file.is_empty() => Some(name),
+        _ => Some(format!("{name} in {file}")),
+    }
 }
 
 fn label(entry: &LogEntry) -> String {

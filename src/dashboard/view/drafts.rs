@@ -1,77 +1,75 @@
-//! Refused saves, and the diff of one.
+//! Refused saves: one row for a session's tries at one file, and the diff of each.
 
 use askama::Template;
+use jiff::Timestamp;
 
-use super::{Observed, Palette, When, Who, without_file};
-use crate::api::{RepoPath, printable_lines};
+use super::diff::Diff;
+use super::pager::Paged;
+use super::viewer::{Viewer, Who};
+use super::words::{When, without_file};
+use crate::api::{DraftText, DraftView, Overview, RepoPath, Tries, shell_word};
+use crate::dashboard::address::Address;
 
-const MOST_LINES: usize = 300;
-const LONGEST_LINE: usize = 400;
+const MOST_EARLIER: usize = 20;
 
 pub struct Row {
-    pub id: u64,
+    /// The same from one try to the next, so that an opened row stays open.
+    pub key: String,
     pub path: RepoPath,
     pub who: Who,
+    pub is_live: bool,
+    pub count: usize,
     pub state: String,
     pub reason: String,
     pub when: When,
+    pub link: String,
 }
 
-pub fn rows(observed: &Observed, palette: &Palette) -> Vec<Row> {
-    let rows = observed.drafts.iter().map(|draft| Row {
-        id: draft.id,
-        path: draft.path.clone(),
-        who: palette.who(&draft.session),
-        state: draft.state.clone(),
-        reason: without_file(&draft.reason, &draft.path),
-        when: When::new(draft.at, observed.now),
-    });
-    rows.collect()
-}
-
-#[derive(Template)]
-#[template(path = "diff.html", config = "src/dashboard/askama.toml")]
-pub struct Diff {
-    id: u64,
-    /// Each with its CSS class.
-    lines: Vec<(&'static str, String)>,
-    more_lines: usize,
-}
-
-impl Diff {
-    pub fn new(id: u64, unified: &str) -> Self {
-        let is_file_header = |line: &&str| line.starts_with("--- ") || line.starts_with("+++ ");
-        let lines = unified.lines().skip_while(is_file_header);
-        let shown = |line: &str| {
-            let class = match line.chars().next() {
-                Some('+') => "added",
-                Some('-') => "removed",
-                Some('@') => "hunk",
-                _ => "context",
-            };
-            let kept: String = line.chars().take(LONGEST_LINE).collect();
-            let more = if kept.len() < line.len() { "…" } else { "" };
-            (class, printable_lines(&kept) + more)
-        };
+impl Row {
+    pub fn new(Tries { latest, count }: &Tries, viewer: &Viewer) -> Self {
         Self {
-            id,
-            more_lines: lines.clone().count().saturating_sub(MOST_LINES),
-            lines: lines.take(MOST_LINES).map(shown).collect(),
+            key: format!("{} {}", latest.session, latest.path.key()),
+            path: latest.path.clone(),
+            who: viewer.who(&latest.session),
+            is_live: viewer.is_live(&latest.session),
+            count: *count,
+            state: latest.state.clone(),
+            reason: without_file(&latest.reason, &latest.path),
+            when: viewer.when(latest.at),
+            link: viewer.address.detail(&format!("tries/{}", latest.id), &[]),
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+pub fn rows(overview: &Overview, viewer: &Viewer) -> Paged<Row> {
+    Paged::from_page(&overview.drafts, viewer.address, "refusals", |it| {
+        Row::new(it, viewer)
+    })
+}
 
-    #[test]
-    fn code_stays_text() {
-        let html = Diff::new(1, "--- a\n+++ a\n@@ -1 +1 @@\n-old\n+<script>\u{202e}\n").to_string();
-        assert!(
-            html.contains(r#"<span class="added">+&#60;script&#62;\u{202e}</span>"#),
-            "{html}"
-        );
-        assert!(!html.contains("+++"));
+#[derive(Template)]
+#[template(path = "draft.html", config = "src/dashboard/askama.toml")]
+pub struct Draft {
+    id: u64,
+    diff: Diff,
+    /// Each with its id and the link to its diff.
+    earlier: Vec<(u64, When, String)>,
+    more_earlier: usize,
+    path: String,
+}
+
+impl Draft {
+    pub fn new(text: &DraftText, earlier: &[DraftView], address: &Address, now: Timestamp) -> Self {
+        let row = |draft: &DraftView| {
+            let link = address.detail(&format!("drafts/{}", draft.id), &[]);
+            (draft.id, When::new(draft.at, now), link)
+        };
+        Self {
+            id: text.draft.id,
+            diff: Diff::of_draft(text),
+            earlier: earlier.iter().take(MOST_EARLIER).map(row).collect(),
+            more_earlier: earlier.len().saturating_sub(MOST_EARLIER),
+            path: shell_word(&text.draft.path.key()),
+        }
     }
 }

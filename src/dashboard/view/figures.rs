@@ -1,7 +1,9 @@
 //! The four figures, each with its trend.
 
-use super::{Observed, grouped, local_time, window_name};
+use super::words::{grouped, local_time, window_name};
 use crate::api::{Figure, Trends};
+use crate::dashboard::address::Address;
+use crate::dashboard::observe::Observed;
 
 /// The plot's height in its own units. Each step is one unit wide.
 const HEIGHT: f64 = 100.0;
@@ -13,6 +15,7 @@ pub struct Tile {
     pub meaning: &'static str,
     pub count: String,
     pub chosen: bool,
+    pub link: String,
     pub window: String,
     pub peak: String,
     pub bars: Vec<Bar>,
@@ -29,18 +32,25 @@ impl Bar {
     }
 }
 
-pub fn tiles(observed: &Observed) -> Vec<Tile> {
-    let tile = |figure| {
+pub fn tiles(observed: &Observed, address: &Address) -> Vec<Tile> {
+    let tile = |figure: Figure| {
         let mut series = observed.trends.figures.iter();
         let steps = series.find(|(known, _)| *known == figure);
         let steps = steps.map_or(&[][..], |(_, steps)| steps);
         let peak = steps.iter().copied().max().unwrap_or(0);
+        let chosen = address.figure == Some(figure);
+        let choice = if chosen {
+            String::new()
+        } else {
+            figure.to_string()
+        };
         Tile {
             figure,
             meaning: meaning(figure),
-            count: grouped(observed.report.count(figure)),
-            chosen: observed.selection.figure == Some(figure),
-            window: window_name(observed.selection.window),
+            count: grouped(steps.iter().sum()),
+            chosen,
+            link: address.with(&[("figure", &choice), ("before", "")]),
+            window: window_name(address.window),
             peak: grouped(peak),
             bars: bars(steps, peak, &observed.trends),
         }
@@ -51,7 +61,7 @@ pub fn tiles(observed: &Observed) -> Vec<Tile> {
 fn meaning(figure: Figure) -> &'static str {
     match figure {
         Figure::CollisionsPrevented => "Saves kept out of a peer's work",
-        Figure::ConflictsCaught => "Unmanaged writes, bypassed commits, shared branches",
+        Figure::ConflictsCaught => "Unmanaged writes, bypassed commits, joining a busy branch",
         Figure::EditsCoordinated => "Saves that were checked and landed",
         Figure::CoordinatedAutonomously => "Handoffs that needed no person",
     }

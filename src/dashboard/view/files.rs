@@ -1,11 +1,12 @@
 //! The map: each file with a lease as a strip of its nodes, coloured by holder.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::{NodeName, Observed, Palette, When, Who};
-use crate::api::{LeaseView, NodeView, RepoPath};
+use super::pager::Pager;
+use super::viewer::{Viewer, Who};
+use super::words::{NodeName, When};
+use crate::api::{LeaseView, NodeView, Overview, RepoPath, printable};
 
-const MOST_HELD: usize = 12;
 const MOST_FREE: usize = 10;
 /// Past this many nodes the free ones are too thin to see, and are left to the strip's background.
 const MOST_BLOCKS: usize = 150;
@@ -14,8 +15,7 @@ const THINNEST_HELD: f64 = 0.8;
 
 pub struct Map {
     pub files: Vec<File>,
-    pub more_files: usize,
-    pub leases: usize,
+    pub pager: Pager,
 }
 
 pub struct File {
@@ -23,7 +23,8 @@ pub struct File {
     pub path: RepoPath,
     pub blocks: Vec<Block>,
     pub held: Vec<Held>,
-    pub more_held: usize,
+    /// The zone that the file lies in, and its holder. The nodes in `free` are then covered by it.
+    pub zone: Option<(String, Who)>,
     pub free: Vec<String>,
     pub more_free: usize,
 }
@@ -32,13 +33,15 @@ pub struct File {
 pub struct Block {
     pub left: f64,
     pub width: f64,
-    pub holder: Option<Who>,
+    /// CSS classes.
+    pub class: String,
     pub caption: String,
 }
 
 pub struct Held {
     pub node_id: String,
     pub name: String,
+    pub address: String,
     pub who: Who,
     pub claimed: bool,
     pub since: When,
@@ -48,62 +51,56 @@ pub struct Held {
 }
 
 impl Map {
-    pub fn new(observed: &Observed, palette: &Palette) -> Self {
-        let leases = &observed.status.leases;
-        let paths: HashSet<_> = leases.iter().map(|lease| &lease.path).collect();
-        let outlines = observed.outlines.iter();
+    pub fn new(overview: &Overview, viewer: &Viewer) -> Self {
+        let leases = &overview.survey.leases;
+        let files = leases.rows.chunk_by(|one, other| one.path == other.path);
         Self {
-            files: outlines
-                .map(|(path, nodes)| file(path, nodes, observed, palette))
-                .collect(),
-            more_files: paths.len().saturating_sub(observed.outlines.len()),
-            leases: leases.len(),
+            files: files.map(|leases| file(leases, overview, viewer)).collect(),
+            pager: Pager::new(leases, viewer.address, "leases"),
         }
     }
 }
 
-fn file(path: &RepoPath, nodes: &[NodeView], observed: &Observed, palette: &Palette) -> File {
-    let leases = observed.status.leases.iter();
-    let mut leases: Vec<_> = leases.filter(|lease| lease.path == *path).collect();
+fn file(leases: &[LeaseView], overview: &Overview, viewer: &Viewer) -> File {
+    let (survey, path) = (&overview.survey, &leases[0].path);
+    // A file may be gone, or exist only in another checkout. Its leases still show.
+    let nodes = overview.outlines.get(path).map_or(&[][..], Vec::as_slice);
     let starts: HashMap<_, _> = nodes
         .iter()
         .map(|node| (&node.node_id, node.start_byte))
         .collect();
-    leases.sort_by_key(|lease| {
-        (
-            starts.get(&lease.node_id).unwrap_or(&usize::MAX),
-            &lease.node_id,
-        )
-    });
-    let held = |lease: &&LeaseView| Held {
+    let mut leases: Vec<_> = leases.iter().collect();
+    leases.sort_by_key(|lease| starts.get(&lease.node_id).unwrap_or(&usize::MAX));
+    let held = |lease: &LeaseView| Held {
         node_id: lease.node_id.clone(),
         name: NodeName::new(&lease.address).name,
-        who: palette.who(&lease.session),
+        address: lease.address.clone(),
+        who: viewer.who(&lease.session),
         claimed: lease.claimed,
-        since: When::new(lease.since, observed.now),
-        expires: When::new(lease.expires, observed.now),
-        wanted: observed
-            .negotiations
-            .iter()
-            .any(|negotiation| negotiation.node_id == lease.node_id && negotiation.state.is_live()),
+        since: viewer.when(lease.since),
+        expires: viewer.when(lease.expires),
+        wanted: (survey.handoffs.iter().map(|handoff| &handoff.negotiation))
+            .any(|asked| asked.node_id == lease.node_id && asked.state.is_live()),
     };
+    let zone = survey.covered.get(path);
+    let zone = zone.map(|zone| (printable(&zone.glob), viewer.who(&zone.session)));
     let free = nodes.iter().filter(|node| node.holder.is_none());
     File {
         key: path.key(),
         path: path.clone(),
-        blocks: blocks(nodes, palette),
-        held: leases.iter().take(MOST_HELD).map(held).collect(),
-        more_held: leases.len().saturating_sub(MOST_HELD),
+        blocks: blocks(nodes, zone.as_ref().map(|(_, who)| who), viewer),
+        held: leases.into_iter().map(held).collect(),
+        zone,
         more_free: free.clone().count().saturating_sub(MOST_FREE),
-        free: free
+        free: (free
             .take(MOST_FREE)
-            .map(|node| NodeName::new(&node.address).name)
-            .collect(),
+            .map(|node| NodeName::new(&node.address).name))
+        .collect(),
     }
 }
 
 /// In drawing order: a container before its members, which cover it.
-fn blocks(nodes: &[NodeView], palette: &Palette) -> Vec<Block> {
+fn blocks(nodes: &[NodeView], zone_holder: Option<&Who>, viewer: &Viewer) -> Vec<Block> {
     let lines = nodes
         .iter()
         .map(|node| node.end_line)
@@ -112,21 +109,28 @@ fn blocks(nodes: &[NodeView], palette: &Palette) -> Vec<Block> {
         .max(1);
     let percent = |count: usize| 100.0 * count as f64 / lines as f64;
     let block = |node: &NodeView| {
-        let holder = node.holder.as_deref().map(|session| palette.who(session));
+        let holder = node.holder.as_deref().map(|session| viewer.who(session));
         let before = node.start_line.saturating_sub(1);
         let thinnest = if holder.is_some() { THINNEST_HELD } else { 0.0 };
         let width = percent(node.end_line.saturating_sub(before)).max(thinnest);
+        let (class, state) = match (holder, zone_holder) {
+            (Some(who), _) => (format!("held {}", who.colour), who.name),
+            (None, Some(who)) => (
+                format!("covered {}", who.colour),
+                format!("in {}'s zone", who.name),
+            ),
+            (None, None) => (String::new(), "free".to_owned()),
+        };
         Block {
             left: percent(before).min(100.0 - width),
             width,
             caption: format!(
-                "{}, lines {}-{}: {}",
+                "{}, lines {}-{}: {state}",
                 NodeName::new(&node.address).name,
                 node.start_line,
                 node.end_line,
-                holder.as_ref().map_or("free", |who| &who.name)
             ),
-            holder,
+            class,
         }
     };
     let drawn = nodes

@@ -1,77 +1,101 @@
-//! Negotiations as timelines: those that await an answer, and the last few that have one.
+//! Negotiations as timelines, and the two changes that a person decides between.
 
 use std::cmp::Reverse;
 
-use super::{NodeName, Observed, Palette, When, Who};
-use crate::api::{Negotiation, NegotiationState, printable};
+use askama::Template;
 
-const MOST_PENDING: usize = 20;
-const MOST_SETTLED: usize = 5;
+use super::diff::Diff;
+use super::pager::Paged;
+use super::viewer::{Viewer, Who};
+use super::words::{NodeName, When};
+use crate::api::{DraftText, HandoffView, NegotiationState, Overview, printable};
+use crate::dashboard::observe::Work;
 
-pub struct Handoffs {
-    pub pending: Vec<Handoff>,
-    pub pending_count: usize,
-    pub settled: Vec<Handoff>,
-}
+const HANDOFFS_A_PAGE: usize = 3;
 
 pub struct Handoff {
     pub id: u64,
     pub pending: bool,
+    pub only_frees: bool,
     pub node: NodeName,
     pub holder: Who,
     pub requester: Who,
     /// When the wait that the requester was offered ends.
     pub wait: Option<When>,
     pub steps: Vec<Step>,
+    pub evidence_link: String,
 }
 
 pub struct Step {
     pub state: NegotiationState,
-
     pub note: String,
     pub when: When,
 }
 
-impl Handoffs {
-    pub fn new(observed: &Observed, palette: &Palette) -> Self {
-        let now = observed.now;
-        let handoff = |negotiation: &Negotiation| {
-            let steps = negotiation.turns.iter().map(|turn| Step {
-                state: turn.state,
-
-                note: printable(&turn.note),
-                when: When::new(turn.at, now),
-            });
-            let wait = negotiation.wait_until.filter(|until| *until > now);
-            Handoff {
-                id: negotiation.id,
-                pending: negotiation.state.is_live(),
-                node: NodeName::new(&negotiation.node_id),
-                holder: palette.who(&negotiation.holder),
-                requester: palette.who(&negotiation.requester),
-                wait: wait.map(|until| When::new(until, now)),
-                steps: steps.collect(),
-            }
-        };
-        let (mut pending, mut settled): (Vec<_>, Vec<_>) = observed
-            .negotiations
-            .iter()
-            .partition(|negotiation| negotiation.state.is_live());
-        // Oldest first, so that a new request never slides in under a pointer that is about to click.
-        pending.sort_by_key(|negotiation| negotiation.id);
-        settled.sort_by_key(|negotiation| Reverse(negotiation.turns.last().map(|turn| turn.at)));
+impl Handoff {
+    fn new(view: &HandoffView, viewer: &Viewer) -> Self {
+        let asked = &view.negotiation;
+        let steps = asked.turns.iter().map(|turn| Step {
+            state: turn.state,
+            note: printable(&turn.note),
+            when: viewer.when(turn.at),
+        });
+        let contest = [
+            ("holder", asked.holder.as_str()),
+            ("requester", &asked.requester),
+            ("path", &view.path.key()),
+            ("node", &asked.node_id),
+        ];
+        let wait = asked.wait_until.filter(|until| *until > viewer.now);
         Self {
-            pending_count: pending.len(),
-            pending: pending
-                .into_iter()
-                .take(MOST_PENDING)
-                .map(handoff)
-                .collect(),
-            settled: settled
-                .into_iter()
-                .take(MOST_SETTLED)
-                .map(handoff)
-                .collect(),
+            id: asked.id,
+            pending: asked.state.is_live(),
+            only_frees: view.only_frees,
+            node: NodeName::new(&asked.address),
+            holder: viewer.who(&asked.holder),
+            requester: viewer.who(&asked.requester),
+            wait: wait.map(|until| viewer.when(until)),
+            steps: steps.collect(),
+            evidence_link: viewer.address.detail("evidence", &contest),
+        }
+    }
+}
+
+/// Oldest first, so that a new request never slides in under a pointer that is about to click.
+pub fn pending(overview: &Overview, viewer: &Viewer) -> Paged<Handoff> {
+    let all = overview.survey.handoffs.iter();
+    let live = all.filter(|it| it.negotiation.state.is_live()).collect();
+    Paged::of(live, viewer.address, "handoffs", HANDOFFS_A_PAGE, |it| {
+        Handoff::new(it, viewer)
+    })
+}
+
+pub fn settled(overview: &Overview, viewer: &Viewer) -> Paged<Handoff> {
+    let all = overview.survey.handoffs.iter();
+    let mut over: Vec<_> = all.filter(|it| !it.negotiation.state.is_live()).collect();
+    over.sort_by_key(|it| Reverse(it.negotiation.turns.last().map(|turn| turn.at)));
+    Paged::of(over, viewer.address, "settled", HANDOFFS_A_PAGE, |it| {
+        Handoff::new(it, viewer)
+    })
+}
+
+#[derive(Template)]
+#[template(path = "evidence.html", config = "src/dashboard/askama.toml")]
+pub struct Evidence {
+    holder: String,
+    changes: Vec<Diff>,
+    requester: String,
+    draft: Option<Diff>,
+}
+
+impl Evidence {
+    /// `held` has the holder's changes of the node alone.
+    pub fn new(held: &Work, requester: &str, draft: Option<&DraftText>) -> Self {
+        Self {
+            holder: printable(&held.session),
+            changes: held.changes.iter().map(Diff::of_change).collect(),
+            requester: printable(requester),
+            draft: draft.map(Diff::of_draft),
         }
     }
 }

@@ -1,115 +1,171 @@
-//! Who is at work, the colour that stands for each of them, and their zones.
+//! Who is at work or has left work, their zones, and their messages.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
-use super::{Observed, When};
-use crate::api::{SessionView, Status, printable};
+use super::pager::Paged;
+use super::viewer::{Viewer, Who, oldest_first};
+use super::words::{When, counted};
+use crate::api::{MessageView, Overview, SessionView, ZoneView, printable, printable_lines};
 
-/// As many as the style sheet has `.c0`, `.c1`, ... for.
-const COLOURS: usize = 8;
 const ACTIVE_SECONDS: i64 = 60;
-
-/// A session's name in its colour.
-#[derive(Clone)]
-pub struct Who {
-    pub name: String,
-    /// A CSS class. Sessions that have ended are grey.
-    pub colour: String,
-}
-
-pub struct Palette(HashMap<String, usize>);
-
-impl Palette {
-    /// A name picks its colour, so that it mostly keeps it as others come and go. If an older
-    /// session has that one, it takes the next that is free.
-    pub fn new(status: &Status) -> Self {
-        let mut colours = HashMap::new();
-        let mut taken = [false; COLOURS];
-        for view in oldest_first(status) {
-            let name = &view.party.session;
-            let wish = usize::from(blake3::hash(name.as_bytes()).as_bytes()[0]) % COLOURS;
-            let mut onward = (wish..COLOURS).chain(0..wish);
-            let colour = onward.find(|colour| !taken[*colour]).unwrap_or(wish);
-            taken[colour] = true;
-            colours.insert(name.clone(), colour);
-        }
-        Self(colours)
-    }
-
-    pub fn who(&self, session: &str) -> Who {
-        let colour = self.0.get(session);
-        Who {
-            name: printable(session),
-            colour: colour.map_or_else(|| "ended".to_owned(), |colour| format!("c{colour}")),
-        }
-    }
-}
-
-fn oldest_first(status: &Status) -> Vec<&SessionView> {
-    let mut sessions: Vec<_> = status.sessions.iter().collect();
-    sessions.sort_by_key(|view| (view.started, &view.party.session));
-    sessions
-}
+const CARDS_A_PAGE: usize = 20;
+const ZONES_A_PAGE: usize = 10;
 
 pub struct Card {
-    pub session: String,
     pub who: Who,
+    /// `None` once the session has ended.
+    pub presence: Option<Presence>,
+    pub leases: String,
+    pub files: Option<String>,
+    pub unparsable: Option<String>,
+    pub waits_for: Option<String>,
+}
+
+pub struct Presence {
     pub kind: String,
     pub intent: Option<String>,
-    pub held: usize,
     pub active: bool,
     pub last_active: When,
     /// Its checkout and branch, where sessions differ in them.
     pub place: Option<String>,
     pub may_be_several_chats: bool,
-    pub is_viewer: bool,
 }
 
-pub fn cards(observed: &Observed, palette: &Palette) -> Vec<Card> {
-    let Observed { status, now, .. } = observed;
-    let sessions = oldest_first(status);
-    let scattered = sessions
-        .iter()
-        .any(|view| view.checkout != sessions[0].checkout);
-    let card = |view: &&SessionView| {
-        let session = &view.party.session;
-        let branch = view.branch.as_deref().unwrap_or("no branch");
-        Card {
-            session: session.clone(),
-            who: palette.who(session),
-            kind: printable(&view.party.agent_kind),
-            intent: view.party.intent.as_deref().map(printable),
-            held: status
-                .leases
+impl Card {
+    pub fn new(session: &str, overview: &Overview, viewer: &Viewer) -> Self {
+        let (status, survey) = (&overview.status, &overview.survey);
+        let presence = |view: &SessionView| {
+            let is_scattered = status
+                .sessions
                 .iter()
-                .filter(|lease| lease.session == *session)
-                .count(),
-            active: now.duration_since(view.last_active).as_secs() < ACTIVE_SECONDS,
-            last_active: When::new(view.last_active, *now),
-            place: scattered.then(|| printable(&format!("{branch} in {}", view.checkout))),
-            may_be_several_chats: view.may_be_several_chats,
-            is_viewer: status.you_are_a_person && *session == status.you.session,
+                .any(|it| it.checkout != view.checkout);
+            let branch = view.branch.as_deref().unwrap_or("no branch");
+            Presence {
+                kind: printable(if is_viewer(session, overview) {
+                    "you"
+                } else {
+                    &view.party.agent_kind
+                }),
+                intent: view.party.intent.as_deref().map(printable),
+                active: viewer.now.duration_since(view.last_active).as_secs() < ACTIVE_SECONDS,
+                last_active: viewer.when(view.last_active),
+                place: is_scattered.then(|| printable(&format!("{branch} in {}", view.checkout))),
+                may_be_several_chats: view.may_be_several_chats,
+            }
+        };
+        let work = overview.work.iter().find(|it| it.session == session);
+        let waits = survey.waits.iter().filter(|wait| wait.waiter == session);
+        let holders: BTreeSet<&str> = waits.map(|wait| wait.holder.as_str()).collect();
+        Self {
+            who: viewer.who(session),
+            presence: (status
+                .sessions
+                .iter()
+                .find(|it| it.party.session == session))
+            .map(presence),
+            leases: counted(
+                survey.lease_counts.get(session).copied().unwrap_or(0),
+                "lease",
+            ),
+            files: work.map(|it| counted(it.files, "file")),
+            unparsable: work
+                .filter(|it| it.broken > 0)
+                .map(|it| counted(it.broken, "file")),
+            waits_for: holders.first().map(|first| match holders.len() {
+                1 => printable(first),
+                many => counted(many, "session"),
+            }),
         }
+    }
+}
+
+fn is_viewer(session: &str, overview: &Overview) -> bool {
+    overview.status.you_are_a_person && session == overview.status.you.session
+}
+
+/// A search finds a session by its name, kind or intent, and by what it holds or has changed.
+pub fn cards(overview: &Overview, viewer: &Viewer) -> Paged<Card> {
+    let has_stake = |session: &str| {
+        overview.survey.holders.contains(session)
+            || (overview.work.iter()).any(|it| it.session == session && it.is_in_scope)
     };
-    // Looking at the page is not work.
-    let at_work = |card: &Card| !card.is_viewer || card.held > 0;
-    sessions.iter().map(card).filter(at_work).collect()
+    let is_listed = |view: &&SessionView| {
+        let (party, session) = (&view.party, view.party.session.as_str());
+        let texts = [
+            party.agent_kind.as_str(),
+            party.intent.as_deref().unwrap_or_default(),
+        ];
+        // Looking at the page is not work.
+        has_stake(session)
+            || (!is_viewer(session, overview) && viewer.address.scope.includes(&[session], &texts))
+    };
+    let live = oldest_first(&overview.status).into_iter().filter(is_listed);
+    let ended = overview.work.iter().filter(|it| it.ended && it.is_in_scope);
+    let names = (live.map(|view| &view.party.session)).chain(ended.map(|it| &it.session));
+    let card = |name: &String| Card::new(name, overview, viewer);
+    Paged::of(
+        names.collect(),
+        viewer.address,
+        "sessions",
+        CARDS_A_PAGE,
+        card,
+    )
 }
 
 pub struct Zone {
-    /// As the daemon knows it.
+    /// As the engine knows it.
     pub target: String,
     pub glob: String,
     pub who: Who,
     pub since: When,
 }
 
-pub fn zones(observed: &Observed, palette: &Palette) -> Vec<Zone> {
-    let zones = observed.status.zones.iter().map(|zone| Zone {
+pub fn zones(overview: &Overview, viewer: &Viewer) -> Paged<Zone> {
+    let row = |zone: &ZoneView| Zone {
         target: zone.glob.clone(),
         glob: printable(&zone.glob),
-        who: palette.who(&zone.session),
-        since: When::new(zone.since, observed.now),
-    });
-    zones.collect()
+        who: viewer.who(&zone.session),
+        since: viewer.when(zone.since),
+    };
+    let all = overview.survey.zones.iter().collect();
+    Paged::of(all, viewer.address, "zones", ZONES_A_PAGE, row)
+}
+
+pub struct Message {
+    pub id: u64,
+    pub from: Who,
+    pub to: Who,
+    pub text: String,
+    pub when: When,
+    pub state: &'static str,
+    /// A CSS class.
+    pub tone: &'static str,
+}
+
+pub fn messages(overview: &Overview, viewer: &Viewer) -> Paged<Message> {
+    let who = |session: &str| {
+        let mut who = viewer.who(session);
+        if is_viewer(session, overview) {
+            who.name = "you".to_owned();
+        }
+        who
+    };
+    let row = |message: &MessageView| {
+        let (state, tone) = match (message.is_read, viewer.is_live(&message.to)) {
+            (true, _) => ("read", "good"),
+            (false, _) if is_viewer(&message.to, overview) => ("for you", "talk"),
+            (false, true) => ("not read yet", "wary"),
+            (false, false) => ("ended without reading it", "bad"),
+        };
+        Message {
+            id: message.id,
+            from: who(&message.from),
+            to: who(&message.to),
+            text: printable_lines(&message.text),
+            when: viewer.when(message.at),
+            state,
+            tone,
+        }
+    };
+    Paged::from_page(&overview.survey.messages, viewer.address, "messages", row)
 }

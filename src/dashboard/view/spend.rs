@@ -1,26 +1,36 @@
 //! Calls, tokens and cost per chat, joined to sessions.
 
-use askama::Template;
-use jiff::Timestamp;
+use std::collections::BTreeSet;
 
-use super::{Palette, When, Who, grouped, window_name};
-use crate::api::{Status, printable};
-use crate::dashboard::observe::Selection;
+use askama::Template;
+
+use super::pager::Paged;
+use super::viewer::{Viewer, Who};
+use super::words::{When, grouped, window_name};
+use crate::api::printable;
 use crate::usage::{ChatUsage, UsageReport};
 
-const MOST_CHATS: usize = 30;
+const CHATS_A_PAGE: usize = 30;
 
 /// Fetched apart from the rest of the page, because the first reading of the logs can be slow.
 #[derive(Template)]
 #[template(path = "spend.html", config = "src/dashboard/askama.toml")]
 pub struct Spend {
     window: String,
-    chats: Vec<Chat>,
-    chat_count: usize,
+    is_searched: bool,
+    chats: Paged<Chat>,
     total: Amounts,
+    unpriced_models: String,
     skipped_lines: u64,
     prices_dated: String,
     warnings: Vec<String>,
+}
+
+/// The total alone.
+#[derive(Template)]
+#[template(ext = "html", source = "{{ text }}")]
+pub struct Cost {
+    text: String,
 }
 
 struct Chat {
@@ -39,45 +49,59 @@ struct Amounts {
 }
 
 impl Spend {
-    pub fn new(
-        report: &UsageReport,
-        status: &Status,
-        selection: Selection,
-        now: Timestamp,
-    ) -> Self {
-        let palette = Palette::new(status);
-        let chat = |usage: &ChatUsage| {
-            let mut sessions = status.sessions.iter();
-            let bound = sessions.find(|view| view.chat_id.as_ref() == Some(&usage.chat_id));
-            let session = usage
-                .session
-                .as_ref()
-                .or(bound.map(|view| &view.party.session));
-            Chat {
-                id: printable(&usage.chat_id),
-                who: session.map(|session| palette.who(session)),
-                source: usage.source,
-                models: printable(&usage.models.join(", ")),
-                last_call: When::new(usage.last_call, now),
-                amounts: Amounts::of(std::slice::from_ref(usage)),
-            }
+    pub fn new(report: &UsageReport, viewer: &Viewer) -> Self {
+        let address = viewer.address;
+        let is_in_scope = |usage: &&ChatUsage| {
+            let texts = [usage.chat_id.as_str(), &usage.models.join(" ")];
+            address
+                .scope
+                .includes(usage.session.as_deref().as_slice(), &texts)
         };
+        let chats: Vec<&ChatUsage> = report.chats.iter().filter(is_in_scope).collect();
+        let chat = |usage: &ChatUsage| Chat {
+            id: printable(&usage.chat_id),
+            who: usage.session.as_ref().map(|session| viewer.who(session)),
+            source: usage.source,
+            models: printable(&usage.models.join(", ")),
+            last_call: viewer.when(usage.last_call),
+            amounts: Amounts::of(&[usage]),
+        };
+        let unpriced = chats.iter().flat_map(|usage| &usage.unpriced_models);
+        let unpriced: BTreeSet<&str> = unpriced.map(String::as_str).collect();
         Self {
-            window: window_name(selection.window),
-            chats: report.chats.iter().take(MOST_CHATS).map(chat).collect(),
-            chat_count: report.chats.len(),
-            total: Amounts::of(&report.chats),
+            window: window_name(address.window),
+            is_searched: !address.scope.search.is_empty(),
+            total: Amounts::of(&chats),
+            unpriced_models: printable(&Vec::from_iter(unpriced).join(", ")),
+            chats: Paged::of(chats, address, "chats", CHATS_A_PAGE, chat),
             skipped_lines: report.skipped_lines,
             prices_dated: printable(&report.prices_dated),
             warnings: report.warnings.iter().map(|text| printable(text)).collect(),
         }
     }
+
+    pub fn into_cost(self) -> Cost {
+        let has_calls = !self.chats.rows.is_empty();
+        Cost {
+            text: if has_calls {
+                self.total.cost
+            } else {
+                "no calls seen".to_owned()
+            },
+        }
+    }
 }
 
 impl Amounts {
-    fn of(chats: &[ChatUsage]) -> Self {
+    fn of(chats: &[&ChatUsage]) -> Self {
         let sum = |count: fn(&ChatUsage) -> u64| {
-            grouped(chats.iter().map(count).fold(0, u64::saturating_add))
+            grouped(
+                chats
+                    .iter()
+                    .copied()
+                    .map(count)
+                    .fold(0, u64::saturating_add),
+            )
         };
         let costs: Vec<_> = chats.iter().map(|chat| chat.cost_usd).collect();
         Self {

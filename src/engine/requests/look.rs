@@ -7,8 +7,8 @@ use super::call::{Answered, Call};
 use super::target;
 use crate::api::wording::hints::Warning;
 use crate::api::{
-    Event, LeaseView, MountView, NodeView, Party, Refusal, Reply, RepoPath, SessionView, Status,
-    WorkFile, WorkView, ZoneView,
+    Event, MountView, NodeView, Party, Refusal, Reply, RepoPath, SessionView, Status, WorkFile,
+    WorkView,
 };
 use crate::authorship::{Owner, Work, views};
 use crate::engine::checkout::Checkout;
@@ -16,7 +16,7 @@ use crate::engine::committed::settle_work;
 use crate::engine::error::{Result, report};
 use crate::engine::state::landed::Landed;
 use crate::ids::SessionId;
-use crate::leases::{self, NodeRef};
+use crate::leases::{self, Lease, NodeRef, Zone};
 use crate::nodes::Version;
 use crate::sessions::Origin;
 use crate::store::{EntryState, Filter};
@@ -31,7 +31,17 @@ pub fn warnings(checkout: &Checkout) -> Vec<String> {
 }
 
 pub fn status(call: &mut Call) -> Reply {
-    let work = work(call.checkout);
+    let (work, mut status) = (work(call.checkout), status_without_lists(call));
+    call.checkout.fleet.peek(|tx| {
+        let live = tx.ledger.holds.iter().filter(|lease| lease.is_live(tx.now));
+        status.leases = live.map(Lease::view).collect();
+        status.zones = tx.ledger.zones.iter().map(Zone::view).collect();
+    });
+    Reply::Status(Status { work, ..status })
+}
+
+/// With no leases, zones or work.
+pub fn status_without_lists(call: &Call) -> Status {
     let (checkout, who) = (&*call.checkout, &call.who);
     let (mount, warnings) = (&checkout.mount, warnings(checkout));
     let store = if checkout.fleet.is_remote {
@@ -55,23 +65,7 @@ pub fn status(call: &mut Call) -> Reply {
             chat_id: session.chat_id.clone(),
             may_be_several_chats: session.may_be_several_chats,
         });
-        let live = ledger.holds.iter().filter(|lease| lease.is_live(tx.now));
-        let leases = live.map(|lease| LeaseView {
-            node_id: lease.node.id.to_string(),
-            address: lease.node.address.clone(),
-            session: lease.session.to_string(),
-            path: lease.node.path.clone(),
-            checkout: lease.checkout.to_string(),
-            claimed: lease.claimed,
-            since: lease.since,
-            expires: lease.expires,
-        });
-        let zones = ledger.zones.iter().map(|zone| ZoneView {
-            glob: zone.glob.text().to_owned(),
-            session: zone.session.to_string(),
-            since: zone.since,
-        });
-        Reply::Status(Status {
+        Status {
             mount: MountView {
                 pid: mount.front_pid,
                 engine_pid: mount.engine_pid,
@@ -86,15 +80,15 @@ pub fn status(call: &mut Call) -> Reply {
                 .map_or_else(unregistered, |it| it.party.clone()),
             you_are_a_person: who.origin == Origin::Person,
             sessions: sessions.collect(),
-            leases: leases.collect(),
-            zones: zones.collect(),
-            work,
+            leases: Vec::new(),
+            zones: Vec::new(),
+            work: Vec::new(),
             warnings,
-        })
+        }
     })
 }
 
-fn work(checkout: &mut Checkout) -> Vec<WorkView> {
+pub fn work(checkout: &mut Checkout) -> Vec<WorkView> {
     let mut by_session: BTreeMap<SessionId, Vec<WorkFile>> = BTreeMap::new();
     for path in checkout.authorship.paths_of(|_| true) {
         let settled = report(
@@ -144,7 +138,9 @@ pub fn node_views(checkout: &Checkout, path: &Path, version: &Version) -> Vec<No
     let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', version.text()).collect();
     let line_of = |byte: usize| line_ends.partition_point(|end| *end < byte) + 1;
     checkout.fleet.peek(|tx| {
+        let zone = tx.ledger.zones.iter().find(|zone| zone.glob.matches(path));
         let views = version.nodes().iter().map(|node| NodeView {
+            zone_holder: zone.map(|zone| zone.session.to_string()),
             node_id: node.id.to_string(),
             address: node.address.to_string(),
             kind: node.kind.to_owned(),

@@ -5,6 +5,7 @@ mod commit;
 mod diff;
 mod hold;
 mod look;
+mod overview;
 mod recover;
 mod rewrite;
 mod sync;
@@ -113,6 +114,8 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
     let to = call.checkout.fleet.peek(|tx| tx.now);
     match request {
         Request::Status => Ok(look::status(call).into()),
+        Request::Overview(query) => overview::overview(call, &query),
+        Request::Order(order) => overview::order(call, &order),
         Request::Nodes { path } => look::nodes(call, &path),
         Request::Why => why(look::last_refusal(call.checkout, &call.who.session)),
         Request::NewRefusal => why(call.checkout.refusals.take_for_hook(&call.who.session)),

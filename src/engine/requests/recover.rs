@@ -25,7 +25,7 @@ use crate::leases::NodeRef;
 use crate::store::{EntryState, Filter};
 use crate::verdict;
 
-fn view(Landed { entry, details }: &Landed) -> DraftView {
+pub fn view(Landed { entry, details }: &Landed) -> DraftView {
     let state = match entry.state {
         EntryState::Saved | EntryState::Undone => "replaced",
         EntryState::Refused if details.merged => "merged",

@@ -159,6 +159,7 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
     if let (Some(first), Some(last), true) =
         (entries.first(), entries.last(), rewrite.shows_way_back)
     {
+        done.way_back = Some([first.0, last.0]);
         done.message += &format!("\n{}", Remark::WayBack(*first, *last));
     }
     let moves = steps

@@ -54,7 +54,12 @@ pub fn ask_to_yield(call: &mut Call, typed: &RepoPath) -> Answered {
         .collect::<Vec<_>>()
         .join("\n");
     let targets = asked.iter().map(|it| it.node_id.clone()).collect();
-    Ok(Reply::Done(Done { message, targets }).into())
+    Ok(Reply::Done(Done {
+        message,
+        targets,
+        way_back: None,
+    })
+    .into())
 }
 
 /// The newest few, oldest first.
@@ -63,7 +68,7 @@ pub fn handoffs(call: &Call) -> Reply {
         tx.ledger
             .negotiations
             .iter()
-            .map(|it| it.view.clone())
+            .map(|it| leases::negotiation_view(tx, it))
             .collect()
     });
     all.sort_by_key(|negotiation| Reverse((negotiation.state.is_live(), negotiation.id)));

@@ -163,7 +163,7 @@ pub fn target(call: &mut Call, typed: &RepoPath) -> Result<Target, Failure> {
         .ok()
         .and_then(|it| call.checkout.world.kind(&it));
     if on_disk.is_none() {
-        if let Some(node) = known_node(call.checkout, &text) {
+        if let Some(node) = exact_node(call, &text)? {
             return Ok(node.into());
         }
         if let Some(split) = memchr::memmem::find(bytes, b"::") {
@@ -215,18 +215,33 @@ fn whole_file(call: &mut Call, typed: &Path) -> Result<Target, Failure> {
     })
 }
 
-/// A held or changed node by its exact address or id. It may be deleted, or in another checkout.
-fn known_node(checkout: &Checkout, text: &str) -> Option<NodeRef> {
-    checkout.fleet.peek(|tx| {
-        let known = || {
-            let held = tx.ledger.holds.iter().map(|lease| &lease.node);
-            held.chain(tx.ledger.edits.iter().map(|edit| &edit.node))
-        };
-        let by_address = known().find(|node| node.address == text);
-        by_address
-            .or_else(|| known().find(|node| *node.id.0 == *text))
-            .cloned()
-    })
+/// A node by its whole address or id, or by `id:` and its id. If it is held or changed, it may be
+/// deleted or in another checkout. A renamed node keeps its old address as its id, so text that
+/// has come to mean two nodes is an error.
+fn exact_node(call: &mut Call, typed: &str) -> Result<Option<NodeRef>, Failure> {
+    let id_alone = typed.strip_prefix("id:");
+    let text = id_alone.unwrap_or(typed);
+    let fits = |node: &NodeRef| node.address == text || *node.id.0 == *text;
+    let mut nodes: Vec<NodeRef> = call.checkout.fleet.peek(|tx| {
+        let held = tx.ledger.holds.iter().map(|lease| &lease.node);
+        let known = held.chain(tx.ledger.edits.iter().map(|edit| &edit.node));
+        known.filter(|node| fits(node)).cloned().collect()
+    });
+    let place = text.split("::").next().and_then(|it| it.split_once(':'));
+    if let Some((_, path)) = place
+        && let Ok((path, version)) = file(call, &call.root.join(path))
+    {
+        nodes.extend(refs(&path, &version).into_iter().filter(fits));
+    }
+    let by_id = nodes.iter().find(|node| *node.id.0 == *text);
+    let by_address = nodes.iter().find(|node| node.address == text);
+    match (by_id, by_address) {
+        _ if id_alone.is_some() => Ok(Some(by_id.ok_or(Problem::NoNodeId(text))?.clone())),
+        (Some(renamed), Some(other)) if renamed.address != text && renamed.id != other.id => {
+            Err(Problem::IdAndAddress(text, &renamed.address, &other.id.0).into())
+        }
+        _ => Ok(by_address.or(by_id).cloned()),
+    }
 }
 
 /// A path with a language's prefix is from the root, as in an address; any other is tried from

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use crate::api::RepoPath;
+use crate::api::{Negotiation, RepoPath};
 use crate::ids::{CheckoutId, SessionId};
 use crate::leases::node_ref::NodeRef;
 use crate::leases::state::edits::Edit;
 use crate::leases::state::holds::Lease;
+use crate::leases::state::negotiations::StoredNegotiation;
 use crate::leases::state::queue::Waiter;
 use crate::leases::state::watches::Watch;
 use crate::leases::state::zones::Zone;
@@ -31,10 +32,17 @@ pub fn lease_on<'s>(tx: &'s Transaction, node: &NodeRef) -> Option<&'s Lease> {
 }
 
 /// A node that was noted a while ago, under the name that it has now, as far as that is known.
-pub fn current_node<'s>(tx: &'s Transaction, node: &'s NodeRef) -> &'s NodeRef {
+pub(super) fn current_node<'s>(tx: &'s Transaction, node: &'s NodeRef) -> &'s NodeRef {
     let held = tx.ledger.holds.get(&node.id).map(|lease| &lease.node);
     held.or_else(|| Some(&edit_here(tx, &node.id)?.node))
         .unwrap_or(node)
+}
+
+pub fn negotiation_view(tx: &Transaction, stored: &StoredNegotiation) -> Negotiation {
+    Negotiation {
+        address: current_node(tx, &stored.node).address.clone(),
+        ..stored.view.clone()
+    }
 }
 
 pub fn peer_lease_on<'s>(

@@ -4,13 +4,11 @@ use super::collisions::talk_over;
 use super::notify::{Notice, notify};
 use super::presence::greet;
 use crate::api::wording::{errors, notices};
-use crate::api::{Failure, Kind, LogEntry};
+use crate::api::{Failure, Kind, LONGEST_MESSAGE, LogEntry};
 use crate::ids::SessionId;
 use crate::leases::transaction::Transaction;
 use crate::sessions::Identity;
 
-/// In characters.
-pub const LONGEST_MESSAGE: usize = 2_000;
 const MOST_A_MINUTE: usize = 20;
 
 pub fn send(

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 
 use super::collisions::resolve_collisions;
 use super::holding::{end_leases, hold};
-use super::lookup::{current_node, first_waiter, lease_on, peer_lease_on, peer_zone_over};
+use super::lookup::{
+    current_node, first_waiter, lease_on, negotiation_view, peer_lease_on, peer_zone_over,
+};
 use super::notify::{Notice, notify};
 use super::presence::has_tool_in_flight;
 use super::turns::{conclude_negotiations, turn};
@@ -144,7 +146,7 @@ fn negotiate(
         reach_out(tx, &mut negotiation);
     }
     tx.ledger.negotiations.store(&negotiation);
-    negotiation.view
+    negotiation_view(tx, &negotiation)
 }
 
 fn open_negotiation(
@@ -337,7 +339,7 @@ pub fn decide(
             return Err(errors::not_yours_to_decide(id, &lease.session));
         }
     }
-    Ok(negotiation.view)
+    Ok(negotiation_view(tx, &negotiation))
 }
 
 /// Expires old requests, and applies the level's rule again where an agreed wait has ended.

@@ -1,7 +1,6 @@
 //! A person's orders. Each is checked against what they were shown, in the transaction that acts.
 
 use super::claims::release;
-use super::lookup::current_node;
 use super::messages::send;
 use super::negotiation::{ask_to_free, decide};
 use super::presence::greet;
@@ -100,6 +99,5 @@ fn settle(
         return Err(orders::already_settled(shown.view.state));
     }
     check_holder(holder, &shown.view.holder)?;
-    let address = current_node(tx, &shown.node).address.clone();
-    Ok(orders::decided(&decide(tx, who, id, decision)?, &address))
+    Ok(orders::decided(&decide(tx, who, id, decision)?))
 }

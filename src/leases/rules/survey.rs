@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lookup::{current_node, peer_lease_on, peer_zone_over};
+use super::lookup::{current_node, negotiation_view, peer_lease_on, peer_zone_over};
 use crate::api::{HandoffView, MessageView, OverviewQuery, Page, Scope, Survey, WaitView};
 use crate::leases::state::holds::Lease;
 use crate::leases::state::zones::Zone;
@@ -62,8 +62,7 @@ fn handoffs(tx: &Transaction, scope: &Scope) -> Vec<HandoffView> {
         let (view, node) = (&stored.view, current_node(tx, &stored.node));
         let is_listed = scope.includes(&[&view.holder, &view.requester], &[&node.address]);
         is_listed.then(|| HandoffView {
-            negotiation: view.clone(),
-            address: node.address.clone(),
+            negotiation: negotiation_view(tx, stored),
             path: node.path.clone(),
             only_frees: stored.only_frees,
         })

@@ -39,6 +39,7 @@ impl StoredNegotiation {
             id,
             state: NegotiationState::Open,
             node_id: lease.node.id.to_string(),
+            address: lease.node.address.clone(),
             holder: lease.session.to_string(),
             requester: requester.to_string(),
             opened: now,

@@ -1,0 +1,117 @@
+//! The dashboard's two requests: all that it shows of the present, and a person's orders.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::call::{Answered, Call};
+use super::{look, recover, target};
+use crate::api::{
+    Done, Failure, Order, Overview, OverviewQuery, Page, Reply, Scope, Status, Tries, WorkSummary,
+    WorkView,
+};
+use crate::engine::checkout::Checkout;
+use crate::engine::world::Access;
+use crate::leases;
+use crate::store::{DraftGroup, EntryState, Filter};
+use crate::timers::earlier;
+
+const DRAFTS_A_PAGE: usize = 10;
+/// A session is stuck once it has been refused a file so often within this span, and has landed
+/// nothing there since.
+const STUCK_TRIES: usize = 3;
+const STUCK_SPAN: Duration = Duration::from_secs(10 * 60);
+
+pub fn overview(call: &mut Call, query: &OverviewQuery) -> Answered {
+    let scope = &query.scope;
+    let survey = call.checkout.fleet.peek(|tx| leases::survey(tx, query));
+    let mut outlines = BTreeMap::new();
+    for lease in &survey.leases.rows {
+        if !outlines.contains_key(&lease.path)
+            && let Ok((path, version)) = target::file(call, &call.root.join(&*lease.path))
+        {
+            let nodes = look::node_views(call.checkout, &path, &version);
+            outlines.insert(lease.path.clone(), nodes);
+        }
+    }
+    let mut work = look::work(call.checkout);
+    let summaries = work.iter_mut().map(|view| narrow(view, scope)).collect();
+    work.retain(|view| scope.session.as_ref() == Some(&view.session));
+    let (drafts, stuck) = tries(call, query)?;
+    let overview = Overview {
+        status: Status {
+            work,
+            ..look::status_without_lists(call)
+        },
+        survey,
+        outlines,
+        work: summaries,
+        drafts,
+        stuck,
+    };
+    Ok(Reply::Overview(Box::new(overview)).into())
+}
+
+/// Sums up all of a session's files, and leaves it those in scope.
+fn narrow(view: &mut WorkView, scope: &Scope) -> WorkSummary {
+    let (files, broken) = (
+        view.files.len(),
+        view.files.iter().filter(|it| it.broke_it).count(),
+    );
+    (view.files).retain(|file| scope.includes(&[&view.session], &[&file.path.to_string_lossy()]));
+    WorkSummary {
+        session: view.session.clone(),
+        ended: view.ended,
+        files,
+        broken,
+        is_in_scope: !view.files.is_empty(),
+    }
+}
+
+/// One page of everyone's tries, and those of the sessions that are stuck.
+fn tries(call: &Call, query: &OverviewQuery) -> Result<(Page<Tries>, Vec<Tries>), Failure> {
+    let checkout = &*call.checkout;
+    let mut groups = checkout
+        .journal
+        .draft_groups(earlier(checkout.now, STUCK_SPAN))?;
+    groups.retain(|DraftGroup { session, path, .. }| {
+        query.scope.includes(&[session], &[&path.to_string_lossy()]) && call.may(path, Access::Read)
+    });
+    let mut stuck = Vec::new();
+    for group in groups.iter().filter(|it| it.recent >= STUCK_TRIES) {
+        if target::is_live(checkout, &group.session) {
+            let count = tries_in_a_row(checkout, group)?;
+            stuck.extend(described(checkout, group, count).filter(|_| count >= STUCK_TRIES));
+        }
+    }
+    stuck.sort_by_key(|it| (it.latest.session.clone(), it.latest.path.clone()));
+    let page = Page::of(groups, query.draft_page, DRAFTS_A_PAGE);
+    Ok((
+        page.filter_map(|group| described(checkout, &group, group.count)),
+        stuck,
+    ))
+}
+
+fn tries_in_a_row(checkout: &Checkout, group: &DraftGroup) -> Result<usize, Failure> {
+    let entries = checkout.journal.find(&Filter {
+        path: Some(&group.path),
+        session: Some(&group.session),
+        since: Some(earlier(checkout.now, STUCK_SPAN)),
+        ..Filter::default()
+    })?;
+    let is_refused = |state| matches!(state, EntryState::Refused | EntryState::Partial);
+    Ok(entries.iter().take_while(|it| is_refused(it.state)).count())
+}
+
+fn described(checkout: &Checkout, group: &DraftGroup, count: usize) -> Option<Tries> {
+    let latest = recover::view(&checkout.journal.get(group.latest).ok()??.into());
+    Some(Tries { latest, count })
+}
+
+pub fn order(call: &Call, order: &Order) -> Answered {
+    let message = (call.checkout.fleet).transact(|tx| leases::obey(tx, &call.who, order))??;
+    Ok(Reply::Done(Done {
+        message,
+        ..Done::default()
+    })
+    .into())
+}
