@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::select::{descendants, is_one_of, select};
 use super::text::{self, is_word_byte};
-use super::{NodeId, Version};
+use super::{NodeId, Version, parse};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Call {
@@ -19,7 +19,7 @@ impl Version {
         let Some((language, tree)) = self.syntax() else {
             return Vec::new();
         };
-        let source = self.text();
+        let source = &*parse::ended(self.text());
         let calls = descendants(tree.root_node()).filter_map(|call| {
             let mut forms = language
                 .calls

@@ -6,8 +6,8 @@ use tree_sitter::Node;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::language::Layout;
-use super::select::{is_comment, is_one_of, select};
-use super::text;
+use super::select::{fits, is_comment, is_one_of};
+use super::{comments, text};
 
 /// A file whose syntax nests deeper is one node.
 const MAX_SYNTAX_DEPTH: usize = 1000;
@@ -15,23 +15,25 @@ const MAX_SYNTAX_DEPTH: usize = 1000;
 /// The file is past a limit on nesting or on the number of nodes.
 pub struct TooComplex;
 
-/// Hashes `nodes`, leaving out whatever lies within `hole`, which are the members of a container,
-/// or beyond the end of `text`.
+/// Hashes `nodes` from `start` to the end of `text`, leaving out whatever lies within `hole`,
+/// which are the members of a container.
 pub fn fingerprint(
     layout: &Layout,
     text: &[u8],
     nodes: &[Node],
+    start: usize,
     hole: Range<usize>,
 ) -> Result<u128, TooComplex> {
     let mut writer = Writer {
         layout,
         text,
+        start,
         hole,
         out: Vec::with_capacity(1024),
         tokens: 0,
         comments: Vec::new(),
     };
-    for &node in nodes {
+    for &node in nodes.iter().filter(|node| node.end_byte() > start) {
         writer.tree(node)?;
     }
     writer.out.append(&mut writer.comments);
@@ -42,6 +44,7 @@ pub fn fingerprint(
 struct Writer<'a> {
     layout: &'a Layout,
     text: &'a [u8],
+    start: usize,
     hole: Range<usize>,
     out: Vec<u8>,
     tokens: usize,
@@ -92,14 +95,16 @@ impl<'a> Writer<'a> {
     /// Writes `node`, or only its start if its children are to follow.
     fn enter<'t>(&mut self, node: Node<'t>, parent: Option<&mut Open<'t>>) -> Option<Open<'t>> {
         let (range, kind) = (node.byte_range(), node.kind());
-        let inside_hole = self.hole.contains(&range.start) || range.start >= self.text.len();
+        let is_left_out = self.hole.contains(&range.start)
+            || range.start >= self.text.len()
+            || range.end <= self.start;
         let is_key = parent.as_ref().is_some_and(|parent| {
             parent.node.kind() == "pair" && parent.node.start_byte() == range.start
         });
         if let Some(parent) = parent {
             self.unparsed(parent.written_to..range.start);
             parent.written_to = range.end;
-            if inside_hole || self.is_layout(node, parent) {
+            if is_left_out || self.is_layout(node, parent) {
                 return None;
             }
         }
@@ -155,7 +160,7 @@ impl<'a> Writer<'a> {
             self.token(source);
         } else {
             let redundant = self.listed(layout.redundant, node)
-                && only_brackets(node)
+                && only_brackets(node, self.start)
                 && !self.listed(layout.significant, node);
             if !redundant {
                 let synonym = layout.synonyms.iter().find(|(from, _)| *from == kind);
@@ -212,10 +217,9 @@ impl<'a> Writer<'a> {
     }
 
     fn listed(&self, table: &[(&str, &str)], node: Node) -> bool {
-        let kind = node.kind();
         table
             .iter()
-            .any(|(kinds, when)| is_one_of(kinds, kind) && select(node, when, self.text).is_some())
+            .any(|(kinds, when)| fits(node, kinds, when, self.text))
     }
 
     /// Writes text that the grammar consumed without giving it a node.
@@ -245,8 +249,7 @@ impl<'a> Writer<'a> {
         self.comments.extend(self.tokens.to_le_bytes());
         let words = text::tokens(source).flat_map(|word| TOKEN.iter().chain(word));
         self.comments.extend(words);
-        // A tool that reads a comment minds its spacing and its line: `//go:embed`, `# noqa`.
-        if is_for_a_tool(source) {
+        if comments::is_for_a_tool(source) {
             let starts_line = text::indent_before(self.text, start).is_some();
             self.comments.extend([0, u8::from(starts_line)]);
             self.comments
@@ -372,11 +375,12 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn only_brackets(node: Node) -> bool {
+/// Whether `node` has at most one child after `start` that is no bracket.
+fn only_brackets(node: Node, start: usize) -> bool {
     let cursor = &mut node.walk();
     let is_bracket = |child: Node| matches!(child.kind(), "(" | ")" | "{" | "}" | ";" | ",");
     node.children(cursor)
-        .filter(|&child| !is_bracket(child) && !is_comment(child))
+        .filter(|&child| child.end_byte() > start && !is_bracket(child) && !is_comment(child))
         .count()
         <= 1
 }
@@ -386,17 +390,4 @@ fn is_quoted_number(source: &[u8]) -> bool {
     source
         .get(1)
         .is_some_and(|first| first.is_ascii_digit() || *first == b'.')
-}
-
-fn is_for_a_tool(comment: &[u8]) -> bool {
-    const WORDS: &str = "noqa|nosec|nolint|NOLINT|NOLINTNEXTLINE|eslint|pylint|pyright|rubocop\
-        |shellcheck|swiftlint|pragma|include|define";
-    const MARKS: [&str; 7] = [
-        "#!", "@ts-", "go:", "//export", "//line", "type:", "-ignore",
-    ];
-    let is_listed = |word| str::from_utf8(word).is_ok_and(|word| is_one_of(WORDS, word));
-    text::words(comment).take(1).any(is_listed)
-        || MARKS
-            .iter()
-            .any(|mark| text::contains(&comment[..comment.len().min(24)], mark))
 }

@@ -1,20 +1,21 @@
 //! Finds each piece of a new outline in the versions before it, so that it keeps its id.
 
+mod adopt;
+
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::hash::Hash;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::piece::{Part, Piece, Role, Shape, members};
-use super::text::{self, Bag};
+use self::adopt::{Relation, adopt};
+use super::piece::{self, Form, Piece, Rank, Role, Shape, members};
+use super::text::{self, Bag, Hunk};
 use super::{NodeId, Version};
 
 /// The share of words, in percent, that a piece must keep to be known under another name.
 const RENAMED_LIKENESS: usize = 60;
-/// A piece that the writer may never have seen is taken as renamed only on strong evidence.
-const UNSEEN_LIKENESS: usize = 90;
-const UNSEEN_MIN_WORDS: usize = 7;
+
 /// Comparing every lost piece with every new one is quadratic, so it stops here.
 const MAX_COMPARISONS: usize = 40_000;
 
@@ -22,8 +23,10 @@ const MAX_COMPARISONS: usize = 40_000;
 pub struct Lineage<'a> {
     /// Pieces are followed from here through renames, rewrites and moves.
     pub base: &'a Version,
-    /// Pieces that the base lacks are looked up here by name.
-    pub others: &'a [&'a Version],
+    /// What peers made of the base. They may have added a piece that the writer adds too.
+    pub current: Option<&'a Version>,
+    /// Older texts that the writer may have had, with pieces that the base has lost.
+    pub copies: &'a [&'a Version],
     /// Whether the writer's copy may predate this piece of the base.
     pub maybe_unseen: &'a dyn Fn(&NodeId) -> bool,
 }
@@ -32,7 +35,8 @@ impl<'a> Lineage<'a> {
     pub fn of(base: &'a Version) -> Self {
         Self {
             base,
-            others: &[],
+            current: None,
+            copies: &[],
             maybe_unseen: &|_| false,
         }
     }
@@ -55,9 +59,11 @@ pub fn inherit(pieces: &[Piece], text: &[u8], lineage: &Lineage) -> Vec<Option<N
     matcher.match_moved();
     let id = |origin: &Option<usize>| origin.map(|at| base.id_at(at).clone());
     let mut ids: Vec<_> = matcher.origin.iter().map(id).collect();
-    for other in lineage.others {
+    let current = lineage.current.map(|current| (current, Relation::Rival));
+    let copies = lineage.copies.iter().map(|&copy| (copy, Relation::Source));
+    for (other, relation) in current.into_iter().chain(copies) {
         if ids.contains(&None) {
-            adopt(&mut ids, matcher.new, other, base);
+            adopt(&mut ids, matcher.new, other, relation, base);
         }
     }
     ids
@@ -81,10 +87,25 @@ impl<'a> Side<'a> {
 
     /// The fingerprints of the piece and all its members, as one.
     fn content(self, at: usize) -> u128 {
-        let family = &self.pieces[at..=at + self.pieces[at].descendants];
-        family
-            .iter()
-            .fold(0, |sum, piece| sum.rotate_left(1) ^ piece.shape.fingerprint)
+        piece::content(piece::family(self.pieces, at))
+    }
+
+    /// A short line such as `endif` that goes in one place and comes in another has not moved.
+    fn is_commonplace(self, at: usize) -> bool {
+        let shape = self.shape(at);
+        let is_loose = shape.form == Form::Text
+            && !shape.declared
+            && !shape.container
+            && shape.kind != "entry";
+        is_loose && text::words(self.source(at)).nth(2).is_none()
+    }
+
+    fn is_number(self, at: usize) -> bool {
+        let digits = self
+            .source(at)
+            .strip_prefix(b"-")
+            .unwrap_or(self.source(at));
+        self.shape(at).kind == "entry" && digits.first().is_some_and(u8::is_ascii_digit)
     }
 }
 
@@ -120,6 +141,13 @@ impl<'a> Matcher<'a> {
         };
         self.drop_paired(&mut left);
         self.pair_unchanged_ends(&mut left);
+        self.pair_numbers(&mut left);
+        self.pair_in_order(&mut left);
+        let old = self.old;
+        let commonplace: Vec<usize> = left
+            .old
+            .extract_if(.., |&mut at| old.is_commonplace(at))
+            .collect();
         self.pair_by(&mut left, |side, at| Some(side.content(at)));
         self.pair_namesakes(&mut left);
         self.pair_alike(&mut left, |old, new| match old.name == new.name {
@@ -127,6 +155,7 @@ impl<'a> Matcher<'a> {
             true if old.role != Role::Prose => Some(RENAMED_LIKENESS / 2),
             _ => (old.kind == new.kind && old.role != Role::Import).then_some(RENAMED_LIKENESS),
         });
+        left.old.extend(commonplace);
         self.pair_in_place(&mut left, old_parent, new_parent);
     }
 
@@ -139,10 +168,18 @@ impl<'a> Matcher<'a> {
         self.drop_paired(&mut left);
         // Short members such as `name: String` recur in unrelated containers.
         let is_distinctive = |shape: &Shape| {
-            shape.role == Role::Import || shape.callable.is_some() || shape.container
+            shape.role == Role::Import
+                || shape.callable.is_some()
+                || shape.container
+                || (shape.form == Form::Text && shape.kind != "row")
+        };
+        let old = self.old;
+        let is_seen = |at: usize| {
+            !std::iter::successors(Some(at), |&at| old.pieces[at].parent)
+                .any(|at| self.maybe_unseen(at))
         };
         left.old
-            .retain(|&at| is_distinctive(self.old.shape(at)) && !self.maybe_unseen(at));
+            .retain(|&at| is_distinctive(old.shape(at)) && !old.is_commonplace(at) && is_seen(at));
         self.pair_by(&mut left, |side, at| Some(side.content(at)));
         self.pair_alike(&mut left, |old, new| {
             (old.callable.is_some() && old.callable == new.callable).then_some(RENAMED_LIKENESS)
@@ -161,7 +198,9 @@ impl<'a> Matcher<'a> {
     /// The usual save changes one member, and this finds all the others without hashing.
     fn pair_unchanged_ends(&mut self, left: &mut Unpaired) {
         let (old, new) = (self.old, self.new);
-        let unchanged = |&(&a, &b): &(&usize, &usize)| old.source(a) == new.source(b);
+        let unchanged = |&(&a, &b): &(&usize, &usize)| {
+            old.source(a) == new.source(b) && old.shape(a).name == new.shape(b).name
+        };
         let front = left.old.iter().zip(&left.new).take_while(unchanged).count();
         let back = left.old[front..]
             .iter()
@@ -175,6 +214,42 @@ impl<'a> Matcher<'a> {
             .chain(back.take_while(unchanged))
         {
             self.pair(a, b);
+        }
+        self.drop_paired(left);
+    }
+
+    /// In `[1, 2, 3]`, a number is known by its place: `[1, 3, 0]` has two changed, and none moved.
+    fn pair_numbers(&mut self, left: &mut Unpaired) {
+        let is_comparable = |(&old, &new): (&usize, &usize)| {
+            self.old.is_number(old) && self.new.is_number(new) && !self.maybe_unseen(old)
+        };
+        if left.old.len() == left.new.len() && left.old.iter().zip(&left.new).all(is_comparable) {
+            for (old, new) in left.old.drain(..).zip(left.new.drain(..)) {
+                self.pair(old, new);
+            }
+        }
+    }
+
+    /// Pairs equal pieces that have kept their order. Where they recur, that tells which is which.
+    fn pair_in_order(&mut self, left: &mut Unpaired) {
+        if left.old.is_empty() || left.new.is_empty() {
+            return;
+        }
+        let contents = |side: Side, indices: &[usize]| -> Vec<u128> {
+            indices.iter().map(|&at| side.content(at)).collect()
+        };
+        let (old, new) = (contents(self.old, &left.old), contents(self.new, &left.new));
+
+        let end = Hunk {
+            old: old.len()..old.len(),
+            new: new.len()..new.len(),
+        };
+        let (mut old_at, mut new_at) = (0, 0);
+        for hunk in text::hunks(&old, &new).into_iter().chain([end]) {
+            for (old, new) in (old_at..hunk.old.start).zip(new_at..hunk.new.start) {
+                self.pair(left.old[old], left.new[new]);
+            }
+            (old_at, new_at) = (hunk.old.end, hunk.new.end);
         }
         self.drop_paired(left);
     }
@@ -247,7 +322,8 @@ impl<'a> Matcher<'a> {
                 };
                 let likeness = bag.likeness(new_bag);
                 let namesakes = before.declared && before.name == after.name;
-                let convincing = likeness >= UNSEEN_LIKENESS && bag.size() >= UNSEEN_MIN_WORDS;
+                // A piece that the writer may never have seen is renamed only on strong evidence.
+                let convincing = !is_boilerplate(before) && bag.is_nearly(new_bag);
                 if likeness >= needed && (namesakes || !unseen || convincing) {
                     candidates.push((Reverse((namesakes, likeness)), old, new));
                 }
@@ -279,8 +355,16 @@ impl<'a> Matcher<'a> {
                 && let Some(&old) = olds.get(next)
             {
                 let (before, after) = (self.old.shape(old), self.new.shape(new));
-                let same_sort = before.kind == after.kind && before.name == after.name;
-                if same_sort && !self.taken[old] && !self.maybe_unseen(old) {
+                let same_sort = before.kind == after.kind
+                    && (before.name == after.name
+                        || (before.is_known_by_place() && after.is_known_by_place()));
+                // Whether this is an edit or an addition to an old copy is left to the verdict.
+                let looks_edited = || {
+                    before.is_known_by_place()
+                        && !is_boilerplate(before)
+                        && is_small_edit(self.old.source(old), self.new.source(new))
+                };
+                if same_sort && !self.taken[old] && (!self.maybe_unseen(old) || looks_edited()) {
                     self.pair(old, new);
                 }
             }
@@ -301,73 +385,21 @@ fn words(side: Side, at: usize) -> Bag {
     }
 }
 
+/// The records of a journal, and the cells of a notebook, are all much alike.
+fn is_boilerplate(shape: &Shape) -> bool {
+    matches!(shape.kind, "record" | "cell")
+}
+
+/// Whether two thirds of the shorter text are the start and the end of the other.
+fn is_small_edit(old: &[u8], new: &[u8]) -> bool {
+    let kept = old.len() - text::outer_hunk(old, new).old.len();
+    3 * kept >= 2 * old.len().min(new.len())
+}
+
 /// Whether a container has at most one piece of this name, overloads aside.
 fn is_singular(shape: &Shape) -> bool {
-    shape.declared || (shape.role == Role::Frame && shape.container) || shape.kind == "docstring"
-}
-
-/// Gives pieces with no id that of their counterpart in `other`, where `base` has no such piece.
-fn adopt(ids: &mut [Option<NodeId>], new: Side, other: &Version, base: &Version) {
-    let used: FxHashSet<NodeId> = ids.iter().flatten().cloned().collect();
-    let mut free: FxHashMap<&str, Vec<Part>> = FxHashMap::default();
-    for part in other
-        .parts()
-        .filter(|part| !used.contains(part.id()) && base.part(part.id()).is_none())
-    {
-        free.entry(&part.shape().name).or_default().push(part);
-    }
-    for (at, piece) in new.pieces.iter().enumerate() {
-        let shape = &*piece.shape;
-        let Some(namesakes) = free.get_mut(&*shape.name).filter(|_| ids[at].is_none()) else {
-            continue;
-        };
-        let parent = piece.parent.map(|parent| ids[parent].as_ref());
-        let is_sibling = |part: &Part| parent == part.parent_id().map(Some);
-        let is_equal = |part: &Part| {
-            let equal = match shape.container && !is_singular(shape) {
-                true => part.version.text()[part.span()] == *new.source(at),
-                false => part.shape().fingerprint == shape.fingerprint,
-            };
-            equal && (is_sibling(part) || is_free_import(part, parent))
-        };
-        let is_rival = |part: &Part| {
-            let overloaded = other.has_overloads() && part.shape().signature != shape.signature;
-            let same_thing = match shape.role {
-                Role::Import => {
-                    !shape.name.is_empty()
-                        && share_an_imported_name(part.head(), new.source(at), &shape.name)
-                }
-                _ => is_singular(shape) && !overloaded,
-            };
-            is_sibling(part) && part.shape().kind == shape.kind && same_thing
-        };
-        let found = namesakes
-            .iter()
-            .position(is_equal)
-            .or_else(|| namesakes.iter().position(is_rival));
-        ids[at] = found.map(|found| namesakes.remove(found).id().clone());
-    }
-}
-
-/// An import is the same import inside or outside brackets that belong to nobody.
-fn is_free_import(part: &Part, other_parent: Option<Option<&NodeId>>) -> bool {
-    let unowned = part.parent().is_none_or(|parent| !parent.is_node());
-    let either_at_top = part.parent().is_none() || other_parent.is_none();
-    part.shape().role == Role::Import
-        && unowned
-        && either_at_top
-        && part.version.has_import_frames()
-}
-
-fn share_an_imported_name(a: &[u8], b: &[u8], module: &str) -> bool {
-    const KEYWORDS: [&[u8]; 8] = [
-        b"from", b"import", b"use", b"pub", b"as", b"type", b"crate", b"export",
-    ];
-    let is_name = |word: &&[u8]| {
-        text::is_word_byte(word[0])
-            && !KEYWORDS.contains(word)
-            && !text::tokens(module.as_bytes()).any(|part| part == *word)
-    };
-    let names: FxHashSet<&[u8]> = text::tokens(a).filter(is_name).collect();
-    text::tokens(b).any(|word| names.contains(word))
+    shape.declared
+        || (shape.role == Role::Frame && shape.container)
+        || shape.kind == "docstring"
+        || shape.rank == Some(Rank::Shebang)
 }

@@ -1,7 +1,7 @@
 //! The vocabulary of the language tables. Paths are in the notation of [`super::select`], and
 //! lists of syntax kinds are joined by `|`.
 
-use super::piece::Role;
+use super::piece::{Form, Rank, Role};
 
 pub struct Language {
     /// Starts every address in such a file.
@@ -21,8 +21,17 @@ pub struct Language {
     pub transparent_when: &'static str,
     /// Syntax that belongs to the member after it, such as attributes.
     pub leading: &'static str,
+    /// The path that must exist for that to hold.
+    pub leading_when: &'static str,
     /// Syntax that belongs to the member before it, such as the text of a here-document.
     pub trailing: &'static str,
+    /// The paths that must exist for that to hold, from that syntax and from the member.
+    pub trailing_when: [&'static str; 2],
+    /// Syntax at the start of a type that is a node of its own, such as a derive.
+    pub annotations: &'static str,
+    /// Members that must come early or late, each with the path that must exist.
+    pub ranks: &'static [(Rank, &'static str, &'static str)],
+    pub lists: Lists,
     /// Call syntax, and the path to what it calls.
     pub calls: &'static [(&'static str, &'static str)],
     /// Functions of one name are told apart by their parameters.
@@ -33,11 +42,40 @@ pub struct Language {
     pub shallow_scanner: bool,
     /// What must come before an excerpt for it to be read as code.
     pub preamble: &'static str,
-    /// The grammar's scanner never returns from this byte on a last line that has no line end.
-    pub hangs_on: Option<u8>,
+
     /// The grammar puts a comment inside the member before it, even if it is about the next.
     pub swallows_comments: bool,
+    /// Blank lines part the blocks, and any text parses, so an excerpt proves nothing.
+    pub is_prose: bool,
+    /// The grammar is only for what stands between `<script>` tags.
+    pub is_component: bool,
     pub layout: Layout,
+}
+
+/// Where a value outside any function has entries that are held one by one.
+pub struct Lists {
+    /// Arrays, maps and the like, with commas between their entries.
+    pub literals: &'static str,
+    /// Literals that need no commas, whose every child is an entry.
+    pub spaced: &'static str,
+    pub arguments: &'static str,
+    /// Those of the above whose entries go by the language's own rules, as an object's methods do.
+    pub objects: &'static str,
+    /// Syntax in which a list is looked for. No function is among it, so none is ever split.
+    pub holders: &'static str,
+    /// The rules for entries that have a name.
+    pub rules: &'static [Rule],
+}
+
+impl Lists {
+    pub const NONE: Self = Self {
+        literals: "",
+        spaced: "",
+        arguments: "",
+        objects: "",
+        holders: "",
+        rules: &[],
+    };
 }
 
 /// What a formatter may change without changing a node. Blank space and trailing commas always.
@@ -101,14 +139,21 @@ impl Language {
             transparent: "",
             transparent_when: "@",
             leading: "",
+            leading_when: "@",
             trailing: "",
+            trailing_when: ["@"; 2],
+            annotations: "",
+            ranks: &[],
+            lists: Lists::NONE,
             calls: &[],
             overloads: false,
             indented: false,
             shallow_scanner: false,
             preamble: "",
-            hangs_on: None,
+
             swallows_comments: false,
+            is_prose: false,
+            is_component: false,
             layout: Layout::PLAIN,
         }
     }
@@ -133,6 +178,7 @@ pub struct Rule {
     /// The parameter list, or the first of several parameters.
     pub parameters: &'static str,
     /// Makes this a container: the last token of its header. What follows it are members.
+    /// With `@`, all of the syntax is the header, and what trails it are the members.
     pub opener: &'static str,
     /// What the members' addresses start with, if not the name.
     pub scope: &'static str,
@@ -140,6 +186,11 @@ pub struct Rule {
     pub commas: bool,
     /// A container only if it holds a definition or an import, and otherwise one node.
     pub only_if_defining: bool,
+    pub form: Form,
+    /// The members are the entries of one value.
+    pub is_list: bool,
+    /// The language lets a second declaration of this name add to the first.
+    pub reopens: bool,
 }
 
 pub const fn node(kind: &'static str, syntax: &'static str) -> Rule {
@@ -157,6 +208,30 @@ pub const fn node(kind: &'static str, syntax: &'static str) -> Rule {
         scope: "",
         commas: false,
         only_if_defining: false,
+        form: Form::Member,
+        is_list: false,
+        reopens: false,
+    }
+}
+
+/// An entry with a name.
+pub const fn key(syntax: &'static str, name: &'static str) -> Rule {
+    node("key", syntax).named(name)
+}
+
+/// An entry with none.
+pub const fn entry(syntax: &'static str) -> Rule {
+    Rule {
+        form: Form::Entry,
+        ..node("entry", syntax).named("")
+    }
+}
+
+/// A block of prose.
+pub const fn prose(kind: &'static str, syntax: &'static str) -> Rule {
+    Rule {
+        form: Form::Text,
+        ..node(kind, syntax).named("")
     }
 }
 
@@ -234,6 +309,20 @@ impl Rule {
     pub const fn commas(self) -> Self {
         Self {
             commas: true,
+            ..self
+        }
+    }
+
+    pub const fn list(self) -> Self {
+        Self {
+            is_list: true,
+            ..self
+        }
+    }
+
+    pub const fn reopens(self) -> Self {
+        Self {
+            reopens: true,
             ..self
         }
     }

@@ -4,6 +4,8 @@
 
 mod address;
 mod calls;
+mod comments;
+mod component;
 mod fingerprint;
 mod identity;
 mod language;
@@ -13,7 +15,9 @@ mod outline;
 mod parse;
 mod patch;
 mod piece;
+mod plain;
 mod project;
+mod reading;
 mod select;
 pub(crate) mod text;
 mod version;
@@ -28,11 +32,11 @@ use serde::{Deserialize, Serialize};
 pub use address::path_label;
 pub use calls::Call;
 pub(crate) use identity::Lineage;
-pub(crate) use languages::kinds;
-pub(crate) use piece::{Part, Role};
+pub(crate) use languages::{kind_includes, kinds};
+pub(crate) use piece::{Form, Part, Rank, Role, Shape};
 pub use version::Version;
 
-/// A larger file is one node.
+/// A larger file is one node, but for what is appended to it.
 pub const MAX_PARSED_BYTES: usize = 2 << 20;
 
 /// A node's lasting name: the address it had when first seen.
@@ -68,7 +72,7 @@ pub struct Node {
 /// Gives an id to a node with no predecessor, from its address and fingerprint.
 pub type Allocate<'a> = &'a mut dyn FnMut(&str, u128) -> NodeId;
 
-/// Whether a file of this name is split into nodes. A script may also be known by its `#!` line.
+/// Whether a file of this name is read by a grammar. A script may also be known by its `#!` line.
 pub fn has_grammar(path: &Path) -> bool {
     languages::by_name(path).is_some()
 }

@@ -5,12 +5,12 @@ use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use tree_sitter::{InputEdit, ParseOptions, ParseState, Parser, Point, Tree};
+use tree_sitter::{InputEdit, Node, ParseOptions, ParseState, Parser, Point, Tree};
 
 use super::language::Language;
 use super::select::descendants_within;
 use super::text::{self, Hunk};
-use super::{MAX_PARSED_BYTES, memory};
+use super::{MAX_PARSED_BYTES, component, memory};
 
 const MAX_PARSE_TIME: Duration = Duration::from_secs(3);
 /// Ordinary code takes about 48 times its length, and dense data or junk far more.
@@ -35,7 +35,7 @@ pub fn parse(language: &Language, text: &[u8], earlier: Option<(Tree, &[u8])>) -
         return None;
     }
     let edited = earlier.map(|(tree, old)| edit(language, tree, old, text));
-    let text = &*defused(language, text);
+    let text = &*input(language, text);
     let deadline = Instant::now() + MAX_PARSE_TIME;
     let ceiling = memory::balance() + MAX_PARSE_MEMORY;
     let is_within_limits = || memory::balance() < ceiling && Instant::now() < deadline;
@@ -56,6 +56,11 @@ pub fn parse(language: &Language, text: &[u8], earlier: Option<(Tree, &[u8])>) -
     })
 }
 
+pub fn top_level(tree: &Tree) -> Vec<Node<'_>> {
+    let root = tree.root_node();
+    root.children(&mut root.walk()).collect()
+}
+
 pub fn count_errors(tree: &Tree) -> usize {
     let root = tree.root_node();
     let faults = descendants_within(root, |node| node.has_error() && !node.is_error())
@@ -64,17 +69,21 @@ pub fn count_errors(tree: &Tree) -> usize {
     faults.count().max(root.has_error().into())
 }
 
-/// `text` with a letter in place of each byte on which the scanner would hang. The time limit is
-/// no help there, since it is only checked between tokens.
-fn defused<'t>(language: &Language, text: &'t [u8]) -> Cow<'t, [u8]> {
-    let mut defused = Cow::Borrowed(text);
-    if let Some(byte) = language.hangs_on {
-        let last_line = text::line_start(text, text.len());
-        for at in memchr::memchr_iter(byte, &text[last_line..]) {
-            defused.to_mut()[last_line + at] = b'_';
-        }
+/// `text` with a line end after its last line. Without one, several grammars find an error and
+/// Kotlin's scanner never returns.
+pub fn ended(text: &[u8]) -> Cow<'_, [u8]> {
+    match text {
+        [] | [.., b'\n'] => Cow::Borrowed(text),
+        _ => Cow::Owned([text, b"\n"].concat()),
     }
-    defused
+}
+
+/// What the grammar gets to see of `text`, at the same offsets.
+fn input<'t>(language: &Language, text: &'t [u8]) -> Cow<'t, [u8]> {
+    match language.is_component {
+        true => Cow::Owned(component::scripts(&ended(text))),
+        false => ended(text),
+    }
 }
 
 /// An upper bound on how many blocks the indentation and markers of `line` can keep open.
@@ -101,7 +110,7 @@ fn open_blocks(line: &[u8]) -> usize {
 
 /// Marks in `tree` what differs, so that a later parse of `new` can reuse the rest.
 pub fn edit(language: &Language, mut tree: Tree, old: &[u8], new: &[u8]) -> Tree {
-    let (old, new) = (&*defused(language, old), &*defused(language, new));
+    let (old, new) = (&*input(language, old), &*input(language, new));
     let outer = text::outer_hunk(old, new);
     let hunks = match outer.old.len().min(outer.new.len()) > WIDE_EDIT {
         true => text::line_hunks(old, new),

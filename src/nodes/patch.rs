@@ -18,7 +18,7 @@ const MAX_NEIGHBOUR_BYTES: usize = 4096;
 /// The outline of `new`, given the `pieces` of an `old` text without errors. `None` unless every
 /// edited piece is still one sound piece of its kind.
 pub fn patch(language: &Language, pieces: &[Piece], old: &[u8], new: &[u8]) -> Option<Vec<Piece>> {
-    if new.len() > MAX_PARSED_BYTES {
+    if new.len() > MAX_PARSED_BYTES || language.is_prose || language.is_component {
         return None;
     }
     let outer = text::outer_hunk(old, new);
@@ -94,6 +94,13 @@ fn reread(language: &Language, pieces: &[Piece], at: usize, text: &[u8]) -> Opti
         std::iter::successors(Some(piece), |inner| Some(&pieces[inner.parent?]))
             .skip(1)
             .collect();
+    // Whether a comment is free depends on more than its neighbours, and a list with no name of
+    // its own is named after its entries.
+    let is_named_by_entries =
+        |container: &&Piece| container.shape.list.is_some() && !container.shape.declared;
+    if piece.shape.is_comment() || ancestors.iter().any(is_named_by_entries) {
+        return None;
+    }
     let mut excerpt = language.preamble.as_bytes().to_vec();
     for container in ancestors.iter().rev() {
         excerpt.extend(with_space_before(container.head.clone())?);
@@ -115,7 +122,7 @@ fn reread(language: &Language, pieces: &[Piece], at: usize, text: &[u8]) -> Opti
     let read = outline::outline(
         language,
         &excerpt,
-        &tree,
+        &parse::top_level(&tree),
         pieces.get(siblings[place.saturating_sub(1)]..(at + 2).min(pieces.len()))?,
     )
     .ok()?;
@@ -123,10 +130,14 @@ fn reread(language: &Language, pieces: &[Piece], at: usize, text: &[u8]) -> Opti
         .iter()
         .find(|found| found.head == (start..start + piece.head.len()))?;
     let depth = std::iter::successors(found.parent, |&parent| read[parent].parent).count();
-    let is_as_before =
-        !found.shape.container && found.shape.kind == piece.shape.kind && depth == ancestors.len();
+    let is_as_before = !found.shape.container
+        && found.shape.kind == piece.shape.kind
+        && found.shape.form == piece.shape.form
+        && depth == ancestors.len();
     let back = |at: usize| at - start + piece.head.start;
-    is_as_before.then(|| Piece {
+    // Annotations are named after their type.
+    let renames_a_type = piece.shape.kind == "class" && found.shape.name != piece.shape.name;
+    (is_as_before && !renames_a_type).then(|| Piece {
         comma: back(found.comma.start)..back(found.comma.end),
         ..Piece::leaf(found.shape.clone(), piece.parent, piece.head.clone(), text)
     })

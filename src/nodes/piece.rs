@@ -21,6 +21,44 @@ pub enum Role {
     Frame,
 }
 
+/// How a piece stands among its neighbours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// A declaration or statement.
+    Member,
+    /// An entry of a literal.
+    Entry,
+    /// An entry of a call's arguments.
+    Argument,
+    /// It describes the type that follows it.
+    Annotation,
+    /// A block of prose or of plain text, which may well occur twice.
+    Text,
+}
+
+/// What must come before what. Where two sides add at one place, this decides before time does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Shebang,
+    /// A comment that tells a tool about the whole file.
+    Pragma,
+    Docstring,
+    /// `"use client"`, `from __future__`, `#![...]`.
+    Directive,
+    /// Code that its writer put above the imports.
+    Setup,
+    Import,
+    /// What stands between imports and code, such as Dart's `part`.
+    Preface,
+    Code,
+    /// A named argument, which no positional one may follow.
+    Keyword,
+    /// It changes the meaning of all that follows it: `else`, `private:`, a heading.
+    Divider,
+    /// `if __name__ == "__main__"`.
+    Last,
+}
+
 /// What a piece is, wherever it stands. Versions share the shapes of pieces with equal text.
 #[derive(Clone, Debug)]
 pub struct Shape {
@@ -38,6 +76,14 @@ pub struct Shape {
     pub signature: u128,
     pub container: bool,
     pub commas: bool,
+    pub form: Form,
+    /// An ordinary comment has none, and goes with what it leads up to.
+    pub rank: Option<Rank>,
+    /// For a container that is one value, a hash of what sort of list it is. Entries that were
+    /// written for one sort mean something else in another.
+    pub list: Option<u64>,
+    /// Two sides that each add this container add to one and the same, as with a heading.
+    pub reopens: bool,
     /// The text did not parse, so the fingerprint covers its layout too.
     pub broken: bool,
 }
@@ -56,7 +102,24 @@ impl Shape {
             signature: 0,
             container: false,
             commas: false,
+            form: Form::Member,
+            rank: Some(Rank::Code),
+            list: None,
+            reopens: false,
             broken: true,
+        }
+    }
+
+    pub fn is_comment(&self) -> bool {
+        self.kind == "comment"
+    }
+
+    /// Whatever takes its place is the same piece, rewritten, whatever its first words are.
+    pub fn is_known_by_place(&self) -> bool {
+        match self.form {
+            Form::Text => true,
+            Form::Member => !self.declared && self.list.is_some(),
+            Form::Entry | Form::Argument | Form::Annotation => !self.declared,
         }
     }
 }
@@ -110,6 +173,30 @@ pub fn members(pieces: &[Piece], parent: Option<usize>) -> impl Iterator<Item = 
     let within = move |at: usize| inside.contains(&at).then_some(at);
     let first = within(parent.map_or(0, |at| at + 1));
     std::iter::successors(first, move |&at| within(at + 1 + pieces[at].descendants))
+}
+
+/// The piece before `at` in its container.
+pub fn previous(pieces: &[Piece], at: usize) -> Option<usize> {
+    let mut outward = std::iter::successors(at.checked_sub(1), |&inner| pieces[inner].parent);
+    outward.find(|&before| pieces[before].parent == pieces[at].parent)
+}
+
+/// The piece after `at` in its container.
+pub fn next(pieces: &[Piece], at: usize) -> Option<usize> {
+    let after = at + 1 + pieces[at].descendants;
+    (pieces.get(after)?.parent == pieces[at].parent).then_some(after)
+}
+
+/// The fingerprints of `pieces` in order, as one.
+pub fn content(pieces: &[Piece]) -> u128 {
+    const ODD: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+    let add = |sum: u128, piece: &Piece| sum.wrapping_mul(ODD) ^ piece.shape.fingerprint;
+    pieces.iter().fold(0, add)
+}
+
+/// The piece `at` and all that is inside it.
+pub fn family(pieces: &[Piece], at: usize) -> &[Piece] {
+    &pieces[at..=at + pieces[at].descendants]
 }
 
 /// A piece as it stands in one version.
@@ -181,21 +268,63 @@ impl<'v> Part<'v> {
         indent_before(self.version.text(), self.piece().head.start)
     }
 
-    /// The free comment directly above this piece, such as a class's doc comment.
-    pub fn caption(self) -> Option<Self> {
-        let above = Self {
-            index: self.index.checked_sub(1)?,
-            ..self
-        };
-        let gap = self
-            .version
-            .text()
-            .get(above.span().end..self.span().start)?;
-        let is_comment =
-            above.shape().kind == "comment" && above.piece().parent == self.piece().parent;
-        (is_comment && newlines(gap) <= 1).then_some(above)
+    /// Whether this is an entry or a bullet that nobody would list twice. A number may recur, and
+    /// so may `"--name"`, which means nothing without the entry after it.
+    pub fn is_unique(self) -> bool {
+        let source = self.head().strip_prefix(b"- ").unwrap_or(self.head());
+        let source = source
+            .strip_prefix(b"\"")
+            .or(source.strip_prefix(b"'"))
+            .unwrap_or(source);
+        match (self.shape().kind, self.shape().form) {
+            ("entry", Form::Text) => true,
+            ("entry", _) => !source.starts_with(b"-") && source.iter().any(u8::is_ascii_alphabetic),
+            // In plain text, bullets under different headings are siblings.
+            ("bullet", _) => self.version.is_prose(),
+            _ => false,
+        }
     }
 
+    /// Whether a blank line parts this piece from the one before it, or from its container's header.
+    pub fn follows_blank_line(self) -> bool {
+        let before = &self.version.text()[..self.span().start];
+        newlines(&before[before.trim_ascii_end().len()..]) > 1
+    }
+
+    pub fn previous(self) -> Option<Self> {
+        previous(self.version.pieces(), self.index).map(|index| Self { index, ..self })
+    }
+
+    pub fn next(self) -> Option<Self> {
+        next(self.version.pieces(), self.index).map(|index| Self { index, ..self })
+    }
+
+    /// All the pieces inside this one, however deep.
+    pub fn descendants(self) -> impl Iterator<Item = Self> {
+        (self.index + 1..=self.index + self.piece().descendants)
+            .map(move |index| Self { index, ..self })
+    }
+
+    /// The fingerprints of all the pieces inside this one, as one.
+    pub fn inside(self) -> u128 {
+        content(&family(self.version.pieces(), self.index)[1..])
+    }
+
+    /// Whether this is an annotation of the next piece, or a free comment directly above it.
+    pub fn leads(self) -> bool {
+        let shape = self.shape();
+        let touches = |next: Self| {
+            let gap = self.version.text().get(self.span().end..next.span().start);
+            gap.is_some_and(|gap| newlines(gap) <= 1)
+        };
+        shape.form == Form::Annotation || (shape.rank.is_none() && self.next().is_some_and(touches))
+    }
+
+    /// The comment and annotations that lead up to this piece, the nearest first.
+    pub fn preamble(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(self.previous(), |part| part.previous())
+            .take_while(|part| part.leads())
+    }
     /// Equal but for layout, and in the same container. Absent equals absent.
     pub fn same(a: Option<Part<'_>>, b: Option<Part<'_>>) -> bool {
         Self::agree(a, b, |a, b| {

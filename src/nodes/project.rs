@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::outline::first_words;
-use super::piece::{Piece, Shape, members, spelling};
+use super::piece::{Piece, Rank, Shape, members, spelling};
 use super::text::{self, Hunk};
 
 /// Whether the `parsed` outline of a text with errors harms no piece of the `projected` one.
@@ -72,7 +72,11 @@ pub fn project(pieces: &[Piece], old: &[u8], new: &[u8]) -> Vec<Piece> {
         match owner {
             Owner::Nobody => {
                 let source = &new[range.clone()];
-                let shape = Shape::opaque("statement", first_words(source), source);
+                // Like Ruby's `__END__`, it may change the meaning of all that follows it.
+                let shape = Shape {
+                    rank: Some(Rank::Divider),
+                    ..Shape::opaque("statement", first_words(source), source)
+                };
                 out.push(Piece::leaf(Arc::new(shape), parent, range, new));
             }
             Owner::Head(at) if pieces[at].shape.container => {

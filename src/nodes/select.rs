@@ -40,6 +40,11 @@ pub fn is_one_of(kinds: &str, kind: &str) -> bool {
     kinds.split('|').any(|listed| listed == kind)
 }
 
+/// Whether `node` is of one of `kinds`, and the path `when` leads somewhere from it.
+pub fn fits(node: Node, kinds: &str, when: &str, text: &[u8]) -> bool {
+    !kinds.is_empty() && is_one_of(kinds, node.kind()) && select(node, when, text).is_some()
+}
+
 fn follow<'t>(node: Node<'t>, path: &str, text: &[u8]) -> Option<Node<'t>> {
     let (step, rest) = path.split_once('/').unwrap_or((path, ""));
     let (step, words) = step.split_once(" says ").unwrap_or((step, ""));

@@ -156,8 +156,11 @@ impl Bag {
         bag
     }
 
-    pub fn size(&self) -> usize {
-        self.size
+    /// Whether the two are so long and so alike that they were hardly written apart.
+    pub fn is_nearly(&self, other: &Self) -> bool {
+        const MIN_WORDS: usize = 7;
+        const LIKENESS: usize = 90;
+        self.size >= MIN_WORDS && self.likeness(other) >= LIKENESS
     }
 
     /// The share of words in common, from 0 to 100.

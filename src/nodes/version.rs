@@ -11,8 +11,9 @@ use tree_sitter::Tree;
 
 use super::identity::{Lineage, inherit};
 use super::language::Language;
-use super::piece::{self, Part, Piece, Role, Shape};
-use super::{Allocate, Node, NodeId, address, languages, outline, parse, patch, project, text};
+use super::piece::{self, Form, Part, Piece, Role, Shape};
+use super::reading::{Earlier, Method, Reading};
+use super::{Allocate, Node, NodeId, address, parse};
 
 /// What a piece takes with its id, its node and its address.
 const BYTES_PER_PIECE: usize = 320;
@@ -31,25 +32,24 @@ pub struct Version {
     index: OnceLock<FxHashMap<NodeId, usize>>,
 }
 
-/// What parsing made of a text.
-#[derive(Default)]
-struct Reading {
-    /// `None` for a file that is one node.
-    language: Option<&'static Language>,
-    pieces: Vec<Piece>,
-    /// The last tree, with any edits since marked in it but not parsed.
-    tree: Mutex<Option<Tree>>,
-    errors: usize,
-    /// For an outline carried over a line diff, how many errors the last parsed outline had.
-    carried_from_errors: Option<usize>,
-}
-
 impl Version {
     /// A file with no past. An absent file is an empty one, and has no nodes.
     pub fn first(path: &Path, text: Arc<[u8]>, allocate: Allocate) -> Version {
         let reading = Reading::of(path, &text, None);
         let ids = vec![None; reading.pieces.len()];
         Self::label(path.into(), text, reading, ids, allocate)
+    }
+
+    /// As [`Version::first`], for a file that is one node in this version and all that follow.
+    pub fn first_whole(path: &Path, text: Arc<[u8]>, allocate: Allocate) -> Version {
+        let reading = Reading::whole(&text, Method::AlwaysWhole);
+        let ids = vec![None; reading.pieces.len()];
+        Self::label(path.into(), text, reading, ids, allocate)
+    }
+
+    /// Whether this stems from [`Version::first_whole`].
+    pub fn is_always_whole(&self) -> bool {
+        matches!(self.reading.method, Method::AlwaysWhole)
     }
 
     /// The version that follows this one.
@@ -59,7 +59,7 @@ impl Version {
 
     /// The same text at another path.
     pub fn moved(&self, to: &Path, allocate: Allocate) -> Version {
-        let reading = Reading::of(to, &self.text, Some((self, self)));
+        let reading = Reading::of(to, &self.text, Some([self.earlier(); 2]));
         let ids = inherit(&reading.pieces, &self.text, &Lineage::of(self));
         Self::label(to.into(), self.text.clone(), reading, ids, allocate)
     }
@@ -92,6 +92,28 @@ impl Version {
         self.part(id)?.node()
     }
 
+    /// What naming the node `id` stands for: that node, with the entries of its list, the blocks
+    /// of its section, or the annotations of its type. A class's members are not among them.
+    pub fn with_entries(&self, id: &NodeId) -> Vec<&Node> {
+        let Some(part) = self.part(id) else {
+            return Vec::new();
+        };
+        let mut entries = self.members(Some(id));
+        entries.retain(|member| part.shape().list.is_some() || member.shape().form == Form::Text);
+        entries.extend(
+            part.preamble()
+                .filter(|_| part.shape().form != Form::Annotation),
+        );
+        let families = entries
+            .into_iter()
+            .flat_map(|entry| [entry].into_iter().chain(entry.descendants()));
+        [part]
+            .into_iter()
+            .chain(families)
+            .filter_map(Part::node)
+            .collect()
+    }
+
     pub fn node_text(&self, node: &Node) -> &[u8] {
         self.text.get(node.range.clone()).unwrap_or_default()
     }
@@ -114,14 +136,17 @@ impl Version {
 
     /// Reads `text` with the help of this version's tree, and takes its ids from `lineage`.
     pub(crate) fn derive(&self, text: Arc<[u8]>, lineage: &Lineage, allocate: Allocate) -> Version {
-        let reading = Reading::of(&self.path, &text, Some((self, lineage.base)));
+        let reading = Reading::of(
+            &self.path,
+            &text,
+            Some([self.earlier(), lineage.base.earlier()]),
+        );
         let ids = inherit(&reading.pieces, &text, lineage);
         // Two sessions' additions may have one address and still be different nodes.
         let taken = |id: &NodeId| {
-            lineage
-                .others
-                .iter()
-                .chain([&lineage.base])
+            let others = lineage.copies.iter().copied().chain(lineage.current);
+            others
+                .chain([lineage.base])
                 .any(|other| other.part(id).is_some())
         };
         let distinct = &mut |address: &str, fingerprint| {
@@ -142,7 +167,7 @@ impl Version {
         id_of: impl Fn(&Range<usize>, Role) -> Option<NodeId>,
         allocate: Allocate,
     ) -> Version {
-        let reading = Reading::of(&self.path, &text, Some((self, self)));
+        let reading = Reading::of(&self.path, &text, Some([self.earlier(); 2]));
         let ids = reading
             .pieces
             .iter()
@@ -172,6 +197,13 @@ impl Version {
         )
     }
 
+    fn earlier(&self) -> Earlier<'_> {
+        Earlier {
+            text: &self.text,
+            reading: &self.reading,
+        }
+    }
+
     fn label(
         path: Arc<Path>,
         text: Arc<[u8]>,
@@ -184,7 +216,7 @@ impl Version {
             true => inherited.iter().flatten().cloned().collect(),
             false => FxHashSet::default(),
         };
-        let addresses = address::addresses(&file_address(&path, reading.language), pieces);
+        let addresses = address::addresses(&file_address(&path, &reading), pieces);
         let (mut ids, mut nodes, mut node_places) = (Vec::new(), Vec::new(), Vec::new());
         for ((piece, inherited), address) in pieces.iter().zip(inherited).zip(addresses) {
             let fingerprint = piece.shape.fingerprint;
@@ -261,11 +293,27 @@ impl Version {
             .collect()
     }
 
-    /// The file is one node, or empty and without a grammar.
+    /// The file is one node.
     pub(crate) fn is_whole(&self) -> bool {
-        self.reading.language.is_none()
+        self.reading.is_whole()
     }
 
+    /// What the file's addresses start with, which names its language.
+    pub(crate) fn prefix(&self) -> &'static str {
+        self.reading.prefix()
+    }
+
+    /// The file is Markdown.
+    pub(crate) fn is_prose(&self) -> bool {
+        self.reading
+            .language()
+            .is_some_and(|language| language.is_prose)
+    }
+
+    /// The file is cut by indentation and brackets.
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self.reading.method, Method::Plain(_))
+    }
     /// The outline was carried over a line diff, because the text does not parse.
     pub(crate) fn is_carried(&self) -> bool {
         self.reading.carried_from_errors.is_some()
@@ -273,20 +321,20 @@ impl Version {
 
     pub(crate) fn is_indented(&self) -> bool {
         self.reading
-            .language
+            .language()
             .is_some_and(|language| language.indented)
     }
 
     pub(crate) fn has_overloads(&self) -> bool {
         self.reading
-            .language
+            .language()
             .is_some_and(|language| language.overloads)
     }
 
     pub(super) fn has_import_frames(&self) -> bool {
         let rules = self
             .reading
-            .language
+            .language()
             .map_or(&[][..], |language| language.rules);
         rules
             .iter()
@@ -306,14 +354,14 @@ impl Version {
     }
 
     pub(super) fn describe(&self, shape: &Shape) -> String {
-        let file = file_address(&self.path, self.reading.language);
+        let file = file_address(&self.path, &self.reading);
         format!("{file}::{} {}", shape.kind, shape.name)
             .trim_end()
             .to_owned()
     }
 
     pub(super) fn syntax(&self) -> Option<(&'static Language, Tree)> {
-        let language = self.reading.language?;
+        let language = self.reading.language()?;
         let cached = self.reading.tree.lock().clone();
         Some((
             language,
@@ -333,102 +381,8 @@ impl fmt::Debug for Version {
     }
 }
 
-impl Reading {
-    /// `past` is the version whose tree is nearest to `text`, and the one it was written from.
-    fn of(path: &Path, text: &[u8], past: Option<(&Version, &Version)>) -> Self {
-        let parsed =
-            languages::detect(path, text).and_then(|language| Self::parsed(language, text, past));
-        parsed.unwrap_or_else(|| {
-            let shape = Shape {
-                declared: true,
-                ..Shape::opaque("file", String::new(), text)
-            };
-            let whole =
-                (!text.is_empty()).then(|| Piece::leaf(Arc::new(shape), None, 0..text.len(), text));
-            Self {
-                pieces: whole.into_iter().collect(),
-                ..Self::default()
-            }
-        })
-    }
-
-    fn parsed(
-        language: &'static Language,
-        text: &[u8],
-        past: Option<(&Version, &Version)>,
-    ) -> Option<Self> {
-        let speaks = |version: &&Version| {
-            version
-                .reading
-                .language
-                .is_some_and(|its| its.prefix == language.prefix)
-        };
-        let near = past.map(|(near, _)| near).filter(speaks);
-        let base = past
-            .map(|(_, base)| base)
-            .filter(speaks)
-            .filter(|base| !text::is_blank(&base.text));
-        let patched = |old: &Version| {
-            (old.reading.errors == 0)
-                .then(|| patch::patch(language, old.pieces(), &old.text, text))?
-        };
-        // A stale draft differs from its base by the saver's edits alone. It will be merged, so
-        // nothing would use its tree.
-        let is_stale = |base: &&Version| near.is_none_or(|near| !std::ptr::eq(near, *base));
-        if let Some(pieces) = base.filter(is_stale).and_then(patched) {
-            return Some(Self {
-                language: Some(language),
-                pieces,
-                ..Self::default()
-            });
-        }
-        let earlier = near.and_then(|near| Some((near.reading.tree.lock().clone()?, &*near.text)));
-        if let Some(pieces) = near.and_then(patched) {
-            let tree = earlier.map(|(tree, old)| parse::edit(language, tree, old, text));
-            return Some(Self {
-                language: Some(language),
-                pieces,
-                tree: Mutex::new(tree),
-                ..Self::default()
-            });
-        }
-        let tree = parse::parse(language, text, earlier)?;
-        let errors = parse::count_errors(&tree);
-        let outline = outline::outline(language, text, &tree, near.map_or(&[], Version::pieces));
-        let mut pieces = project::covering(outline.ok()?, text);
-        let mut carried_from_errors = None;
-        if let Some(base) = base.filter(|base| base.reading.distrusts(errors)) {
-            let carried = project::project(base.pieces(), &base.text, text);
-            if !project::agrees(&pieces, &carried, base.pieces()) {
-                pieces = carried;
-                carried_from_errors = base
-                    .reading
-                    .carried_from_errors
-                    .or(Some(base.reading.errors));
-            }
-        }
-        Some(Self {
-            language: Some(language),
-            pieces,
-            tree: Mutex::new(Some(tree)),
-            errors,
-            carried_from_errors,
-        })
-    }
-
-    /// Whether the tree of a later text with so many errors must be checked against this outline.
-    /// Some valid files never parse cleanly, so a repair is a return to the usual count, not to zero.
-    fn distrusts(&self, errors: usize) -> bool {
-        match self.carried_from_errors {
-            Some(usual) => errors > usual,
-            None => errors >= self.errors.max(1),
-        }
-    }
-}
-
-fn file_address(path: &Path, language: Option<&Language>) -> String {
-    let prefix = language.map_or("file", |language| language.prefix);
-    format!("{prefix}:{}", address::path_label(path))
+fn file_address(path: &Path, reading: &Reading) -> String {
+    format!("{}:{}", reading.prefix(), address::path_label(path))
 }
 
 /// An id for an import or comment, which no address can equal.

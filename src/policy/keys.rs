@@ -32,7 +32,7 @@ macro_rules! key {
     };
 }
 
-pub(super) const KEYS: [Key; 19] = [
+pub(super) const KEYS: [Key; 20] = [
     key!("enabled", enabled, boolean, plain),
     key!("collision.window", window, window, friendly),
     key!("collision.mode", mode, choice, plain),
@@ -44,6 +44,7 @@ pub(super) const KEYS: [Key; 19] = [
         plain
     ),
     key!("files.unleased", unleased, globs, |_| json!([])),
+    key!("files.whole", whole, globs, |_| json!([])),
     key!("files.native", native, folders, plain),
     key!("writers.unmanaged", unmanaged, choice, plain),
     key!("writers.human", human, choice, plain),

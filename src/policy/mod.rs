@@ -108,6 +108,7 @@ pub struct Policy {
     locked: bool,
     min_node_kinds: Option<Vec<String>>,
     unleased: GlobSet,
+    whole: GlobSet,
     agents: BTreeMap<String, AgentPolicy>,
     /// The values that a file gave, by dotted key.
     given: BTreeMap<String, Setting>,
@@ -166,6 +167,7 @@ impl Default for Policy {
             locked: false,
             min_node_kinds: None,
             unleased: GlobSet::empty(),
+            whole: GlobSet::empty(),
             agents: BTreeMap::new(),
             given: BTreeMap::new(),
         }
@@ -186,7 +188,11 @@ impl Policy {
     }
 
     pub fn leases_kind(&self, node_kind: &str) -> bool {
-        (self.min_node_kinds.as_ref()).is_none_or(|kinds| kinds.iter().any(|k| k == node_kind))
+        (self.min_node_kinds.as_ref()).is_none_or(|kinds| {
+            kinds
+                .iter()
+                .any(|kind| crate::nodes::kind_includes(kind, node_kind))
+        })
     }
 
     /// Whether the last writer of `path`, relative to the root, simply wins.
@@ -196,8 +202,12 @@ impl Policy {
             || path
                 .file_name()
                 .is_some_and(|name| LOCK_FILES.iter().any(|lock| name == *lock))
-            || (!self.unleased.is_empty()
-                && path.ancestors().any(|part| self.unleased.is_match(part)))
+            || covers(&self.unleased, path)
+    }
+
+    /// Whether `path`, relative to the root, is held as one node.
+    pub fn is_whole(&self, path: &Path) -> bool {
+        covers(&self.whole, path)
     }
 
     /// The kind of agent that the policy says `program` is.
@@ -230,6 +240,11 @@ impl Policy {
             .filter(|given| given.key.starts_with("agents."));
         fixed.chain(per_agent.cloned()).collect()
     }
+}
+
+/// Whether a glob matches `path` or a folder above it.
+fn covers(globs: &GlobSet, path: &Path) -> bool {
+    !globs.is_empty() && path.ancestors().any(|part| globs.is_match(part))
 }
 
 /// The policy in force for the checkout at `root`.
@@ -293,6 +308,16 @@ mod tests {
     }
 
     #[test]
+    fn listed_globs_are_whole() {
+        let policy = Policy::parse("[files]\nwhole = ['migrations/**', '*.sql']").unwrap();
+        let paths = ["migrations/a.py", "db/a.sql", "src/migrations/a.py"];
+        assert_eq!(
+            paths.map(|path| policy.is_whole(Path::new(path))),
+            [true, true, false]
+        );
+    }
+
+    #[test]
     fn agents_have_their_own_mode_and_programs() {
         let policy =
             Policy::parse("[agents.mine]\ncollision_mode = 'silent'\nprograms = ['my-agent']")
@@ -315,5 +340,7 @@ mod tests {
         let policy = Policy::parse("collision.min_node_kinds = ['function']").unwrap();
         assert!(policy.leases_kind("function") && !policy.leases_kind("field"));
         assert!(Policy::default().leases_kind("field"));
+        let policy = Policy::parse("collision.min_node_kinds = ['section']").unwrap();
+        assert!(policy.leases_kind("paragraph") && !policy.leases_kind("entry"));
     }
 }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::order;
 use super::plan::{Chosen, Plan};
-use crate::nodes::{NodeId, Part, Role, Version, text};
+use crate::nodes::{Form, NodeId, Part, Role, Shape, Version, text};
 
 pub struct Assembly<'p> {
     pub text: Vec<u8>,
@@ -45,6 +45,8 @@ impl<'p> Assembly<'p> {
             .filter(|part| part.shape().kind != "branch")
             .filter_map(Part::indent);
         if plan.current.is_indented()
+            && plan.current.syntax_errors() == 0
+            && parent.is_none_or(|parent| !parent.shape().commas)
             && indents
                 .next()
                 .is_some_and(|first| indents.any(|indent| indent != first))
@@ -52,7 +54,9 @@ impl<'p> Assembly<'p> {
             return None;
         }
         let commas = parent.is_some_and(|parent| parent.shape().commas);
-        let last = last_listed(code()).filter(|_| commas);
+        let last = last_listed(code());
+        // Where separators are optional, the members show whether this list has them.
+        let optional = sides.iter().rev().find_map(Members::optional_separator);
         let last_separator = merge_value(sides.each_ref().map(Members::last_separator));
         let separator = |part: Part| {
             let last = last.filter(|last| is_listed_like(part, *last))?;
@@ -61,8 +65,11 @@ impl<'p> Assembly<'p> {
                 .find(|side| std::ptr::eq(side.version, part.version))?;
             let was_last = own_side.last_listed?.id() == part.id();
             match (was_last, last.id() == part.id()) {
-                (true, false) => Some(&b","[..]),
-                (false, true) => last_separator,
+                (true, false) if commas => Some(&b","[..]),
+                (false, true) if commas => last_separator,
+                (true, false) if part.piece().comma.is_empty() && takes_a_separator(part) => {
+                    optional
+                }
                 _ => None,
             }
         };
@@ -139,22 +146,53 @@ impl<'p> Assembly<'p> {
 
 /// The gap between members that were never neighbours: one that either had to a similar neighbour.
 fn new_gap<'v>(sides: [&Members<'v>; 2], previous: Part<'v>, next: Part<'v>) -> &'v [u8] {
-    let roles = [previous, next].map(|part| part.shape().role);
+    let pair = [previous, next].map(Part::shape);
     let before = sides.map(|side| side.inner_gap(next.id(), 0));
     let after = sides.map(|side| side.inner_gap(previous.id(), 1));
     let gaps = before.into_iter().chain(after).flatten();
-    let alike = gaps.clone().find(|(_, around)| *around == roles);
+    let (kinds, roles) = (pair.map(|shape| shape.kind), pair.map(|shape| shape.role));
+    let of_kinds = || {
+        gaps.clone()
+            .find(|(_, around)| around.map(|shape| shape.kind) == kinds)
+    };
+    let line_end = line_end(next.version);
+    if next.version.is_prose() {
+        let is_list = matches!(kinds, ["bullet", "bullet"] | ["row", "row"]);
+        let blank_line = &b"\r\n\r\n"[..];
+        let blank_line = if line_end.len() == 2 {
+            blank_line
+        } else {
+            b"\n\n"
+        };
+        return of_kinds().map_or(if is_list { line_end } else { blank_line }, |(gap, _)| gap);
+    }
+    let of_roles = gaps
+        .clone()
+        .find(|(_, around)| around.map(|shape| shape.role) == roles);
     let widest = gaps
+        .clone()
         .max_by_key(|(gap, _)| text::newlines(gap))
         .filter(|_| roles != [Role::Import; 2]);
-    match alike.or(widest) {
+    let is_held_together = previous.leads() && previous.shape().form == Form::Annotation;
+    match of_kinds()
+        .or(of_roles)
+        .or(widest)
+        .filter(|_| !is_held_together)
+    {
         Some((gap, _)) => gap,
-        None => next.indent().map_or(b" ", |_| line_end(next.version)),
+        None => next.indent().map_or(b" ", |_| line_end),
     }
 }
 
 fn is_comment(part: Part) -> bool {
-    part.shape().kind == "comment"
+    part.shape().is_comment()
+}
+
+fn takes_a_separator(part: Part) -> bool {
+    matches!(part.shape().kind, "field" | "key" | "entry")
+        || part
+            .parent()
+            .is_some_and(|parent| parent.shape().kind == "type")
 }
 
 /// The last member of a comma-separated list. In a Java or Kotlin enum, methods follow that list.
@@ -233,14 +271,14 @@ impl<'v> Members<'v> {
         (self.parts.get(place).map(|part| part.id()) == next).then(|| self.gap_at(place))?
     }
 
-    /// The gap before (`offset` 0) or after (1) a member, and the roles on either side of it.
-    fn inner_gap(&self, id: &NodeId, offset: usize) -> Option<(&'v [u8], [Role; 2])> {
+    /// The gap before (`offset` 0) or after (1) a member, and the shapes on either side of it.
+    fn inner_gap(&self, id: &NodeId, offset: usize) -> Option<(&'v [u8], [&'v Shape; 2])> {
         let place = self.places.get(id)? + offset;
         let around = [
             self.parts.get(place.checked_sub(1)?)?,
             self.parts.get(place)?,
         ];
-        Some((self.gap_at(place)?, around.map(|part| part.shape().role)))
+        Some((self.gap_at(place)?, around.map(|part| part.shape())))
     }
 
     fn first_gap(&self) -> Option<&'v [u8]> {
@@ -250,6 +288,14 @@ impl<'v> Members<'v> {
     fn last_gap(&self) -> Option<&'v [u8]> {
         self.gap_at(self.parts.len())
             .filter(|_| !self.parts.is_empty())
+    }
+
+    fn optional_separator(&self) -> Option<&'v [u8]> {
+        let first = self.parts.iter().find(|&&part| takes_a_separator(part))?;
+        self.version
+            .text()
+            .get(first.piece().comma.clone())
+            .filter(|separator| !separator.is_empty())
     }
 
     fn last_separator(&self) -> Option<&'v [u8]> {

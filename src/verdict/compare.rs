@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::change::{Pair, changes, differences};
 use super::history::{History, OldCopy};
 use super::plan::{Pick, Plan, three_way};
-use super::{Conflict, Kept, Landing, Reason, imports, order, stale};
+use super::{Conflict, Kept, Landing, Reason, imports, meaning, order, stale};
+use crate::nodes::text::Bag;
 use crate::nodes::{Allocate, Part, Role, Version};
 
 pub struct Comparison<'a> {
@@ -54,8 +55,16 @@ impl<'a> Comparison<'a> {
                     .echo(id, ours, Part::identical)
                     .map_or(Deed::Restyled, Deed::Echoed)
             } else {
+                let lacks_the_container = || {
+                    subject
+                        .parent_id()
+                        .is_some_and(|parent| draft.part(parent).is_none())
+                };
                 history
                     .echo(id, ours, Part::same)
+                    .filter(|copy| {
+                        ours.is_some() || copy.could_lack(subject) || lacks_the_container()
+                    })
                     .map_or(Deed::Edited, Deed::Echoed)
             };
             Entry {
@@ -125,7 +134,7 @@ impl<'a> Comparison<'a> {
         } else if Arc::ptr_eq(self.draft, base) {
             current.clone()
         } else {
-            let merged = plan.merge(allocate)?;
+            let merged = meaning::merge(plan, base, allocate)?;
             let known = [current, self.draft]
                 .into_iter()
                 .find(|known| known.text() == merged.text());
@@ -146,6 +155,14 @@ impl<'a> Comparison<'a> {
         else {
             return Ok(pick);
         };
+        if complete && self.may_overwrite(ours, current) {
+            return Err(Conflict::over(
+                Reason::RestoresReplacedLines,
+                current,
+                None,
+                Some(current),
+            ));
+        }
         let Some(older) = self.undone_version(ours, current).filter(|_| complete) else {
             return Ok(pick);
         };
@@ -158,6 +175,32 @@ impl<'a> Comparison<'a> {
             )),
             _ => three_way(Some(older), entry.ours, entry.current),
         }
+    }
+
+    /// Whether `ours` may be no edit of a peer's new entry or line, but one much like it that the
+    /// saver added to an old copy, in the same place.
+    fn may_overwrite(&self, ours: Part<'a>, current: Part<'a>) -> bool {
+        let (mine, theirs) = (ours.shape(), current.shape());
+        if !mine.is_known_by_place() || (mine.declared && mine.name == theirs.name) {
+            return false;
+        }
+        let Some(copy) = self.history.copy_without(ours.id()) else {
+            return false;
+        };
+        // A draft with anything else that peers did after that copy stems from a later one.
+        let is_later = |part: Part| {
+            part.is_node()
+                && !Part::same(Some(part), copy.version.counterpart(part))
+                && Part::same(Some(part), self.draft.counterpart(part))
+                && !(part.shape().container && part.shape().declared)
+                && self
+                    .history
+                    .peer_changes(copy, part.id(), Part::same)
+                    .next()
+                    .is_some()
+        };
+        let words = |part: Part| Bag::of(&part.version.text()[part.span()]);
+        !words(current).is_nearly(&words(ours)) && !self.history.base.parts().any(is_later)
     }
 
     /// The piece in the old copy that `ours` seems to be an edit of, lacking what a peer did since.

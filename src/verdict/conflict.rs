@@ -29,6 +29,8 @@ pub enum Reason {
     WouldBreakSyntax,
     /// One side removed a container, and the other added to it.
     ContainerRemoved,
+    /// What one side added would land where it means something else, such as inside a release.
+    Displaced,
 }
 
 impl fmt::Display for Reason {
@@ -41,6 +43,7 @@ impl fmt::Display for Reason {
             Self::AddedTwice => "a peer added the same name with different text",
             Self::WouldBreakSyntax => "merging your text with a peer's would break the syntax",
             Self::ContainerRemoved => "one of you removed what the other added it to",
+            Self::Displaced => "one of you changed the place where the other added it, so it would land in the wrong one",
         })
     }
 }
@@ -82,12 +85,9 @@ pub fn unified_diff(old: &[u8], new: &[u8]) -> String {
 
 fn whole_lines(part: Option<Part>) -> Vec<u8> {
     let Some(part) = part else { return Vec::new() };
-    let line_end: &[u8] = if part.head().ends_with(b"\n") {
-        b""
-    } else {
-        b"\n"
-    };
-    [part.indent().unwrap_or_default(), part.head(), line_end].concat()
+    let source = &part.version.text()[part.span()];
+    let line_end: &[u8] = if source.ends_with(b"\n") { b"" } else { b"\n" };
+    [part.indent().unwrap_or_default(), source, line_end].concat()
 }
 
 fn short_diff(old: &[u8], new: &[u8]) -> String {

@@ -27,6 +27,15 @@ pub struct OldCopy<'a> {
     is_draft: bool,
 }
 
+impl OldCopy<'_> {
+    /// Whether a draft that has the container of `part`, but not `part`, may stem from this copy.
+    /// If the copy lacks a type or a list altogether, the saver saw that later or wrote its own.
+    pub fn could_lack(&self, part: Part) -> bool {
+        part.parent()
+            .is_none_or(|parent| parent.shape().reopens || self.version.part(parent.id()).is_some())
+    }
+}
+
 impl<'a> History<'a> {
     pub fn new(context: &Context<'a>) -> Self {
         let landed = context.history;
@@ -86,18 +95,22 @@ impl<'a> History<'a> {
         {
             return known.clone();
         }
-        let current = (!self.is_fresh()).then_some(&**self.current);
-        let others: Vec<&Version> = current
-            .into_iter()
-            .chain(self.copies.iter().map(|copy| copy.version))
-            .collect();
-        let maybe_unseen = |id: &NodeId| self.echo(id, None, Part::same).is_some();
+        let copies: Vec<&Version> = self.copies.iter().map(|copy| copy.version).collect();
+        let maybe_unseen = |id: &NodeId| self.copy_without(id).is_some();
         let lineage = Lineage {
             base: self.base,
-            others: &others,
+            current: (!self.is_fresh()).then_some(&**self.current),
+            copies: &copies,
             maybe_unseen: &maybe_unseen,
         };
         Arc::new(self.current.derive(text, &lineage, allocate))
+    }
+
+    /// The newest copy from before a peer added the piece `id` of the base.
+    pub fn copy_without(&self, id: &NodeId) -> Option<OldCopy<'a>> {
+        let part = self.base.part(id)?;
+        self.echo(id, None, Part::same)
+            .filter(|copy| copy.could_lack(part))
     }
 
     /// The newest copy in which the piece `id` was as `drafted`, if a peer has changed it since.

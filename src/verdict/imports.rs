@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lines;
-use crate::nodes::text;
+use crate::nodes::{Part, text};
 
 /// The merged statement, which is empty if no name is left. An absent side is `None`.
 pub fn merge(base: Option<&[u8]>, ours: Option<&[u8]>, current: Option<&[u8]>) -> Option<Vec<u8>> {
@@ -30,6 +30,36 @@ pub fn lacks_additions(before: &[u8], after: &[u8], current: &[u8], draft: &[u8]
         .filter(|&word| current.contains(word) == after.contains(word))
         .peekable();
     lasting.peek().is_some() && lasting.all(|word| draft.contains(word) == before.contains(word))
+}
+
+/// The names that an import brings into scope, where no two imports may bring the same.
+pub fn bound_names(import: Part<'_>) -> impl Iterator<Item = &[u8]> {
+    const KEYWORDS: &str =
+        "import|from|use|type|const|let|var|require|default|pub|crate|self|super|_";
+    let source = import.head();
+    let binds = match import.version.prefix() {
+        "py" => source.starts_with(b"from "),
+        "php" => source.starts_with(b"use "),
+        "java" => !text::contains(source, "static "),
+        "js" | "ts" | "tsx" | "vue" | "svelte" => !source.starts_with(b"export"),
+        prefix => prefix == "rs",
+    };
+    let code = text::lines(source).filter(move |_| binds).map(|line| {
+        let end = line.iter().position(|byte| b"\"'#/;".contains(byte));
+        line[..end.unwrap_or(line.len())].trim_ascii_end()
+    });
+    let items = code.flat_map(|line| {
+        line.strip_suffix(b" from")
+            .unwrap_or(line)
+            .split(|byte| b",{}()".contains(byte))
+    });
+    let last_words = items.filter_map(|item| text::tokens(item).last());
+    last_words.filter(|word| {
+        text::is_word_byte(word[0])
+            && !KEYWORDS
+                .split('|')
+                .any(|keyword| keyword.as_bytes() == *word)
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -9,10 +9,12 @@ mod conflict;
 mod history;
 mod imports;
 mod lines;
+mod meaning;
 mod order;
 mod plan;
 mod progress;
 mod proof;
+mod releases;
 mod stale;
 mod transplant;
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::nodes::{NodeId, Part, Role, Version, text};
+use crate::nodes::{Form, NodeId, Part, Rank, Version, text};
 
 /// Whether any two pieces that both versions have stand in opposite order.
 pub fn differs(a: &Version, b: &Version) -> bool {
@@ -13,7 +13,8 @@ pub fn differs(a: &Version, b: &Version) -> bool {
 }
 
 /// Orders the members that `belongs` accepts: as `current` has them, with what the saver added or
-/// moved put after the member that it follows in `ours`, and after what a peer added there.
+/// moved put after the member that it follows in `ours`, and after what a peer added there,
+/// as far as their ranks allow.
 pub fn merge<'v>(
     base: &[Part<'v>],
     ours: &[Part<'v>],
@@ -25,67 +26,187 @@ pub fn merge<'v>(
     };
     let (in_base, in_ours) = (ids(base), ids(ours));
     let moved = moved(base, ours, &in_base, &in_ours);
-    let skeleton: Vec<Part> = current
-        .iter()
-        .copied()
-        .filter(|part| !moved.contains(part.id()))
-        .collect();
-    let places: FxHashMap<&NodeId, usize> =
-        skeleton.iter().map(|part| part.id()).zip(0..).collect();
-    let is_peers = |part: &Part| !in_base.contains(part.id()) && !in_ours.contains(part.id());
+    let skeleton = Skeleton::new(current, &moved, |id| match belongs(id) {
+        false => Fate::Deleted,
+        true if in_base.contains(id) || in_ours.contains(id) => Fate::Shared,
+        true => Fate::AddedByPeer,
+    });
 
     // What goes before each member of the skeleton, and what goes after the last.
-    let mut inserted: Vec<Vec<&NodeId>> = vec![Vec::new(); skeleton.len() + 1];
-    let mut slot = 0;
-    for (at, part) in ours.iter().enumerate() {
-        if let Some(place) = places.get(part.id()) {
-            slot = place + 1;
-        } else if belongs(part.id()) {
-            // Imports stay above a peer's code, and so do the comments that lead up to them.
-            let mut upcoming = ours[at..]
-                .iter()
-                .take_while(|next| !places.contains_key(next.id()));
-            let rank = upcoming.find_map(|&next| rank(next)).unwrap_or(CODE);
-            let passes = |peers: &Part| {
-                is_peers(peers) && self::rank(*peers).is_none_or(|theirs| theirs <= rank)
-            };
-            let passed = skeleton[slot..]
-                .iter()
-                .take_while(|peers| passes(peers))
-                .count();
-            let splits_a_caption = passed > 0
-                && skeleton
-                    .get(slot + passed)
-                    .is_some_and(|next| next.caption().is_some());
-            slot += passed - usize::from(splits_a_caption);
-            inserted[slot].push(part.id());
+    let mut inserted: Vec<Vec<&NodeId>> = vec![Vec::new(); skeleton.members.len() + 1];
+    let ranks = ranks(ours);
+    let place_of = |at: usize| skeleton.places.get(ours.get(at)?.id()).copied();
+    // The slot for the next new member, and whether the run of new members stays above a peer's.
+    let (mut slot, mut run) = (0, None);
+    for (at, &part) in ours.iter().enumerate() {
+        if let Some(place) = place_of(at) {
+            (slot, run) = (place + 1, None);
+            continue;
         }
+        if !belongs(part.id()) {
+            continue;
+        }
+        // A comment or annotation for a member that is there already goes directly above that.
+        let mut chain = (at..ours.len()).take_while(|&at| leads(ours[at], ranks[at]));
+        if let Some(place) = chain.find_map(|at| place_of(at + 1)) {
+            inserted[skeleton.slot_above(place, part)].push(part.id());
+            continue;
+        }
+        // Any other comment has the rank of what it leads up to.
+        let upcoming = (at..ours.len()).take_while(|&at| place_of(at).is_none());
+        let rank = upcoming
+            .take(MAX_COMMENTS)
+            .find_map(|at| ranks[at])
+            .unwrap_or(Rank::Code);
+        if run.is_none() {
+            slot = skeleton.past_the_header(slot, rank);
+        }
+        let stays_above = *run.get_or_insert_with(|| skeleton.starts_another_group(slot, part));
+        slot = skeleton.past_peers(slot, |theirs| match theirs {
+            Some(theirs) => theirs < rank || (theirs == rank && !stays_above),
+            None => rank >= Rank::Docstring && !stays_above,
+        });
+        inserted[slot].push(part.id());
     }
 
-    let mut order = Vec::with_capacity(skeleton.len());
-    for (slot, inserted) in inserted.into_iter().enumerate() {
-        order.extend(inserted);
-        order.extend(
-            skeleton
-                .get(slot)
-                .map(|part| part.id())
-                .filter(|id| belongs(id)),
-        );
-    }
-    order
+    let kept = skeleton
+        .members
+        .iter()
+        .map(|member| (member.fate != Fate::Deleted).then(|| member.part.id()));
+    let slots = inserted.into_iter().zip(kept.chain([None]));
+    slots
+        .flat_map(|(new, kept)| new.into_iter().chain(kept))
+        .collect()
 }
 
-const CODE: u8 = 2;
+/// The current members, but for those that the saver moved. A slot is the place before one.
+struct Skeleton<'v> {
+    members: Vec<Member<'v>>,
+    places: FxHashMap<&'v NodeId, usize>,
+}
 
-/// Docstrings come before imports, and those before code. Comments go anywhere. What changes the
-/// meaning of all that follows it, such as `else`, `private:` or a TOML table, comes last.
-fn rank(part: Part) -> Option<u8> {
-    match part.shape().role {
-        Role::Prose => (part.shape().kind == "docstring").then_some(0),
-        Role::Import | Role::Frame => Some(1),
-        Role::Node if matches!(part.shape().kind, "branch" | "label" | "table") => Some(CODE + 1),
-        Role::Node => Some(CODE),
+struct Member<'v> {
+    part: Part<'v>,
+    rank: Option<Rank>,
+    fate: Fate,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Shared,
+    AddedByPeer,
+    Deleted,
+}
+
+impl<'v> Skeleton<'v> {
+    fn new(
+        current: &[Part<'v>],
+        moved: &FxHashSet<&NodeId>,
+        fate: impl Fn(&NodeId) -> Fate,
+    ) -> Self {
+        let ranked = current.iter().zip(ranks(current));
+        let members: Vec<Member> = ranked
+            .filter(|(part, _)| !moved.contains(part.id()))
+            .map(|(&part, rank)| Member {
+                part,
+                rank,
+                fate: fate(part.id()),
+            })
+            .collect();
+        let places = members
+            .iter()
+            .map(|member| member.part.id())
+            .zip(0..)
+            .collect();
+        Self { members, places }
     }
+
+    /// The slot for what leads up to the member at `place`. A comment goes above its annotations.
+    fn slot_above(&self, place: usize, leader: Part) -> usize {
+        let is_below = |member: &&Member| {
+            leader.shape().is_comment() && member.part.shape().form == Form::Annotation
+        };
+        place
+            - self.members[..place]
+                .iter()
+                .rev()
+                .take_while(is_below)
+                .count()
+    }
+
+    /// The slot after a peer's new directives, even if members that are deleted stand before them.
+    fn past_the_header(&self, slot: usize, rank: Rank) -> usize {
+        let unshared = self.members[slot..]
+            .iter()
+            .take_while(|member| member.fate != Fate::Shared);
+        let must_precede = |member: &Member| {
+            member.fate == Fate::AddedByPeer
+                && member
+                    .rank
+                    .is_some_and(|theirs| theirs < rank.min(Rank::Setup))
+        };
+        let last = unshared
+            .zip(slot..)
+            .filter(|(member, _)| must_precede(member))
+            .last();
+        last.map_or(slot, |(_, at)| at + 1)
+    }
+
+    /// Whether `mine` goes on with the lines before `slot`, and what stands there does not.
+    fn starts_another_group(&self, slot: usize, mine: Part) -> bool {
+        let is_parted = |member: &Member| member.part.follows_blank_line();
+        mine.previous().is_some()
+            && !mine.follows_blank_line()
+            && self.members.get(slot).is_some_and(is_parted)
+    }
+
+    /// The slot after the peer's new members whose rank `passes`, but not between one and its comment.
+    fn past_peers(&self, slot: usize, passes: impl Fn(Option<Rank>) -> bool) -> usize {
+        let is_passed = |member: &&Member| member.fate == Fate::AddedByPeer && passes(member.rank);
+        let end = slot + self.members[slot..].iter().take_while(is_passed).count();
+        let passed = self.members[slot..end].iter().rev();
+        end - passed
+            .take_while(|member| leads(member.part, member.rank))
+            .count()
+    }
+}
+
+/// Whether `part` must stay directly above the next member. A file's banner need not.
+fn leads(part: Part, rank: Option<Rank>) -> bool {
+    rank != Some(Rank::Docstring) && part.leads()
+}
+
+/// How many comments in a row are looked past.
+const MAX_COMMENTS: usize = 16;
+
+/// The rank of each of `members`. Its place may show that one was meant to come early.
+fn ranks(members: &[Part]) -> Vec<Option<Rank>> {
+    let mut ranks: Vec<_> = members.iter().map(|part| part.shape().rank).collect();
+    let first_import = ranks.iter().position(|&rank| rank == Some(Rank::Import));
+    for rank in &mut ranks[..first_import.unwrap_or(0)] {
+        if *rank == Some(Rank::Code) {
+            *rank = Some(Rank::Setup);
+        }
+    }
+    // A comment that opens the file is its banner, unless it is about the next line.
+    if let Some(first) = members
+        .first()
+        .filter(|first| first.index == 0 && ranks[0].is_none())
+    {
+        let is_for_the_next = ["next-line", "ignore", "expect-error"]
+            .iter()
+            .any(|mark| text::contains(first.head(), mark));
+        if !first.leads() || (first_import == Some(1) && !is_for_the_next) {
+            ranks[0] = Some(Rank::Docstring);
+        }
+    }
+    // In YAML, `---` parts documents, but before the first it is only a mark.
+    if let Some(at) = members.iter().position(|part| !part.shape().is_comment())
+        && members[at].head() == b"---"
+    {
+        ranks[at] = Some(Rank::Directive);
+    }
+    ranks
 }
 
 /// The fewest members whose move explains the order in `ours`.

@@ -210,51 +210,7 @@ impl<'v> Plan<'v> {
         if reliable && !(planned().all(as_planned) && planned().count() == merged.nodes().len()) {
             return Err(broken());
         }
-        self.check_names(&merged)?;
-        Ok(merged)
-    }
 
-    /// Each side may have given the same name to a different node, say by a rename.
-    fn check_names(&self, merged: &Version) -> Result<(), Conflict> {
-        let renamed = |part: &Part| {
-            self.current
-                .part(part.id())
-                .is_none_or(|now| now.shape().name != part.shape().name)
-        };
-        for part in merged
-            .parts()
-            .filter(|part| part.shape().declared && !part.shape().container)
-            .filter(renamed)
-        {
-            let clashes = |other: &Part| {
-                let overloaded =
-                    merged.has_overloads() && other.shape().signature != part.shape().signature;
-                other.shape().name == part.shape().name
-                    && other.shape().kind == part.shape().kind
-                    && !overloaded
-            };
-            let siblings = |side: &'_ Version| {
-                side.members(part.parent_id())
-                    .into_iter()
-                    .filter(clashes)
-                    .count()
-            };
-            let mut rivals = self
-                .current
-                .members(part.parent_id())
-                .into_iter()
-                .filter(clashes);
-            if let Some(rival) = rivals.next_back()
-                && siblings(merged) > siblings(self.ours).max(siblings(self.current))
-            {
-                return Err(Conflict::over(
-                    Reason::AddedTwice,
-                    rival,
-                    self.base.part(rival.id()),
-                    Some(rival),
-                ));
-            }
-        }
-        Ok(())
+        Ok(merged)
     }
 }

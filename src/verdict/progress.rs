@@ -110,7 +110,7 @@ impl Progress {
         let (changes, looks_complete) = proof::prove(&comparison, ending)?;
 
         let whole = match looks_complete.then(|| comparison.land(allocate)) {
-            Some(Err(conflict)) if proof::is_settled(&comparison, &conflict) => {
+            Some(Err(conflict)) if proof::is_settled(&comparison, &conflict, ending) => {
                 return Err(conflict);
             }
             whole => whole.and_then(Result::ok),

@@ -4,6 +4,10 @@
 //! equal to a version that would count as left alone. A deletion, a rename or a revert cannot be
 //! proven so, since the old text might yet follow. Those count once the draft looks complete.
 
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashMap;
+
 use super::compare::{Comparison, Deed, Entry};
 use super::plan::Pick;
 use super::{Change, Conflict, Reason};
@@ -51,15 +55,23 @@ pub fn prove(comparison: &Comparison, ending: Ending) -> Result<(Vec<Change>, bo
 
 /// Whether a conflict that only the whole merge shows would stand however the draft goes on: it
 /// does if the draft lacks nothing at its end, and has no syntax error that more text could mend.
-pub fn is_settled(comparison: &Comparison, conflict: &Conflict) -> bool {
+pub fn is_settled(comparison: &Comparison, conflict: &Conflict, ending: Ending) -> bool {
     let (draft, base) = (comparison.draft, comparison.history.base);
     let has_the_end = base
         .parts()
         .next_back()
         .is_none_or(|last| draft.counterpart(last).is_some());
+    let subject = conflict.id.as_ref().and_then(|id| draft.part(id));
+    let is_final = match conflict.reason {
+        Reason::ContainerRemoved | Reason::Displaced => true,
+        Reason::WouldBreakSyntax => false,
+        _ => {
+            ending == Ending::OnlyWrite || subject.is_some_and(|part| !part.piece().tail.is_empty())
+        }
+    };
     has_the_end
         && draft.syntax_errors() <= base.syntax_errors()
-        && (conflict.reason == Reason::ContainerRemoved || ends_alike(base, draft))
+        && (is_final || ends_alike(base, draft))
 }
 
 struct Prefix<'a> {
@@ -71,6 +83,21 @@ struct Prefix<'a> {
     frontier: usize,
     /// Pieces of the base from this index on are missing only because the text stops.
     cut_at: usize,
+    /// How many pieces bear each name, in the base and in the current version.
+    namesakes: [OnceCell<FxHashMap<Name<'a>, usize>>; 2],
+}
+
+/// A container, a name in it, and an overload's parameters.
+type Name<'a> = (Option<usize>, &'a str, u128);
+
+fn name(part: Part<'_>) -> Name<'_> {
+    let shape = part.shape();
+    let signature = if part.version.has_overloads() {
+        shape.signature
+    } else {
+        0
+    };
+    (part.piece().parent, &shape.name, signature)
 }
 
 impl<'a> Prefix<'a> {
@@ -98,7 +125,13 @@ impl<'a> Prefix<'a> {
                 || memchr::memmem::find(base.text(), &source[finished..]).is_some());
         let stops_cleanly = parses && !mid_line;
         let last = draft.parts().next_back();
-        let ends_anew = last.is_some_and(|last| last.is_node() && base.counterpart(last).is_none());
+        let is_new = |part: Part| {
+            let took_the_place = |old: Part| {
+                old.shape().is_known_by_place() && old.shape().name != part.shape().name
+            };
+            part.is_node() && base.counterpart(part).is_none_or(took_the_place)
+        };
+        let ends_anew = last.is_some_and(is_new);
         let replaces_the_end = ending == Ending::OnlyWrite && stops_cleanly && ends_anew;
         let has_last_piece = reached == base.parts().count()
             && (finished == source.len() || !base.text().ends_with(b"\n"));
@@ -128,10 +161,11 @@ impl<'a> Prefix<'a> {
             looks_complete,
             frontier,
             cut_at,
+            namesakes: Default::default(),
         }
     }
 
-    fn proves(&self, entry: &Entry) -> bool {
+    fn proves(&self, entry: &Entry<'a>) -> bool {
         let Some(ours) = entry.ours else {
             return self.looks_complete && entry.base.is_some_and(|base| base.index < self.cut_at);
         };
@@ -185,19 +219,19 @@ impl<'a> Prefix<'a> {
     }
 
     /// Whether `ours` is the piece `known`, and not a new one that resembles it and comes first.
-    fn is_surely(&self, ours: Part, known: Part) -> bool {
+    fn is_surely(&self, ours: Part, known: Part<'a>) -> bool {
         let (new, old) = (ours.shape(), known.shape());
         if new.kind == "file" {
             return true;
         }
-        let namesakes = known
-            .version
-            .members(known.parent_id())
-            .into_iter()
-            .filter(|other| {
-                other.shape().name == old.name
-                    && (!self.draft.has_overloads() || other.shape().signature == old.signature)
-            });
+        let is_base = std::ptr::eq(known.version, &**self.comparison.history.base);
+        let namesakes = self.namesakes[usize::from(is_base)].get_or_init(|| {
+            let mut counts = FxHashMap::default();
+            for part in known.version.parts() {
+                *counts.entry(name(part)).or_default() += 1;
+            }
+            counts
+        });
         // A carried piece has the old name whatever its text, so its declaration must be seen.
         let bare_name = old.callable.as_ref().unwrap_or(&old.name).as_bytes();
         let declares = |line: &&[u8]| text::tokens(line).any(|word| word == bare_name);
@@ -211,7 +245,7 @@ impl<'a> Prefix<'a> {
         new.declared
             && new.name == old.name
             && !overloaded
-            && namesakes.count() == 1
+            && namesakes.get(&name(known)) == Some(&1)
             && (!new.broken || declared_alike())
     }
 
@@ -222,7 +256,8 @@ impl<'a> Prefix<'a> {
                 && self.looks_complete
                 && self.ending == Ending::OnlyWrite;
         }
-        if ours.shape().kind == "file" {
+        // In plain text, no formatter's change is layout.
+        if self.draft.is_plain() && !ours.shape().container || ours.shape().kind == "file" {
             return true;
         }
         // A container cut short may look like a single node.

@@ -6,7 +6,7 @@ use crate::nodes::text::{self, Hunk};
 
 /// Longer nodes are compared by line only.
 const MAX_TOKENS: usize = 20_000;
-/// Longer ones, which are whole files without a grammar, are not compared.
+/// Longer ones, which are whole files, are not compared.
 const MAX_BYTES: usize = 4 << 20;
 
 /// Whether `draft` takes back a peer's change from `before` to `after` that `current` still has.

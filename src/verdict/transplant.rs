@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::change::differences;
 use super::plan::{Pick, Plan, three_way};
-use super::{Conflict, imports};
+use super::{Conflict, imports, meaning};
 use crate::nodes::{Lineage, NodeId, Part, Role, Version};
 
 /// A plain three-way merge by node, imports and comments included.
@@ -14,7 +14,7 @@ pub fn rebase(base: &Version, ours: &Version, current: &Version) -> Result<Vec<u
     }
     let current = current.aligned(&Lineage::of(base));
     let ours = ours.aligned(&Lineage {
-        others: &[&current],
+        current: Some(&current),
         ..Lineage::of(base)
     });
     let mut plan = Plan::new(base, &ours, &current);
@@ -22,7 +22,8 @@ pub fn rebase(base: &Version, ours: &Version, current: &Version) -> Result<Vec<u
         let id = pair.either.id();
         plan.set(id, three_way(base.part(id), pair.after, pair.before)?);
     }
-    text_of(plan)
+    let merged = meaning::merge(plan, base, &mut |address, _| address.into())?;
+    Ok(merged.text().to_vec())
 }
 
 /// The text of `target` with just the nodes `ids` made as in `source`: replaced, inserted or
@@ -38,6 +39,14 @@ pub fn transplant(
     let mut plan = Plan::new(&source, &source, target);
     for id in ids {
         plan.set(id, Pick::Ours);
+        // The comment above a node comes and goes with it.
+        let sides = [source.part(id), target.part(id)].into_iter().flatten();
+        for comment in sides
+            .flat_map(Part::preamble)
+            .filter(|part| !part.is_node())
+        {
+            plan.set(comment.id(), Pick::Ours);
+        }
     }
     let mut arrivals: Vec<Part> = ids.iter().filter_map(|id| source.part(id)).collect();
     if let Some(since) = imports_since {
@@ -54,14 +63,9 @@ pub fn transplant(
     }
     bring_containers(&mut plan, &arrivals);
     settle_removed_containers(&mut plan);
-    text_of(plan)
-}
-
-fn text_of(plan: Plan) -> Result<Vec<u8>, Conflict> {
-    Ok(plan
-        .merge(&mut |address, _| address.into())?
-        .text()
-        .to_vec())
+    let merged = plan.merge(&mut |address, _| address.into())?;
+    meaning::check_names(&source, &source, target, &merged)?;
+    Ok(merged.text().to_vec())
 }
 
 fn import_pick(since: Option<Part>, source: Part, target: Option<Part>) -> Option<Pick> {
@@ -77,7 +81,7 @@ fn import_pick(since: Option<Part>, source: Part, target: Option<Part>) -> Optio
     }
 }
 
-/// A node needs the containers around it, and a new container its docstring and comments.
+/// A node needs the containers around it, and a new container its docstring, comments and annotations.
 fn bring_containers(plan: &mut Plan, arrivals: &[Part]) {
     let mut visited = FxHashSet::default();
     for &arrival in arrivals {
@@ -95,10 +99,14 @@ fn bring_containers(plan: &mut Plan, arrivals: &[Part]) {
             }
             plan.set(container.id(), Pick::Ours);
             let members = container.version.members(Some(container.id()));
-            for member in members.into_iter().chain(container.caption()) {
-                if member.shape().role == Role::Prose {
-                    plan.set(member.id(), Pick::Ours);
-                }
+            let comments = members
+                .into_iter()
+                .filter(|member| member.shape().role == Role::Prose);
+            let preamble = container
+                .preamble()
+                .flat_map(|part| [part].into_iter().chain(part.descendants()));
+            for part in comments.chain(preamble) {
+                plan.set(part.id(), Pick::Ours);
             }
         }
     }
@@ -125,8 +133,11 @@ fn settle_removed_containers(plan: &mut Plan) {
             .any(|member| member.is_node() || member.shape().container)
         {
             plan.set(id, Pick::Current);
+            for comment in container.preamble().filter(|part| !part.is_node()) {
+                plan.set(comment.id(), Pick::Current);
+            }
         } else {
-            for gone in left.into_iter().chain(container.caption()) {
+            for gone in left {
                 plan.set(gone.id(), Pick::Blend(Vec::new()));
             }
         }

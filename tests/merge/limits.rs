@@ -1,4 +1,4 @@
-//! Past the limits, a file is one node. Nothing crashes on the way there.
+//! Past the limits, a file is plain text or one node. Nothing crashes on the way there.
 
 use leasefs::nodes::MAX_PARSED_BYTES;
 use leasefs::verdict::{Reason, changes};
@@ -6,16 +6,8 @@ use leasefs::verdict::{Reason, changes};
 use crate::cases::samples;
 use crate::world::{AUTH, Refusal, World, names, next, replaced, version};
 
-fn kinds(path: &str, text: &str) -> Vec<&'static str> {
-    version(path, text)
-        .nodes()
-        .iter()
-        .map(|node| node.kind)
-        .collect()
-}
-
 #[test]
-fn a_file_past_a_limit_is_one_node() {
+fn a_file_past_a_limit_is_plain_text_or_one_node() {
     let keys: Vec<String> = (0..50_001).map(|key| format!("\"{key}\":0")).collect();
     let files = [
         (
@@ -34,7 +26,31 @@ fn a_file_past_a_limit_is_one_node() {
         ("binary.py", "x = 1\n\0".to_owned()),
     ];
     for (path, text) in files {
-        assert_eq!(kinds(path, &text), ["file"], "{path}");
+        let is_whole = matches!(path, "large.json" | "binary.py");
+        let file = version(path, &text);
+        let [node] = file.nodes() else {
+            panic!("{path} has {} nodes", file.nodes().len());
+        };
+        assert!(node.address.starts_with("file:"), "{path}");
+        assert_eq!(node.kind == "file", is_whole, "{path}");
+    }
+}
+
+#[test]
+fn a_journal_of_any_length_takes_two_appends() {
+    for lines in [20_000, 300_000] {
+        let text = "{\"step\": 0}\n".repeat(lines);
+        let mut world = World::new("steps.jsonl", &text);
+        world.read("alice");
+        world.read("bob");
+        world
+            .save("alice", text.clone() + "{\"step\": 1}\n")
+            .unwrap();
+        world.save("bob", text.clone() + "{\"step\": 2}\n").unwrap();
+        assert_eq!(
+            &world.text()[text.len()..],
+            "{\"step\": 1}\n{\"step\": 2}\n"
+        );
     }
 }
 

@@ -6,6 +6,8 @@ mod layout;
 mod limits;
 mod model;
 mod prefixes;
+mod properties;
 mod saves;
+mod shapes;
 mod transplants;
 mod world;

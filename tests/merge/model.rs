@@ -12,7 +12,31 @@ use crate::world::{Session, World};
 const SESSIONS: [Session; 3] = ["alice", "bob", "carol"];
 
 /// A file name, what surrounds the members, what separates them, and a member with NAME and VALUE.
-const FORMS: [(&str, &str, &str, &str); 6] = [
+const FORMS: [(&str, &str, &str, &str); 10] = [
+    (
+        "a.txt",
+        "MEMBERS\n",
+        "\n",
+        "NAME:\n  KEY KEY KEY KEY KEY KEY\n  VALUE",
+    ),
+    (
+        "list.py",
+        "A = {\nMEMBERS\n}\n",
+        ",\n",
+        "    'NAME': 'KEY KEY KEY KEY KEY KEY VALUE'",
+    ),
+    (
+        "a.lua",
+        "MEMBERS\n",
+        "\n\n",
+        "function NAME()\n  KEY(KEY, KEY, KEY, KEY, KEY)\n  return VALUE\nend",
+    ),
+    (
+        "a.vue",
+        "<script>\nMEMBERS\n</script>\n",
+        "\n\n",
+        "function NAME() {\n  KEY(KEY, KEY, KEY, KEY, KEY);\n  return VALUE;\n}",
+    ),
     (
         "a.py",
         "class A:\n    \"\"\"Doc.\"\"\"\n\nMEMBERS\n",
@@ -225,7 +249,7 @@ fn mangle(text: &[u8], [cut, cut_length, copy, copy_length]: [usize; 4]) -> Vec<
     .concat()
 }
 
-fn config(cases: u32) -> Config {
+pub fn config(cases: u32) -> Config {
     let number = |name| {
         std::env::var(name)
             .ok()

@@ -123,11 +123,22 @@ fn a_cut_off_tail_waits_but_one_write_of_other_code_does_not() {
 
 #[test]
 fn a_whole_file_is_proven_changed_by_its_first_differing_byte() {
-    let mut world = World::new("notes.xyz", "one\ntwo\nthree\n");
+    let mut world = World::new("notes.patch", "one\ntwo\nthree\n");
     world.read("bob");
-    assert_proves(&world, "one\n2\n", &["file:notes.xyz"]);
-    assert_proves(&world, "one\ntwo\nthree\nfour", &["file:notes.xyz"]);
+    assert_proves(&world, "one\n2\n", &["file:notes.patch"]);
+    assert_proves(&world, "one\ntwo\nthree\nfour", &["file:notes.patch"]);
     assert_proves(&world, "one\ntwo\n", &[]);
+}
+
+#[test]
+fn an_edit_of_plain_text_is_proven_before_the_close() {
+    let text = "cups==1\nIt counts.\nIt is small.\nurns==1\n";
+    let mut world = World::new("notes.txt", text);
+    world.read("bob");
+    assert_proves(&world, &replaced(text, "small", "tiny"), &["@It is small"]);
+    assert_proves(&world, &replaced(text, "urns==1", "urns==2"), &["urns"]);
+    assert_proves(&world, &replaced(text, "It counts", "New.\nIt counts"), &[]);
+    assert_eq!(world.write("bob", [&b"other\n"[..]]).unwrap().len(), 4);
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! A save from an old copy never undoes a peer's work.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use leasefs::verdict::{Context, Past, Reason, judge};
+use leasefs::nodes::Version;
+use leasefs::verdict::{Context, Past, Reason, changes, judge};
 
-use crate::world::{AUTH, Refusal, World, by_address, names, replaced, short};
+use crate::world::{AUTH, Refusal, World, by_address, names, next, replaced, short};
 
 pub const FIX: (&str, &str) = (
     "expected == password",
@@ -342,12 +344,28 @@ fn broken_syntax_neither_frees_nor_grabs_neighbours() {
 }
 
 #[test]
-fn a_file_without_a_grammar_is_one_node() {
-    let mut world = World::new("notes.xyz", "one\ntwo\n");
+fn a_binary_file_is_one_node() {
+    let mut world = World::new("notes.xyz", "one\ntwo\n\0");
     world.read("bob");
     world.edit("alice", "one", "1").unwrap();
     assert_eq!(world.held("alice"), ["file:notes.xyz"]);
-    assert_eq!(world.save("bob", "one\n2\n").err(), conflict(Reason::Stale));
+    assert_eq!(
+        world.save("bob", "one\n2\n\0").err(),
+        conflict(Reason::Stale)
+    );
+}
+
+#[test]
+fn a_file_that_the_policy_keeps_whole_stays_one_node() {
+    let first = Version::first_whole(
+        Path::new("auth.py"),
+        AUTH.as_bytes().into(),
+        &mut by_address,
+    );
+    let second = next(&next(&first, ""), AUTH);
+    let third = next(&second, replaced(AUTH, "goodbye", "ciao"));
+    assert_eq!(names(&changes(&second, &third)), ["file:auth.py"]);
+    assert!(third.is_always_whole());
 }
 
 #[test]
@@ -358,6 +376,8 @@ fn what_the_parser_gives_up_on_is_still_held_and_merged() {
     world.edit("alice", "old", "new").unwrap();
     let stale = replaced(template, "old", "other");
     assert_eq!(world.save("bob", stale).err(), conflict(Reason::Stale));
+    world.save("bob", replaced(template, "80", "81")).unwrap();
+    assert!(world.text().ends_with("image: new\n  port: 81\n"));
     assert!(matches!(
         world.edit("bob", "new", "newer"),
         Err(Refusal::Held(_))

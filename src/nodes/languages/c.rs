@@ -1,7 +1,8 @@
 //! C and C++, whose grammars name most things alike, and C#.
 
+use crate::nodes::Rank;
 use crate::nodes::language::{
-    Language, Layout, Rule, block, branch, frame, function, import, node,
+    Language, Layout, Lists, Rule, block, branch, frame, function, import, key, node,
 };
 
 const FUNCTION_NAME: &str = ".declarator/~function_declarator|operator_cast/.declarator";
@@ -48,6 +49,18 @@ const fn dialect(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -
             ),
         ],
         trailing: ":",
+        ranks: &[(Rank::Directive, "preproc_call", ".argument says once")],
+        lists: Lists {
+            literals: "initializer_list",
+            holders: "declaration|field_declaration|init_declarator|initializer_pair|compound_literal_expression",
+            rules: const {
+                &[key(
+                    "initializer_pair",
+                    ".designator/field_identifier or .designator",
+                )]
+            },
+            ..Lists::NONE
+        },
         calls: &[
             ("call_expression", ".function"),
             ("new_expression", ".type"),
@@ -76,6 +89,28 @@ pub static C_SHARP: Language = Language {
     files: ".cs|.csx",
     wrappers: &[("global_statement", "*")],
     leading: "#",
+    annotations: "attribute_list",
+    ranks: &[
+        (
+            Rank::Directive,
+            "extern_alias_directive|preproc_define",
+            "@",
+        ),
+        (Rank::Setup, "using_directive", "global"),
+        (Rank::Preface, "global_attribute", "@"),
+    ],
+    lists: Lists {
+        literals: "initializer_expression|collection_expression|attribute_list",
+        arguments: "argument_list",
+        holders: "field_declaration|variable_declaration|variable_declarator|object_creation_expression\
+            |implicit_object_creation_expression|array_creation_expression|argument\
+            |implicit_array_creation_expression|invocation_expression|assignment_expression",
+        rules: &[
+            key("assignment_expression", ".left"),
+            key("argument", ".name").when(".name"),
+        ],
+        ..Lists::NONE
+    },
     rules: &[
         function("method_declaration|constructor_declaration|local_function_statement")
             .owner("explicit_interface_specifier/*"),

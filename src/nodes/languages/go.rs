@@ -1,4 +1,5 @@
-use crate::nodes::language::{Language, Layout, block, frame, function, import, node};
+use crate::nodes::Rank;
+use crate::nodes::language::{Language, Layout, Lists, block, frame, function, import, key, node};
 
 pub static GO: Language = Language {
     files: ".go",
@@ -25,6 +26,15 @@ pub static GO: Language = Language {
         .named(".name or */.name"),
         node("field", "field_declaration").named(".name or .type"),
     ],
+    ranks: &[(Rank::Directive, "package_clause", "@")],
+    lists: Lists {
+        literals: "literal_value",
+        arguments: "argument_list",
+        holders: "var_declaration|var_spec|expression_list|composite_literal|unary_expression\
+            |call_expression|keyed_element|literal_element",
+        rules: &[key("keyed_element", ".key")],
+        ..Lists::NONE
+    },
     calls: &[("call_expression", ".function")],
     layout: Layout {
         verbatim: "interpreted_string_literal|raw_string_literal",

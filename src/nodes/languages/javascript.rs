@@ -1,6 +1,7 @@
-//! JavaScript and TypeScript, whose grammars name most things alike.
+//! JavaScript and TypeScript, whose grammars name most things alike, and their components.
 
-use crate::nodes::language::{Language, Layout, Rule, block, function, import, node};
+use crate::nodes::Rank;
+use crate::nodes::language::{Language, Layout, Lists, Rule, block, function, import, node};
 
 /// The name of whatever a value is assigned to.
 const TARGET: &str = ".name or .left or .key or .property";
@@ -98,6 +99,37 @@ const fn dialect(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -
             ),
         ],
         leading: "decorator",
+        annotations: "decorator",
+        ranks: &[
+            (Rank::Directive, "expression_statement", "* is string"),
+            (
+                Rank::Last,
+                "expression_statement",
+                "assignment_expression/.left/.property says exports",
+            ),
+            (
+                Rank::Last,
+                "export_statement",
+                ".value is identifier|call_expression",
+            ),
+            (
+                Rank::Last,
+                "if_statement",
+                ".condition/* says require.main|import.meta.main",
+            ),
+        ],
+        lists: Lists {
+            literals: "array|object",
+            spaced: "object_type",
+            arguments: "arguments",
+            objects: "object|object_type",
+            holders: "variable_declarator|assignment_expression|pair|field_definition\
+                |public_field_definition|call_expression|new_expression|member_expression|as_expression\
+                |satisfies_expression|parenthesized_expression|await_expression|decorator|export_statement\
+                |type_alias_declaration|intersection_type|generic_type|type_arguments|property_signature\
+                |type_annotation",
+            rules: &[],
+        },
         calls: &[
             ("call_expression", ".function"),
             ("new_expression", ".constructor"),
@@ -141,3 +173,16 @@ pub static TSX: Language = Language {
     files: ".tsx",
     ..dialect("tsx", || tree_sitter_typescript::LANGUAGE_TSX.into())
 };
+
+const fn component(prefix: &'static str, files: &'static str) -> Language {
+    Language {
+        files,
+        is_component: true,
+        ..dialect(prefix, || {
+            tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into()
+        })
+    }
+}
+
+pub static VUE: Language = component("vue", ".vue");
+pub static SVELTE: Language = component("svelte", ".svelte");

@@ -1,13 +1,17 @@
 //! The languages, as data. `docs/languages.md` says in words what these tables say.
 
 mod c;
+mod dart;
 mod data;
+mod elixir;
 mod go;
 mod javascript;
 mod jvm;
+mod lua;
 mod python;
 mod rust;
 mod scripting;
+mod styles;
 mod swift;
 
 use std::path::Path;
@@ -22,9 +26,16 @@ static ALL: &[&Language] = &[
     &javascript::JAVASCRIPT,
     &javascript::TYPESCRIPT,
     &javascript::TSX,
+    &javascript::VUE,
+    &javascript::SVELTE,
+    &styles::CSS,
     &go::GO,
     &jvm::JAVA,
     &jvm::KOTLIN,
+    &jvm::SCALA,
+    &dart::DART,
+    &elixir::ELIXIR,
+    &lua::LUA,
     &c::C,
     &c::CPP,
     &c::C_SHARP,
@@ -36,23 +47,30 @@ static ALL: &[&Language] = &[
     &data::JSON,
     &data::TOML,
     &data::YAML,
+    &data::HCL,
+    &data::NOTEBOOK,
 ];
 
 pub fn by_name(path: &Path) -> Option<&'static Language> {
-    let key = path
-        .extension()
-        .or(path.file_name())?
-        .to_str()
-        .filter(|key| !key.is_empty())?;
-    // Otherwise a program called `go` would pass for Go source.
-    let key = if path.extension().is_some() {
-        format!(".{key}")
-    } else {
-        key.to_owned()
-    };
     ALL.iter()
         .copied()
-        .find(|language| is_one_of(language.files, &key))
+        .find(|language| is_named(path, language.files))
+}
+
+/// Whether `path` ends in one of the extensions, or is one of the whole names, in any letter case.
+pub fn is_named(path: &Path, files: &str) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    files
+        .split('|')
+        .filter(|file| !file.is_empty())
+        .any(|file| {
+            let start = if file.starts_with('.') {
+                name.len().saturating_sub(file.len())
+            } else {
+                0
+            };
+            name[start..].eq_ignore_ascii_case(file.as_bytes())
+        })
 }
 
 pub fn detect(path: &Path, source: &[u8]) -> Option<&'static Language> {
@@ -61,13 +79,37 @@ pub fn detect(path: &Path, source: &[u8]) -> Option<&'static Language> {
 
 /// Every kind that a node can have, sorted.
 pub fn kinds() -> std::collections::BTreeSet<&'static str> {
-    let rules = ALL.iter().flat_map(|language| language.rules);
+    let rules = ALL
+        .iter()
+        .flat_map(|language| language.rules.iter().chain(language.lists.rules));
     let named = rules
         .filter(|rule| rule.role == super::Role::Node)
         .map(|rule| rule.kind);
     named
-        .chain(["field", "file", "method", "statement"])
+        .chain([
+            "annotation",
+            "entry",
+            "field",
+            "file",
+            "method",
+            "record",
+            "statement",
+            "template",
+            "text",
+        ])
         .collect()
+}
+
+/// Whether naming the kind `whole` names `part` too, since the one is cut into the other.
+pub fn kind_includes(whole: &str, part: &str) -> bool {
+    let parts = match whole {
+        "file" => "text|record|entry|bullet|table",
+        "section" => "paragraph|bullet|table|row|code",
+        "class" => "annotation",
+        "variable" | "field" | "key" | "statement" => "entry|key",
+        _ => "",
+    };
+    whole == part || is_one_of(parts, part)
 }
 
 fn by_interpreter(source: &[u8]) -> Option<&'static Language> {
@@ -111,6 +153,22 @@ mod tests {
         for language in ALL {
             let layout = &language.layout;
             let mut paths = vec![language.transparent, language.leading, language.trailing];
+            let lists = &language.lists;
+            paths.extend([
+                lists.literals,
+                lists.spaced,
+                lists.arguments,
+                lists.objects,
+                lists.holders,
+            ]);
+            paths.extend([language.annotations, language.leading_when]);
+            paths.extend(language.trailing_when);
+            paths.extend(
+                language
+                    .ranks
+                    .iter()
+                    .flat_map(|&(_, kinds, when)| [kinds, when]),
+            );
             paths.extend([
                 layout.verbatim,
                 layout.quoted,
@@ -128,7 +186,7 @@ mod tests {
                 layout.synonyms,
             ];
             paths.extend(tables.into_iter().flatten().flat_map(|&(a, b)| [a, b]));
-            for rule in language.rules {
+            for rule in language.rules.iter().chain(lists.rules) {
                 paths.extend([
                     rule.syntax,
                     rule.when,

@@ -1,4 +1,7 @@
-use crate::nodes::language::{Language, Layout, block, branch, docstring, function, import, node};
+use crate::nodes::Rank;
+use crate::nodes::language::{
+    Language, Layout, Lists, block, branch, docstring, function, import, key, node,
+};
 
 pub static PYTHON: Language = Language {
     files: ".py|.pyi|.pyw",
@@ -8,6 +11,26 @@ pub static PYTHON: Language = Language {
         ("expression_statement", "assignment"),
     ],
     transparent: "block",
+    // An attribute's docstring.
+    trailing: "expression_statement",
+    trailing_when: ["* is string", "@ is expression_statement/assignment"],
+    annotations: "decorator",
+    ranks: &[
+        (Rank::Directive, "future_import_statement", "@"),
+        (
+            Rank::Last,
+            "if_statement",
+            ".condition/identifier says __name__",
+        ),
+    ],
+    lists: Lists {
+        literals: "list|tuple|set|dictionary",
+        arguments: "argument_list",
+        holders: "expression_statement|assignment|augmented_assignment|call|attribute|binary_operator\
+            |parenthesized_expression|keyword_argument|pair|decorator",
+        rules: &[key("keyword_argument", ".name"), key("pair", ".key")],
+        ..Lists::NONE
+    },
     rules: &[
         function("function_definition").suffix(
             "^ is decorated_definition/decorator/attribute/.attribute says setter|deleter|overload \
@@ -36,6 +59,7 @@ pub static PYTHON: Language = Language {
         redundant: &[
             ("parenthesized_expression", "@"),
             ("tuple_pattern", "!,"),
+            ("decorated_definition", "@"),
             ("argument_list", "^ is class_definition"),
         ],
         // The grammar misjudges how tightly `^`, `await` and `:=` bind.

@@ -1,8 +1,26 @@
-use crate::nodes::language::{Language, Layout, block, function, import, node};
+use crate::nodes::Rank;
+use crate::nodes::language::{Language, Layout, Lists, block, function, import, key, node};
 
 pub static RUST: Language = Language {
     files: ".rs",
     leading: "attribute_item",
+    annotations: "attribute_item",
+    ranks: &[
+        (Rank::Directive, "inner_attribute_item", "@"),
+        (Rank::Last, "mod_item", ".body/^/.name says tests|test"),
+    ],
+    lists: Lists {
+        literals: "array_expression|field_initializer_list",
+        arguments: "arguments|token_tree",
+        holders: "const_item|static_item|reference_expression|struct_expression|field_initializer\
+            |call_expression|expression_statement|macro_invocation|attribute_item|inner_attribute_item\
+            |attribute",
+        rules: &[
+            key("field_initializer", ".field"),
+            key("shorthand_field_initializer", "*"),
+        ],
+        ..Lists::NONE
+    },
     rules: &[
         function("function_item|function_signature_item"),
         node("impl", "impl_item")

@@ -1,6 +1,9 @@
 //! Ruby, PHP and Bash.
 
-use crate::nodes::language::{Language, Layout, block, branch, frame, function, import, node};
+use crate::nodes::Rank;
+use crate::nodes::language::{
+    Language, Layout, Lists, block, branch, frame, function, import, key, node,
+};
 
 const RUBY_BLOCK: &str = ".block/.parameters or .block/do|{";
 
@@ -9,6 +12,22 @@ pub static RUBY: Language = Language {
     interpreters: "ruby",
     transparent: "body_statement|block_body|then",
     trailing: "heredoc_body",
+    ranks: &[
+        (Rank::Last, "uninterpreted", "@"),
+        (
+            Rank::Last,
+            "if|if_modifier",
+            ".condition/identifier says __FILE__",
+        ),
+    ],
+    lists: Lists {
+        literals: "array|hash",
+        spaced: "string_array|symbol_array",
+        arguments: "argument_list",
+        holders: "assignment|operator_assignment|call|pair|binary",
+        rules: &[key("pair", ".key")],
+        ..Lists::NONE
+    },
     rules: &[
         function("method"),
         function("singleton_method").owner(".object"),
@@ -17,10 +36,12 @@ pub static RUBY: Language = Language {
             .when(".arguments/* is method")
             .named(".arguments/*/.name")
             .parameters(".arguments/*/.parameters"),
-        node("class", "class|module").opens(".superclass or .name"),
+        node("class", "class").opens(".superclass or .name"),
+        node("class", "module").opens(".name").reopens(),
         node("class", "singleton_class")
             .named(".value")
-            .opens(".value"),
+            .opens(".value")
+            .reopens(),
         node("variable", "assignment").named(".left"),
         import("call", ".arguments/*").when(".method says require|require_relative"),
         node("suite", "call")
@@ -67,6 +88,25 @@ pub static PHP: Language = Language {
     files: ".php|.phtml",
     interpreters: "php",
     preamble: "<?php\n",
+    annotations: "attribute_group",
+    ranks: &[
+        (Rank::Shebang, "php_tag", "@"),
+        (Rank::Directive, "declare_statement", "@"),
+        (Rank::Setup, "namespace_definition", "!compound_statement"),
+        (Rank::Last, "text_interpolation|return_statement", "@"),
+    ],
+    lists: Lists {
+        literals: "array_creation_expression|attribute_group",
+        arguments: "arguments",
+        holders: "property_declaration|property_element|const_declaration|const_element\
+            |assignment_expression|array_element_initializer|function_call_expression\
+            |scoped_call_expression|member_call_expression|object_creation_expression|argument",
+        rules: &[
+            key("array_element_initializer", "*").when("=>"),
+            key("argument", ".name").when(".name"),
+        ],
+        ..Lists::NONE
+    },
     wrappers: &[("expression_statement", "*")],
     rules: &[
         function("function_definition|method_declaration"),
@@ -89,11 +129,7 @@ pub static PHP: Language = Language {
             .named(".arguments/*"),
         // A configuration file: `return [ 'key' => ... ];`
         block("return_statement", "array_creation_expression/[|(").commas(),
-        node("key", "array_element_initializer")
-            .when("=>")
-            .named("*")
-            .opens("$ is array_creation_expression/[|(")
-            .commas(),
+        key("array_element_initializer", "*").when("=>"),
         import("namespace_use_declaration|use_declaration", "*"),
         import(
             "require_expression|require_once_expression|include_expression|include_once_expression",
@@ -130,6 +166,20 @@ pub static BASH: Language = Language {
         block("compound_statement|subshell", "{|(").only_if_defining(),
         branch("elif_clause|else_clause", "then|else"),
     ],
+    ranks: &[
+        (Rank::Directive, "command", ".name says set|shopt"),
+        (Rank::Last, "command", ".name says main|exit|exec"),
+        (
+            Rank::Last,
+            "if_statement|list",
+            "~variable_name says BASH_SOURCE",
+        ),
+    ],
+    lists: Lists {
+        spaced: "array",
+        holders: "variable_assignment|declaration_command",
+        ..Lists::NONE
+    },
     calls: &[("command", ".name")],
     layout: Layout {
         verbatim: "string|heredoc_body|expansion|concatenation|test_command",

@@ -1,4 +1,4 @@
-use crate::nodes::language::{Language, Layout, function, import, node};
+use crate::nodes::language::{Language, Layout, Lists, function, import, key, node};
 
 pub static SWIFT: Language = Language {
     files: ".swift",
@@ -25,6 +25,14 @@ pub static SWIFT: Language = Language {
         node("type", "typealias_declaration|associatedtype_declaration"),
         import("import_declaration", "identifier"),
     ],
+    annotations: "attribute",
+    lists: Lists {
+        literals: "array_literal|dictionary_literal",
+        arguments: "value_arguments",
+        holders: "property_declaration|call_expression|call_suffix|value_argument",
+        rules: &[key("value_argument", ".name").when(".name")],
+        ..Lists::NONE
+    },
     calls: &[("call_expression", "*")],
     overloads: true,
     layout: Layout {

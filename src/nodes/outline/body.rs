@@ -2,8 +2,9 @@
 
 use tree_sitter::Node;
 
+use super::group::Group;
 use crate::nodes::language::{Language, Rule};
-use crate::nodes::select::{is_comment, is_one_of, select};
+use crate::nodes::select::{fits, is_comment, select};
 use crate::nodes::text;
 
 /// The inside of a container.
@@ -13,15 +14,23 @@ pub struct Body<'t> {
 }
 
 impl<'t> Body<'t> {
-    /// The body of `node`, as far as it lies before `end`.
+    /// The body of `node`, as far as it lies within its `group`.
     pub fn of(
         language: &Language,
         text: &[u8],
         node: Node<'t>,
         rule: &Rule,
-        end: usize,
+        group: &Group<'_, 't>,
     ) -> Option<Self> {
         let opener = select(node, rule.opener, text)?;
+        if opener == node {
+            let trailing = group
+                .nodes
+                .iter()
+                .skip_while(|&&other| other != node)
+                .skip(1);
+            return Some(Self::after(text, opener, trailing.copied().collect()));
+        }
         let mut holder = node;
         while let Some(child) = holder
             .child_with_descendant(opener)
@@ -35,9 +44,15 @@ impl<'t> Body<'t> {
             .skip_while(|&child| child != opener)
             .skip(1);
         let mut members = flatten(language, text, following);
-        members.retain(|member| member.start_byte() < end);
-        members.pop_if(|last| !last.is_named() && !matches!(last.kind(), "," | ";" | ":"));
+        members.retain(|member| member.start_byte() < group.range.end);
+        members.pop_if(|last| {
+            (!last.is_named() && !matches!(last.kind(), "," | ";" | ":"))
+                || &text[last.byte_range()] == b"}"
+        });
+        Some(Self::after(text, opener, members))
+    }
 
+    pub fn after(text: &[u8], opener: Node, mut members: Vec<Node<'t>>) -> Self {
         // What ends the header's line, be it a comment or a semicolon, is part of the header.
         let end_of = |node: Node| text::trimmed(text, 0..node.end_byte()).end;
         let mut header_end = end_of(opener);
@@ -49,10 +64,10 @@ impl<'t> Body<'t> {
         {
             header_end = end_of(members.remove(0));
         }
-        Some(Self {
+        Self {
             header_end,
             members,
-        })
+        }
     }
 }
 
@@ -63,10 +78,7 @@ pub fn flatten<'t>(
     nodes: impl Iterator<Item = Node<'t>>,
 ) -> Vec<Node<'t>> {
     let is_transparent = |node: Node| {
-        !language.transparent.is_empty()
-            && node.is_named()
-            && is_one_of(language.transparent, node.kind())
-            && select(node, language.transparent_when, text).is_some()
+        node.is_named() && fits(node, language.transparent, language.transparent_when, text)
     };
     let mut flat = Vec::new();
     let mut pending = Vec::new();

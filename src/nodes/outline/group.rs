@@ -8,9 +8,22 @@ use tree_sitter::Node;
 use super::classify;
 use crate::nodes::language::Language;
 use crate::nodes::piece::Role;
-use crate::nodes::select::{is_comment, is_one_of, select};
-use crate::nodes::text;
+use crate::nodes::select::{fits, is_comment, is_one_of, select};
+use crate::nodes::{comments, text};
 
+/// A comment of more lines is merged by line, whatever it stands above.
+const MAX_ATTACHED_LINES: usize = 4;
+
+/// What ends a member.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Separator {
+    /// Each child is one.
+    None,
+    /// A member runs to the next comma.
+    Comma,
+}
+
+#[derive(Clone)]
 pub struct Group<'a, 't> {
     pub nodes: &'a [Node<'t>],
     /// The declaration or statement. A block of free comments has none.
@@ -24,8 +37,10 @@ pub fn groups<'a, 't>(
     language: &Language,
     text: &[u8],
     nodes: &'a [Node<'t>],
+    separator: Separator,
 ) -> Vec<Group<'a, 't>> {
     let siblings = Siblings {
+        separator,
         language,
         text,
         nodes,
@@ -42,7 +57,9 @@ pub fn groups<'a, 't>(
         let range =
             text::trimmed(text, nodes[start].start_byte().clamp(floor, last)..last).start..last;
         let after_subject = subject.map_or(range.end, |at| {
-            siblings.end(at).clamp(range.start, range.end)
+            siblings
+                .end(siblings.last_of_entry(at))
+                .clamp(range.start, range.end)
         });
         let comma = nodes[start..end]
             .iter()
@@ -59,6 +76,7 @@ pub fn groups<'a, 't>(
 }
 
 struct Siblings<'a, 't> {
+    separator: Separator,
     language: &'a Language,
     text: &'a [u8],
     nodes: &'a [Node<'t>],
@@ -110,28 +128,54 @@ impl Siblings<'_, '_> {
             }
         }
         let comments = start..at;
-        let leads = |node: Node| is_comment(node) || is_one_of(self.language.leading, node.kind());
+        let Language {
+            leading,
+            leading_when,
+            ..
+        } = self.language;
+        let leads = |node: Node| is_comment(node) || fits(node, leading, leading_when, self.text);
         while at + 1 < self.nodes.len() && leads(self.nodes[at]) {
             at += 1;
         }
-        let stay_free = || {
-            self.is_about_the_file(comments.end - 1)
-                || self.is_licence(comments.clone())
-                || !self.takes_comments(at)
-        };
-        if !comments.is_empty() && stay_free() {
-            Err(comments.end)
-        } else {
+        if comments.is_empty() || self.takes(at, comments.clone()) {
             Ok(at)
+        } else {
+            Err(comments.end)
         }
     }
 
+    /// The last code before the comma that ends the entry at `subject`.
+    fn last_of_entry(&self, subject: usize) -> usize {
+        let is_part =
+            |&at: &usize| self.separator == Separator::Comma && self.nodes[at].kind() != ",";
+        let parts = (subject..self.nodes.len()).take_while(is_part);
+        parts
+            .filter(|&at| !is_comment(self.nodes[at]))
+            .last()
+            .unwrap_or(subject)
+    }
+
     fn end_after(&self, subject: usize) -> usize {
-        let mut end = subject + 1;
+        let mut end = self.last_of_entry(subject) + 1;
+        let in_list = self.separator == Separator::Comma;
+        // Where commas start their lines, comments may stand between an entry and its comma.
+        let mut code = (end..self.nodes.len()).filter(|&at| !is_comment(self.nodes[at]));
+        if in_list && self.nodes[subject].kind() != "," {
+            end = code.next().map_or(end, |comma| comma + 1);
+        }
+        let Language {
+            trailing,
+            trailing_when: [when, after],
+            ..
+        } = self.language;
         while let Some(&next) = self.nodes.get(end) {
             let separates = matches!(next.kind(), "," | ";" | "&" | "empty_statement");
             let remarks = is_comment(next) && self.line_breaks_before(end) == 0;
-            if !(separates || remarks || is_one_of(self.language.trailing, next.kind())) {
+            let trails = || {
+                fits(next, trailing, when, self.text)
+                    && select(self.nodes[subject], after, self.text).is_some()
+            };
+            if !(remarks || (!in_list && (separates || trails()))) {
                 break;
             }
             end += 1;
@@ -139,32 +183,43 @@ impl Siblings<'_, '_> {
         end
     }
 
+    fn source(&self, nodes: Range<usize>) -> &[u8] {
+        let range = self.nodes[nodes.start].start_byte()..self.end(nodes.end - 1);
+        self.text.get(range).unwrap_or_default()
+    }
     fn is_about_the_file(&self, at: usize) -> bool {
-        let comment = &self.text[self.nodes[at].start_byte()..];
-        comment.starts_with(b"#!")
-            || (self.language.prefix == "rs" && matches!(comment, [b'/', _, b'!', ..]))
+        comments::rank(self.source(at..at + 1)).is_some()
     }
 
-    fn is_licence(&self, comments: Range<usize>) -> bool {
+    /// Whether the `comments` directly above the member `at` are part of it. Those that are not
+    /// merge by line: long ones, a type's, and a plain one above what may be a group of
+    /// declarations, which must not pass to the second when the first is deleted.
+    fn takes(&self, at: usize, comments: Range<usize>) -> bool {
         const NEAR_THE_TOP: usize = 200;
-        let range = self.nodes[comments.start].start_byte()..self.end(comments.end - 1);
-        let marks = ["copyright", "license", "licence", "licensed", "spdx"];
-        let is_mark = |word: &[u8]| {
-            marks
-                .iter()
-                .any(|mark| word.eq_ignore_ascii_case(mark.as_bytes()))
+        let near_the_top = self.nodes[comments.start].start_byte() < NEAR_THE_TOP;
+        let comment = self.source(comments);
+        if text::newlines(comment) >= MAX_ATTACHED_LINES
+            || comments::rank(comment).is_some()
+            || (near_the_top && comments::is_licence(comment))
+        {
+            return false;
+        }
+        let (subject, rule) = classify(
+            self.language,
+            self.language.rules,
+            self.nodes[at],
+            self.text,
+        );
+        let Some(rule) = rule else {
+            return false;
         };
-        range.start < NEAR_THE_TOP && text::tokens(&self.text[range]).any(is_mark)
-    }
-
-    /// Comments above an import stay free, and so does a class's or module's doc comment, which
-    /// is its docstring. They merge by line.
-    fn takes_comments(&self, at: usize) -> bool {
-        let (subject, rule) = classify(self.language, self.nodes[at], self.text);
-        rule.is_none_or(|rule| {
-            let has_docstring = is_one_of("class|module|impl", rule.kind)
-                && select(subject, rule.opener, self.text).is_some();
-            rule.role == Role::Node && !has_docstring
-        })
+        let source = self.text.get(subject.byte_range()).unwrap_or_default();
+        let is_prototype = source.ends_with(b";") && subject.child_by_field_name("body").is_none();
+        match rule.kind {
+            _ if rule.role != Role::Node => false,
+            "class" | "module" | "impl" => false,
+            kind if is_one_of("function|method|test|callback|suite", kind) && !is_prototype => true,
+            _ => comments::is_documentation(comment),
+        }
     }
 }

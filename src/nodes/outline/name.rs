@@ -2,31 +2,68 @@
 
 use tree_sitter::Node;
 
-use crate::nodes::language::Rule;
-use crate::nodes::piece::{Role, Shape};
-use crate::nodes::select::select;
+use super::Member;
+use crate::nodes::comments;
+use crate::nodes::language::{Language, Rule};
+use crate::nodes::piece::{Form, Rank, Role, Shape};
+use crate::nodes::select::{fits, is_comment, is_one_of, select};
 use crate::nodes::text::{self, is_word_byte};
 
 const MAX_NAME_CHARS: usize = 120;
 
 /// All of a shape but its hashes. A container's `header_end` bounds the words it is named after.
 pub fn describe(
+    language: &Language,
     text: &[u8],
-    subject: Option<Node>,
-    rule: Option<&Rule>,
+    member: &Member,
     header_end: Option<usize>,
 ) -> Shape {
-    let Some(node) = subject else {
+    let group = &member.group;
+    let Some(node) = member.subject else {
+        let rank = comments::rank(&text[group.range.clone()]);
+        let name = if rank == Some(Rank::Shebang) {
+            "#!"
+        } else {
+            ""
+        };
         return Shape {
             role: Role::Prose,
-            ..Shape::opaque("comment", String::new(), b"")
+            rank,
+            ..Shape::opaque("comment", name.to_owned(), b"")
         };
     };
-    let source =
-        &text[node.start_byte()..header_end.unwrap_or(node.end_byte()).max(node.start_byte())];
-    let Some(rule) = rule else {
-        return Shape::opaque("statement", first_words(source), b"");
+    let end = match member.form {
+        Form::Entry | Form::Argument => group.comma.start,
+        _ => node.end_byte(),
     };
+    let source = &text[node.start_byte()..header_end.unwrap_or(end).max(node.start_byte())];
+    let mut shape = match member.rule {
+        Some(rule) => by_rule(text, node, rule, source, header_end.is_some()),
+        None if member.form == Form::Member => Shape::opaque("statement", String::new(), b""),
+        None => match bare_key(member) {
+            Some(key) => Shape {
+                declared: true,
+                ..Shape::opaque("key", tidy(&text[key.byte_range()]), b"")
+            },
+            None => Shape::opaque("entry", String::new(), b""),
+        },
+    };
+    if member.form != Form::Member {
+        shape.form = member.form;
+    }
+    if shape.role == Role::Node && !shape.declared {
+        let is_short = shape.form == Form::Member || member.is_at_top;
+        shape.name = if is_short {
+            first_words(source)
+        } else {
+            label(source)
+        };
+    }
+    shape.rank = Some(rank(language, text, member, &shape));
+    shape
+}
+
+fn by_rule(text: &[u8], node: Node, rule: &Rule, source: &[u8], is_container: bool) -> Shape {
     let read = |path| select(node, path, text).map(|found| tidy(&text[found.byte_range()]));
     let own_name = match rule.name {
         // The node as a whole stands for its header, as in `impl Display for Id`.
@@ -34,21 +71,20 @@ pub fn describe(
         path => read(path),
     };
     let own_name = own_name.filter(|name| !name.is_empty() && name != "_");
-    let name = match &own_name {
-        Some(own) => {
-            let tag = (!rule.tag.is_empty()).then(|| rule.tag.to_owned());
-            let parts = [read(rule.owner), Some(own.clone()), read(rule.suffix), tag];
-            parts.into_iter().flatten().collect::<Vec<_>>().join(".")
-        }
-        None if rule.role == Role::Node => first_words(source),
-        None => String::new(),
-    };
-    let kind = if rule.kind == "block" && header_end.is_none() {
+    let name = own_name.clone().map_or(String::new(), |own| {
+        let tag = (!rule.tag.is_empty()).then(|| rule.tag.to_owned());
+        // An Elixir keyword takes its colon along.
+        let own = own.strip_suffix(':').map_or(own.clone(), str::to_owned);
+        let parts = [read(rule.owner), Some(own), read(rule.suffix), tag];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(".")
+    });
+    let kind = if rule.kind == "block" && !is_container {
         "statement"
     } else {
         rule.kind
     };
     let bare = |name: &String| name.rsplit(['.', ':']).next().map(str::to_owned);
+    let is_one_thing = is_one_of("class|type|object|variable|rule|entry", kind) || rule.is_list;
     Shape {
         role: rule.role,
         declared: own_name.is_some() && rule.role == Role::Node,
@@ -61,7 +97,32 @@ pub fn describe(
             .filter(|_| matches!(rule.kind, "function" | "method"))
             .and_then(bare),
         commas: rule.commas,
+        form: rule.form,
+        reopens: rule.reopens || !is_one_thing,
         ..Shape::opaque(kind, name, b"")
+    }
+}
+
+/// The `a` of an entry `a: 1` or `a = 1` for which the grammar has no one node.
+pub fn bare_key<'t>(member: &Member<'_, 't>) -> Option<Node<'t>> {
+    let mut code = member.group.nodes.iter().filter(|node| !is_comment(**node));
+    let (key, mark) = code.next().zip(code.next())?;
+    matches!(mark.kind(), ":" | "=").then_some(*key)
+}
+
+fn rank(language: &Language, text: &[u8], member: &Member, shape: &Shape) -> Rank {
+    let outer = member.group.subject.filter(|_| member.form == Form::Member);
+    let listed = language
+        .ranks
+        .iter()
+        .find(|(_, kinds, when)| outer.is_some_and(|node| fits(node, kinds, when, text)));
+    match (listed, shape.role) {
+        (Some(&(rank, ..)), _) => rank,
+        (_, Role::Prose) => Rank::Docstring,
+        (_, Role::Import | Role::Frame) => Rank::Import,
+        _ if matches!(shape.kind, "branch" | "label" | "section") => Rank::Divider,
+        _ if shape.form == Form::Argument && shape.declared => Rank::Keyword,
+        _ => Rank::Code,
     }
 }
 
@@ -79,8 +140,23 @@ pub fn first_words(source: &[u8]) -> String {
     format!("@{}", String::from_utf8_lossy(&words).trim_end_matches('.'))
 }
 
+/// A name for an entry or a paragraph, of which many start with one word: `@The till rounds`.
+pub fn label(source: &[u8]) -> String {
+    const WORDS: usize = 3;
+    const CHARS: usize = 40;
+    let start = String::from_utf8_lossy(&source[..source.len().min(4 * MAX_NAME_CHARS)]);
+    let is_inner = |letter: char| "-./".contains(letter);
+    let words = start
+        .split(|letter: char| !letter.is_alphanumeric() && letter != '_' && !is_inner(letter))
+        .map(|word| word.trim_matches(is_inner))
+        .filter(|word| !word.is_empty());
+    let words = words.take(WORDS).collect::<Vec<_>>().join(" ");
+    let name: String = words.chars().take(CHARS).collect();
+    format!("@{}", name.trim_end())
+}
+
 /// A name without quotes or layout, and without the `::` that ends the path in an address.
-fn tidy(source: &[u8]) -> String {
+pub fn tidy(source: &[u8]) -> String {
     let source = match source.trim_ascii() {
         [first @ (b'"' | b'\'' | b'`'), inner @ .., last] if first == last => inner,
         other => other,

@@ -1,0 +1,7 @@
+jobs:
+  one:
+    steps:
+      - run: 0
+      - run: 10
+  two:
+    run: 2
