@@ -13,7 +13,8 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use clap::Parser;
-use leasefs::nodes::{NodeId, Version, has_grammar};
+use leasefs::nodes::{NodeId, Version};
+use leasefs::policy::Policy;
 use leasefs::verdict::{Conflict, Context, Landing, Past, changes, judge};
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
@@ -26,7 +27,7 @@ struct Options {
     /// Look at no more than this many merges, newest first
     #[arg(long, default_value_t = 2000)]
     merges: usize,
-    /// Only files with these extensions, such as `c,h`
+    /// Only files with these extensions, such as `c,h`; otherwise all but lock files
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// Write every pair's versions here, in a folder for each outcome
@@ -50,6 +51,8 @@ struct Tally {
     pairs: usize,
     git_merged: usize,
     landed: usize,
+    /// Git merged it, and leasefs did not.
+    needlessly_refused: usize,
 }
 
 #[derive(Default)]
@@ -84,9 +87,10 @@ fn replay(options: &Options) -> Result<Report> {
         "--parents",
         &limit,
     ])?;
+    let policy = Policy::default();
     let wanted = |path: &Path| {
         let listed = |only: &String| path.extension() == Some(OsStr::new(only));
-        has_grammar(path) && (options.only.is_empty() || options.only.iter().any(listed))
+        !policy.is_unleased(path) && (options.only.is_empty() || options.only.iter().any(listed))
     };
     let mut report = Report::default();
     let mut seen = HashSet::new();
@@ -185,7 +189,8 @@ impl Repo<'_> {
 }
 
 impl Pair {
-    fn merged_by_git(&self) -> Result<bool> {
+    /// What git makes of it, unless that has a conflict.
+    fn merged_by_git(&self) -> Result<Option<Vec<u8>>> {
         let folder = tempfile::tempdir()?;
         for (name, text) in [
             ("first", &self.first),
@@ -197,8 +202,9 @@ impl Pair {
         let mut merge = Command::new("git");
         merge
             .current_dir(&folder)
-            .args(["merge-file", "-q", "first", "base", "second"]);
-        Ok(merge.output()?.status.success())
+            .args(["merge-file", "-q", "-p", "first", "base", "second"]);
+        let output = merge.output()?;
+        Ok(output.status.success().then_some(output.stdout))
     }
 
     /// Whether `merged` shows no trace of a side's adding or removing some word, where the commit
@@ -225,14 +231,9 @@ impl Pair {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         let folder = folder.join(format!("{}-{name}", &self.merge[..8]));
         fs::create_dir_all(&folder)?;
-        let write = |stem: &str, text: &[u8]| {
-            fs::write(
-                folder
-                    .join(stem)
-                    .with_extension(self.path.extension().unwrap_or_default()),
-                text,
-            )
-        };
+        // The file keeps its name, since that decides how it is read.
+        let write =
+            |side: &str, text: &[u8]| fs::write(folder.join(format!("{side}-{name}")), text);
         write("base", &self.base)?;
         write("first", &self.first)?;
         write("second", &self.second)?;
@@ -250,6 +251,12 @@ impl Pair {
         }
         Ok(())
     }
+}
+
+/// The text without blank space and commas, which a merge may place otherwise.
+fn marks(text: &[u8]) -> impl Iterator<Item = &u8> {
+    text.iter()
+        .filter(|byte| !byte.is_ascii_whitespace() && **byte != b',')
 }
 
 fn count_words(text: &[u8]) -> HashMap<&[u8], i64> {
@@ -314,10 +321,10 @@ impl Report {
             allocate,
         );
 
-        let (sharing, git_merged) = (
-            share_a_function(&base, &first, &second),
-            pair.merged_by_git()?,
-        );
+        let sharing = share_a_function(&base, &first, &second);
+        let by_git = pair.merged_by_git()?;
+        let git_merged = by_git.is_some();
+        let kept_from_git = by_git.filter(|text| pair.human.as_ref() == Some(text));
         let tally = if sharing {
             &mut self.sharing
         } else {
@@ -326,11 +333,15 @@ impl Report {
         tally.pairs += 1;
         tally.git_merged += usize::from(git_merged);
         tally.landed += usize::from(outcome.is_ok());
+        tally.needlessly_refused += usize::from(git_merged && outcome.is_err());
 
         let label = match outcome.as_ref().map(|landing| &landing.version) {
             Err(_) if sharing => "refused: shares a function".to_owned(),
             Err(conflict) if git_merged => {
-                format!("refused where git merges: {:?}", conflict.reason)
+                let id = conflict.id.as_ref();
+                let node = [&base, &first].into_iter().find_map(|side| side.node(id?));
+                let kind = node.map_or("gap", |node| node.kind);
+                format!("refused where git merges: {:?} {kind}", conflict.reason)
             }
             Err(conflict) => format!("refused where git conflicts: {:?}", conflict.reason),
             Ok(merged) if pair.human.as_deref() == Some(merged.text()) && !sharing => {
@@ -346,6 +357,12 @@ impl Report {
             {
                 "FAULT: added a syntax error".to_owned()
             }
+            Ok(merged) if let Some(kept) = &kept_from_git => match merged.text() {
+                text if marks(text).eq(marks(kept)) => "landed: as git but for layout",
+                text if count_words(text) == count_words(kept) => "landed: as git but for order",
+                _ => "landed: not as git",
+            }
+            .to_owned(),
             Ok(merged)
                 if pair.human.as_deref().map(count_words) == Some(count_words(merged.text())) =>
             {
@@ -366,16 +383,16 @@ impl Report {
 
     fn print(&self) {
         println!(
-            "{:<20}{:>8}{:>16}{:>10}",
-            "", "pairs", "git merge-file", "leasefs"
+            "{:<20}{:>8}{:>16}{:>10}{:>10}",
+            "", "pairs", "git merge-file", "leasefs", "git only"
         );
         for (name, tally) in [
             ("share a function", &self.sharing),
             ("share none", &self.apart),
         ] {
             println!(
-                "{name:<20}{:>8}{:>16}{:>10}",
-                tally.pairs, tally.git_merged, tally.landed
+                "{name:<20}{:>8}{:>16}{:>10}{:>10}",
+                tally.pairs, tally.git_merged, tally.landed, tally.needlessly_refused
             );
         }
         println!();
