@@ -22,9 +22,9 @@ fn may_mean(call: &Callee, caller: &NodeRef, callee: &NodeRef) -> bool {
 /// Languages whose files call each other.
 fn family(address: &str) -> &str {
     match address.split(':').next().unwrap_or_default() {
-        "ts" | "tsx" => "js",
+        "ts" | "tsx" | "vue" | "svelte" => "js",
         "cpp" => "c",
-        "kt" => "java",
+        "kt" | "scala" => "java",
         other => other,
     }
 }
