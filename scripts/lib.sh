@@ -68,6 +68,13 @@ need_python_tool() {
     ln -sf "../python/bin/$1" "$tools/bin/$1"
 }
 
+# need_node_tool PROGRAM VERSION: a tool from the npm package of the same name.
+need_node_tool() {
+    [[ -x $tools/bin/$1 ]] && return
+    say "Installing $1 $2 into $tools with npm"
+    npm install --global --silent --no-audit --no-fund --ignore-scripts --prefix "$tools" "$1@$2"
+}
+
 need_rust() {
     local wanted found
     wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)

@@ -50,5 +50,5 @@ pub use caller::Caller;
 pub use disk::Disk;
 pub use error::{MountError, Warning};
 pub use gate::{Gate, Kinship, Treatment};
-pub use mount_table::{MountState, mount_points, state, unmount};
+pub use mount_table::{MountState, mount_points, native_folders, state, unmount};
 pub use mounting::{Chores, Mounted, Options, mount};

@@ -150,7 +150,7 @@ fn mounts() -> io::Result<Vec<Mount>> {
 }
 
 /// The mounts that came after the one at `mount_point` and serve its folders, last first.
-fn native_folders(mount_point: &Path) -> Vec<PathBuf> {
+pub fn native_folders(mount_point: &Path) -> Vec<PathBuf> {
     let newest_first = mounts().unwrap_or_default().into_iter().rev();
     let later = newest_first.take_while(|mount| mount.point != mount_point);
     let native = later.filter(|mount| mount.is_native_folder_of(mount_point));

@@ -69,8 +69,9 @@ def run_build(rig: Rig, options: Options) -> None:
     compare(rig, [workload], options.filesystems, options.rounds)
 
 
-def run_npm(rig: Rig, options: Options) -> None:
-    project, cache = rig.scratch / "disk", rig.scratch / "npm-cache"
+def make_npm_project(rig: Rig, project: Path) -> str:
+    """Installs NPM_PACKAGES, and returns the command that does so again from the cache."""
+    cache = rig.scratch / "npm-cache"
     project.mkdir()
     (project / "package.json").write_text(json.dumps({"dependencies": NPM_PACKAGES}))
     flags = "--ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error"
@@ -78,9 +79,14 @@ def run_npm(rig: Rig, options: Options) -> None:
     fetch = ["npm", "install", *flags.split(), f"--cache={cache}"]
     fetch.append("--omit-lockfile-registry-resolved=false")
     subprocess.run(fetch, cwd=project, check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE)
+    return f'npm ci --offline {flags} --cache="$HOME/npm-cache"'
+
+
+def run_npm(rig: Rig, options: Options) -> None:
+    project = rig.scratch / "disk"
+    install = make_npm_project(rig, project)
     count = sum(path.is_file() for path in (project / "node_modules").rglob("*"))
     shutil.rmtree(project / "node_modules")
-    install = f"npm ci --offline {flags} --cache=../npm-cache"
     workload = Workload("npm", f"`npm ci`, {count:,} files", install, after="rm -rf node_modules")
     filesystems = [name for name in options.filesystems if name != NATIVE]
     compare(rig, [workload], filesystems, options.rounds)

@@ -9,6 +9,7 @@ import bulk
 import files
 import saves
 import scale
+import worktrees
 from filesystems import FILESYSTEMS
 from options import Options
 from rig import Rig
@@ -21,6 +22,8 @@ PARTS = {
     "save": saves.run_side_by_side,
     "saves": saves.run,
     "scale": scale.run,
+    "try": worktrees.run_start,
+    "worktrees": worktrees.run,
 }
 # The part that each row belongs to, where rows can be chosen.
 ROWS = {

@@ -10,6 +10,8 @@ use std::{env, thread};
 use super::{Chat, Envelope, Failure, Reply, RepoPath, Request, Wait, shell_word};
 
 const CONTROL: &str = ".leasefs/control";
+/// Set for the command of `try` or `batch`, from which the mount is hidden.
+pub const IN_VIEW: &str = "LEASEFS_IN_VIEW";
 const WAIT_STEP: Duration = Duration::from_millis(100);
 
 /// Talks to the daemon of one mount. It holds nothing open, so it never keeps the mount busy, and
@@ -181,6 +183,10 @@ fn is_absent(error: &io::Error) -> bool {
 fn not_mounted(directory: &Path, obstacle: Option<io::Error>) -> Failure {
     let directory = RepoPath::from(directory);
     Failure::Error(match obstacle {
+        None if env::var_os(IN_VIEW).is_some() => {
+            "`leasefs try` and `batch` hide the mount from their command; run this outside them"
+                .to_owned()
+        }
         None => format!(
             "{directory} is not inside a leasefs mount; run `leasefs mount` at the root of the \
              repository, or `cd` into one that is mounted"

@@ -13,12 +13,12 @@ pub mod wording;
 mod words;
 
 pub use bytes::{Bytes, RepoPath};
-pub use client::{Client, working_directory};
+pub use client::{Client, IN_VIEW, working_directory};
 pub use event::{Event, Figure, Kind, LONGEST_MESSAGE, LogEntry, LogQuery, Party, Resolution};
 pub use overview::*;
 pub use refusal::{Cause, Refusal};
 pub use reply::*;
-pub use request::{Chat, Decision, Envelope, Request, StagedFile, UndoScope};
+pub use request::{Chat, Decision, Envelope, FileChange, Request, StagedFile, UndoScope};
 pub use scope::{Page, Scope};
 pub use text::{printable_lines, table};
 pub use words::{ago, printable, quoted, shell_word};

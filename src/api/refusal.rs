@@ -42,6 +42,9 @@ pub struct Refusal {
     pub diff: Option<String>,
     /// The kept draft, for `drafts` and `retry`.
     pub draft: Option<u64>,
+    /// What else stands in the way of the same change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
     /// Ways out, best first.
     pub next: Vec<String>,
 }
@@ -59,6 +62,7 @@ impl Refusal {
             held_since: None,
             diff: None,
             draft: None,
+            also: Vec::new(),
             next: Vec::new(),
         }
     }
@@ -90,6 +94,9 @@ impl fmt::Display for Refusal {
         }
         for line in self.diff.iter().flat_map(|diff| diff.lines()) {
             write!(f, "\n  | {}", printable(&line.replace('\t', "    ")))?;
+        }
+        for other in &self.also {
+            write!(f, "\n  also:   {}", printable(other))?;
         }
         if let Some(draft) = self.draft {
             write!(

@@ -276,6 +276,19 @@ pub struct CommitPlan {
     pub files: Vec<PlannedFile>,
     /// Whose lines come along, because the work sits on them.
     pub notes: Vec<String>,
+    /// Whose work it is.
+    #[serde(default)]
+    pub session: String,
+    /// The commit that it is on, if there is one.
+    #[serde(default)]
+    pub head: Option<String>,
+}
+
+/// A file as git sees it. A symlink's text is its target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content {
+    pub text: Bytes,
+    pub mode: FileMode,
 }
 
 /// What git keeps of a file's mode.

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, LogQuery, Order, OverviewQuery, RepoPath};
+use super::wording::errors::Problem;
+use super::{Bytes, Content, Failure, LogQuery, Order, OverviewQuery, PlannedFile, RepoPath};
+
+/// The mount takes a request of twice this, which leaves room for JSON's escapes.
+const LARGEST_BATCH: usize = 32 << 20;
 
 /// One request to `.leasefs/control`. The answer is a JSON `Result<Reply, Failure>`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,6 +111,22 @@ pub enum Request {
     CommitPlan {
         session: Option<String>,
     },
+    /// Gives `CommitPlan`, only to be looked at: anyone's work, with any lines that it sits on.
+    Work {
+        session: Option<String>,
+    },
+    /// Lands all of the changes or none. A person may do so as `session`.
+    Batch {
+        files: Vec<FileChange>,
+        session: Option<String>,
+    },
+    /// Changes the files as a move of HEAD between two commits would, beneath all work.
+    Pull {
+        from: String,
+        to: String,
+        /// Files of `from`, with the work that went to a branch and that `to` has.
+        returned: Vec<PlannedFile>,
+    },
     /// Makes a session's work the caller's, or `to`'s.
     Adopt {
         session: String,
@@ -170,6 +190,28 @@ pub enum Request {
     Sweep,
     /// Replaces the engine with the installed binary's. The front answers this one itself.
     Restart,
+}
+
+impl Request {
+    pub fn batch(files: Vec<FileChange>, session: Option<String>) -> Result<Self, Failure> {
+        let sides = files
+            .iter()
+            .flat_map(|it| [&it.before, &it.after])
+            .flatten();
+        if sides.map(|it| it.text.0.len()).sum::<usize>() > LARGEST_BATCH {
+            return Err(Problem::LargeBatch(LARGEST_BATCH >> 20).into());
+        }
+        Ok(Self::Batch { files, session })
+    }
+}
+
+/// `None` is a file that is not there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileChange {
+    /// Relative to the root.
+    pub path: RepoPath,
+    pub before: Option<Content>,
+    pub after: Option<Content>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,12 +4,14 @@
 //! saves, kept as the id of the text that it led to, so recording a save reads and parses nothing.
 //! Texts are compared only to answer a question ([`views`]) or after git has moved ([`settle`]).
 
+mod carry;
 mod merge;
 mod record;
 pub mod settle;
 pub mod views;
 mod work;
 
+pub use carry::carry;
 pub use record::Authorship;
 pub use work::{File, FileMode, How, Layer, Owner, State, Text, Texts, Unavailable, Work};
 

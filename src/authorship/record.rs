@@ -110,6 +110,8 @@ impl Authorship {
             work.push(Layer::new(mover.clone(), moved.base));
             moved.layers.into_iter().for_each(|layer| work.push(layer));
             work.permissions = work.permissions.or(moved.permissions);
+            moved.unchecked.retain(|it| !work.unchecked.contains(it));
+            work.unchecked.append(&mut moved.unchecked);
             if work.base.is_none() {
                 work.moved_from = origin;
             }

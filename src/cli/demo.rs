@@ -88,7 +88,38 @@ fn play(stage: &Stage<'_>) -> Result<(), Failure> {
     stage.shows(&["lookup(user)", "compare_digest"])?;
 
     heading("Anyone can see who holds what.")?;
-    stage.succeeds(ALICE, "leasefs status")
+    stage.succeeds(ALICE, "leasefs status")?;
+    play_alone(stage)
+}
+
+/// What a worktree for each agent would give, in the one tree.
+fn play_alone(stage: &Stage<'_>) -> Result<(), Failure> {
+    heading(
+        "4. Carol leaves an edit half done. Bob tests HEAD plus his own work, and never sees it.",
+    )?;
+    stage.succeeds(
+        CAROL,
+        "sed -i 's/\"good to see you\"/greeting(user/' auth.py",
+    )?;
+    stage.succeeds(BOB, "leasefs try -- grep return auth.py")?;
+    stage.succeeds(BOB, "leasefs try -- grep -q welcome auth.py")?;
+
+    heading("5. Bob commits to a branch of his own, for a pull request. Nobody's files move.")?;
+    stage.succeeds(BOB, "leasefs commit --branch oauth -m 'Revoke the token'")?;
+    stage.succeeds(BOB, "git push -q origin oauth")?;
+
+    heading(
+        "6. Upstream squashes it. Bob pulls beneath the others' work, and only theirs is left.",
+    )?;
+    let squash =
+        "cd upstream && git merge -q --squash oauth && git commit -qm 'Revoke the token (#1)'";
+    expect(
+        stage.backstage(squash)?.status.success(),
+        "upstream could not merge",
+    )?;
+    stage.succeeds(BOB, "leasefs pull")?;
+    stage.succeeds(BOB, "git diff | grep '^[-+] '")?;
+    stage.shows(&["compare_digest", "revoke_token", "greeting(user"])
 }
 
 /// The mounted scratch repository. Dropping it unmounts and deletes it.
@@ -103,8 +134,7 @@ impl<'a> Stage<'a> {
         let scratch = TempDir::with_prefix("leasefs-demo-").map_err(set_up_failed)?;
         let repository = scratch.path().join("repo");
         let files = || {
-            fs::create_dir(&repository)?;
-            fs::write(repository.join("auth.py"), AUTH)?;
+            fs::write(scratch.path().join("auth.py"), AUTH)?;
             fs::create_dir(scratch.path().join("bin"))?;
             std::os::unix::fs::symlink(std::env::current_exe()?, scratch.path().join("bin/leasefs"))
         };
@@ -114,9 +144,9 @@ impl<'a> Stage<'a> {
             scratch,
             repository,
         };
-        let script = "git init -q repo && git -C repo add . && \
-                      git -C repo -c user.name=demo -c user.email=demo@example.com commit -qm start && \
-                      leasefs mount repo";
+        let script = "git config --global user.name demo && git config --global user.email demo@example.com && \
+                      git init -q -b main upstream && mv auth.py upstream && git -C upstream add . && \
+                      git -C upstream commit -qm start && git clone -q upstream repo && leasefs mount repo";
         let output = stage.backstage(script)?;
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);

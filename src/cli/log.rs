@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::output::say;
 use super::{Format, Outcome, connect};
-use crate::api::{Failure, LogEntry, LogQuery, Reply, Request};
+use crate::api::{Failure, LogEntry, LogQuery, Reply, Request, Scope};
 
 const FOLLOW_BATCH: u32 = 1000;
 const FOLLOW_STEP: Timespec = Timespec {
@@ -23,6 +23,9 @@ pub struct Log {
     /// How many of the latest entries to show
     #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 100)]
     limit: u32,
+    /// Show only what this session did, and what was done to it
+    #[arg(long)]
+    session: Option<String>,
     #[command(flatten)]
     format: Format,
 }
@@ -34,11 +37,25 @@ impl Log {
             client.ask::<Vec<LogEntry>>(Request::Log(LogQuery {
                 after,
                 limit,
+                scope: Scope {
+                    session: self.session.clone(),
+                    ..Scope::default()
+                },
                 ..LogQuery::default()
             }))
         };
         // Even with nothing to show, following starts from the last entry.
         let latest = entries(None, self.limit.max(1))?;
+        if let Some(name) = self
+            .session
+            .as_deref()
+            .filter(|_| latest.is_empty() && !self.follow)
+        {
+            return Err(Failure::Error(format!(
+                "the log has nothing of a session {}; `leasefs status` lists the sessions",
+                crate::api::printable(name)
+            )));
+        }
         if latest.is_empty() && !self.follow && !self.format.json {
             return self.format.show(&Reply::Log(latest));
         }

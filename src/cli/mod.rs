@@ -8,9 +8,13 @@ mod dashboard;
 mod demo;
 mod detach;
 mod doctor;
+mod files;
 mod folders;
+mod git;
+mod help;
 mod hold;
 mod init;
+mod isolated;
 mod log;
 mod look;
 mod mount;
@@ -18,12 +22,15 @@ mod occupants;
 mod output;
 mod policy;
 mod proxy;
+mod pull;
 mod recover;
 mod reference;
 mod run;
+mod sent;
 mod signals;
 mod talk;
 mod unmount;
+mod view;
 
 use std::process::ExitCode;
 
@@ -68,7 +75,7 @@ enum Command {
     Engine,
     /// Run a command as a session of its own, which ends when the command does
     Run(run::Run),
-    /// Watch saves land, merge and be refused, in a scratch repository
+    /// Watch three agents edit, test, branch and pull, in a scratch repository
     Demo,
     /// Check FUSE, the mounts and the policy, and sweep stale sessions
     Doctor(Format),
@@ -107,8 +114,14 @@ enum Command {
     Undo(recover::Undo),
     /// Make an ended session's uncommitted work your own
     Adopt(recover::Adopt),
-    /// Commit only your own changes, even from files that peers have edited too
+    /// Commit only your own changes, here or to a branch of their own
     Commit(commit::Commit),
+    /// Run a command on HEAD plus only your changes; what it writes goes nowhere
+    Try(isolated::Try),
+    /// Run a command, and save all of its changes or none
+    Batch(isolated::Batch),
+    /// Bring upstream in beneath everyone's uncommitted work
+    Pull(pull::Pull),
     /// Bring in nodes that were changed in another checkout
     Sync(recover::Sync),
 
@@ -174,6 +187,9 @@ impl Command {
             Self::Undo(command) => command.run(),
             Self::Adopt(command) => command.run(),
             Self::Commit(command) => command.run(),
+            Self::Try(command) => command.run(),
+            Self::Batch(command) => command.run(),
+            Self::Pull(command) => command.run(),
             Self::Sync(command) => command.run(),
 
             Self::Inbox(command) => command.run(),
@@ -203,8 +219,12 @@ struct Target {
     format: Format,
 }
 
+fn command() -> clap::Command {
+    help::grouped(Cli::command())
+}
+
 pub fn main() -> ExitCode {
-    let matches = Cli::command().get_matches();
+    let matches = command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.command
         .run()

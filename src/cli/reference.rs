@@ -36,7 +36,7 @@ impl Reference {
 }
 
 fn markdown() -> String {
-    let mut root = Cli::command().disable_help_subcommand(true);
+    let mut root = super::command().disable_help_subcommand(true);
     root.build();
     let mut page = PREFACE.to_owned();
     describe(&mut root, &mut page);

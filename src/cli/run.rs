@@ -68,7 +68,7 @@ impl Run {
     }
 }
 
-fn exit_like(status: ExitStatus) -> ExitCode {
+pub fn exit_like(status: ExitStatus) -> ExitCode {
     if let Some(signal) = status.signal() {
         signals::die_of(signal);
     }
@@ -78,7 +78,7 @@ fn exit_like(status: ExitStatus) -> ExitCode {
 }
 
 /// Reports it with a shell's exit codes, which a caller can tell from the command's own.
-fn not_started(program: &Path, error: &io::Error) -> ExitCode {
+pub fn not_started(program: &Path, error: &io::Error) -> ExitCode {
     let (cure, code) = match error.kind() {
         io::ErrorKind::NotFound => ("check its spelling and your PATH", 127),
         _ => ("check that it is an executable file", 126),

@@ -9,7 +9,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::folders::{enclosing_mount, mount_points, probe, resolve, status_of, word};
 use super::output::warn;
-use super::{Format, Outcome, occupants};
+use super::{Format, Outcome, occupants, view};
 use crate::api::{Done, Failure, Reply, RepoPath};
 
 const EXIT_PATIENCE: Timespec = Timespec {
@@ -53,6 +53,7 @@ impl Unmount {
                  copy of the mount; it exits when that does",
             );
         }
+        let _ = view::discard_snapshot(&mount_point);
         let mount_point = RepoPath(mount_point);
         let mut message = format!("Unmounted {mount_point}.");
         if self.lazy {

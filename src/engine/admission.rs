@@ -112,6 +112,8 @@ pub fn stage(checkout: &Checkout, base: &Base) -> Stage {
     };
     if matches!(base, Base::Synced) || is_merging() {
         Stage::Merging
+    } else if matches!(base, Base::Insisted) {
+        Stage::Diverging
     } else {
         Stage::Ordinary
     }

@@ -18,6 +18,8 @@ pub enum Base {
     Seen(Vec<EntryId>),
     /// The text lands as written.
     Exact,
+    /// As `Exact`, by the saver's own word after a refusal.
+    Insisted,
     /// The text is the current one and more, and the saver need not have seen the rest.
     Appended,
     /// The engine put the text together from the journal, so the saver has not seen it.

@@ -98,6 +98,15 @@ pub fn follow_head(checkout: &mut Checkout) {
 }
 
 fn committers(checkout: &mut Checkout) -> Committers {
+    let now_at = || checkout.world.repository().and_then(|it| it.head().commit);
+    if (checkout
+        .head
+        .pulled
+        .take_if(|pulled| now_at().as_ref() == Some(pulled)))
+    .is_some()
+    {
+        return Committers::default();
+    }
     let movers = checkout.head.movers.iter();
     let (persons, agents): (Vec<_>, Vec<_>) = movers.partition(|it| it.origin == Origin::Person);
     Committers {

@@ -8,7 +8,7 @@ use rmcp::schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{Decision, LogQuery, RepoPath, Request, UndoScope};
+use crate::api::{Decision, LogQuery, RepoPath, Request, Scope, UndoScope};
 use crate::policy::parse_duration;
 
 /// Agents give up on a tool after about a minute.
@@ -32,7 +32,11 @@ pub(super) enum Call {
     /// again), merge by conversation (`send`), or split the node (put your change in a new function).
     Why {},
     /// The latest edits, collisions and handoffs of all sessions, oldest first.
-    Log { limit: Option<u32> },
+    Log {
+        limit: Option<u32>,
+        /// Only this session's, such as one whose work you adopt.
+        session: Option<String>,
+    },
     /// Count collisions prevented, conflicts caught and edits coordinated.
     Report {
         /// How far back, such as "90m" or "7d". Default "24h".
@@ -74,6 +78,8 @@ pub(super) enum Call {
         id: Option<u64>,
         /// Land it as written, even where that reverts a peer's change.
         exact: Option<bool>,
+        /// Also bring back all that the same session replaced, from `id` up to this one.
+        through: Option<u64>,
     },
     /// Uncommitted changes by author. `git diff` shows everyone's together.
     Diff { session: Option<String> },
@@ -84,9 +90,33 @@ pub(super) enum Call {
         target: Option<String>,
         /// All your uncommitted edits.
         all: Option<bool>,
+        /// With `all`: discard the work of this session, which has ended, instead.
+        session: Option<String>,
+    },
+    /// Make an ended session's uncommitted work your own, to finish and commit it.
+    Adopt {
+        /// A name from `status`.
+        session: String,
     },
     /// Commit only your own changes, even from files that peers have edited too. Git's hooks run.
-    Commit { message: String },
+    Commit {
+        message: String,
+        /// Commit to this branch, new or not, for a pull request. HEAD and the files stay as they are.
+        branch: Option<String>,
+        /// Where a new `branch` starts. Default: HEAD.
+        onto: Option<String>,
+        /// Commit the work of this session, which has ended, instead.
+        session: Option<String>,
+    },
+    /// Bring upstream in beneath everyone's uncommitted work. Use it instead of `git pull`.
+    Pull {
+        /// Default: the branch's upstream.
+        remote: Option<String>,
+        /// The remote's branch.
+        branch: Option<String>,
+        /// Rebase local commits, or else merge them. Default: git's settings.
+        rebase: Option<bool>,
+    },
     /// Bring in nodes that were changed in another checkout.
     Sync {
         /// A file or a folder. Default: the whole checkout.
@@ -131,8 +161,26 @@ pub(super) enum HandoffAction {
 
 pub(super) enum Action {
     Ask(Request),
-    Wait { target: RepoPath, timeout: Duration },
-    Commit { message: String },
+    Wait {
+        target: RepoPath,
+        timeout: Duration,
+    },
+    /// The arguments of a command that runs git.
+    Run(Vec<String>),
+}
+
+fn option(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
+    value.map(|value| format!("--{name}={value}"))
+}
+
+fn run(command: &str, arguments: impl IntoIterator<Item = Option<String>>) -> Action {
+    let start = [command, "--json"].map(str::to_owned);
+    Action::Run(
+        start
+            .into_iter()
+            .chain(arguments.into_iter().flatten())
+            .collect(),
+    )
 }
 
 /// What a call asks for, or what is wrong with its arguments.
@@ -144,7 +192,11 @@ pub(super) fn read(name: &str, arguments: JsonObject) -> Result<Action, String> 
         Call::Status {} => Request::Status,
         Call::Nodes { file } => Request::Nodes { path: path(file) },
         Call::Why {} => Request::Why,
-        Call::Log { limit } => Request::Log(LogQuery {
+        Call::Log { limit, session } => Request::Log(LogQuery {
+            scope: Scope {
+                session,
+                ..Scope::default()
+            },
             limit: limit.unwrap_or(DEFAULT_LIMIT),
             ..LogQuery::default()
         }),
@@ -173,19 +225,71 @@ pub(super) fn read(name: &str, arguments: JsonObject) -> Result<Action, String> 
             path: None,
             limit: DEFAULT_LIMIT,
         },
-        Call::Retry { id, exact } => Request::Retry {
-            through: None,
+        Call::Retry {
+            id: None,
+            through: Some(_),
+            ..
+        } => return Err("`through` needs `id`".to_owned()),
+        Call::Retry { id, exact, through } => Request::Retry {
+            through,
             id,
             exact: exact == Some(true),
         },
         Call::Diff { session } => Request::Diff { session },
-        Call::Undo { target, all } => Request::Undo(match (target, all == Some(true)) {
+        Call::Undo {
+            target: None,
+            all: Some(true),
+            session: Some(session),
+        } => Request::Undo(UndoScope::Session(session)),
+        Call::Undo {
+            session: Some(_), ..
+        } => return Err("`session` needs `all`, and no `target`".to_owned()),
+        Call::Adopt { session } => Request::Adopt { session, to: None },
+        Call::Undo { target, all, .. } => Request::Undo(match (target, all == Some(true)) {
             (Some(_), true) => return Err("give `target` or `all`, not both".to_owned()),
             (Some(target), false) => UndoScope::Target(path(target)),
             (None, true) => UndoScope::All,
             (None, false) => UndoScope::LastSave,
         }),
-        Call::Commit { message } => return Ok(Action::Commit { message }),
+        Call::Commit {
+            branch: None,
+            onto: Some(_),
+            ..
+        } => return Err("`onto` needs `branch`".to_owned()),
+        Call::Commit {
+            message,
+            branch,
+            onto,
+            session,
+        } => {
+            let options = [
+                ("message", Some(message)),
+                ("branch", branch),
+                ("onto", onto),
+                ("session", session),
+            ];
+            return Ok(run("commit", options.map(|(name, it)| option(name, it))));
+        }
+        Call::Pull {
+            remote: None,
+            branch: Some(_),
+            ..
+        } => return Err("`branch` needs `remote`".to_owned()),
+        Call::Pull {
+            remote,
+            branch,
+            rebase,
+        } => {
+            return Ok(run(
+                "pull",
+                [
+                    option("rebase", rebase),
+                    Some("--".to_owned()),
+                    remote,
+                    branch,
+                ],
+            ));
+        }
         Call::Sync { path: given } => Request::Sync {
             path: given.map(path),
         },
@@ -242,7 +346,7 @@ fn describe(variant: &Value) -> Option<Tool> {
     let hints = ToolAnnotations::new()
         .read_only(READ_ONLY.contains(&name.as_str()))
         .destructive(DESTRUCTIVE.contains(&name.as_str()))
-        .open_world(false);
+        .open_world(name == "pull");
     let description = variant["description"].as_str()?.replace('\n', " ");
     Some(Tool::new(name.clone(), description, input).with_annotations(hints))
 }
@@ -257,7 +361,7 @@ mod tests {
         assert_eq!(
             names.join(" "),
             "status nodes why log report claim release wait snapshot intent drafts retry diff undo \
-             commit sync inbox send watch yield handoff"
+             adopt commit pull sync inbox send watch yield handoff"
         );
     }
 

@@ -57,6 +57,11 @@ pub fn is_missing(root: &Path) -> bool {
             .any(|name| has_ours(&root.join(name)))
 }
 
+/// Whether the hook is as `init` writes it where there was none.
+pub fn is_only_ours(hook: &Path) -> bool {
+    fs::read_to_string(hook).is_ok_and(|text| text == [SHEBANG, &BLOCK.text()].concat())
+}
+
 pub(super) fn plan(plan: &mut Plan, goal: Goal) -> Result<(), Failure> {
     match (find(plan.root()), goal) {
         (Some(hook), Goal::Install) => install(plan, &hook),

@@ -194,7 +194,8 @@ fn the_demo_passes_and_leaves_nothing_behind() {
     repo.run_outside("mkdir tmp && TMPDIR=$PWD/tmp leasefs demo && rmdir tmp")
         .succeeded()
         .said("leasefs: refused")
-        .said("Fix the timing attack");
+        .said("Fix the timing attack")
+        .said("pulled upstream's changes to auth.py");
     assert!(!repo.state.exists());
 }
 

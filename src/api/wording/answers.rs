@@ -63,6 +63,14 @@ pub enum Success<'a> {
     Adopted(&'a str, &'a str),
     #[error("the commit holds no peer's work")]
     CommitIsOwn,
+    #[error("saved all together: ")]
+    SavedTogether,
+    #[error("no file changed")]
+    NothingChanged,
+    #[error("pulled upstream's changes to ")]
+    Pulled,
+    #[error("pulled commits that change no file")]
+    PulledNoChange,
     #[error("brought in ")]
     Synced,
     #[error("this checkout lacks no recent change")]
@@ -106,7 +114,6 @@ pub enum Remark<'a> {
     /// A commit takes lines that are not the committer's. `None` is nobody's.
     TakesLines(&'a RepoPath, &'a [Option<SessionId>]),
     LinesStay(&'a RepoPath, &'a [Option<SessionId>]),
-    MovedBackOnly(&'a RepoPath),
     WayBack(EntryId, EntryId),
 }
 
@@ -138,10 +145,6 @@ impl Display for Remark<'_> {
                 f,
                 "In {path} some lines stay, because {} built on them.",
                 owners(by)
-            ),
-            Self::MovedBackOnly(path) => write!(
-                f,
-                "{path} was moved back with a peer's changes; run this again to take back the edits in it."
             ),
             Self::WayBack(first, last) => write!(f, "{} brings it back.", way_back(*first, *last)),
         }

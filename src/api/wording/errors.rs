@@ -135,6 +135,10 @@ pub enum Problem<'a> {
     SitsOnLiveWork(&'a RepoPath, &'a str),
     #[error("{} has not shared its text of {} (it is unmounted, or the file is large); mount it, or merge {} with git", printable(.0), .1, printable(.2.unwrap_or("its branch")))]
     NotShared(&'a str, &'a RepoPath, Option<&'a str>),
+    #[error(
+        "nothing was saved: the changed files, old and new, come to over {0} MiB; change fewer at once"
+    )]
+    LargeBatch(usize),
     #[error("the disk failed this after {0} of {1} files: {2}; mend that, then run it again")]
     NotWritten(usize, usize, &'a str),
 }

@@ -9,6 +9,7 @@ use crate::ids::{EntryId, SessionId};
 pub enum Hint<'a> {
     Warning(&'a str),
     NothingChanged(&'a str),
+    PullBeneathWork,
     /// The save landed, without something that its saver may have meant.
     SavedBut {
         path: &'a RepoPath,
@@ -38,6 +39,9 @@ impl Display for Hint<'_> {
         match self {
             Self::Warning(warning) => f.write_str(warning),
             Self::NothingChanged(error) => write!(f, "nothing was changed: {error}"),
+            Self::PullBeneathWork => f.write_str(
+                "if git refuses because of uncommitted changes, do not stash them; `leasefs pull` merges beneath everyone's work",
+            ),
             Self::SavedBut {
                 path,
                 reason,

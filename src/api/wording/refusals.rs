@@ -58,6 +58,11 @@ pub enum Reason<'a> {
         address: &'a str,
         holder: &'a str,
     },
+    /// A pull changes a node or a file that has an uncommitted change.
+    UpstreamMeetsWork {
+        place: &'a str,
+        owner: Option<&'a str>,
+    },
 }
 
 impl Reason<'_> {
@@ -75,7 +80,7 @@ impl Reason<'_> {
             Self::CutShort => Cause::Incomplete,
             Self::BeingWritten(_) => Cause::Held,
             Self::FileRemoved | Self::AppendAfterRefusal => Cause::Stale,
-            Self::Held { .. } => Cause::Held,
+            Self::Held { .. } | Self::UpstreamMeetsWork { .. } => Cause::Held,
             Self::InZone { .. } => Cause::Zone,
             Self::ChangedElsewhere { .. } => Cause::ChangedElsewhere,
             Self::StaleFile { .. } | Self::StaleNode { .. } | Self::StaleAndHeld { .. } => {
@@ -112,6 +117,10 @@ impl Reason<'_> {
             Self::StaleFile { conflict }
             | Self::StaleNode { conflict }
             | Self::StaleAndHeld { conflict, .. } => (*conflict).into(),
+            Self::UpstreamMeetsWork { place, owner } => format!(
+                "upstream changes {place}, and so does uncommitted work by {}, so nothing was pulled",
+                owner.unwrap_or("someone outside the mount")
+            ),
         }
     }
 
@@ -147,10 +156,16 @@ impl Reason<'_> {
                     None => format!("`leasefs sync {}`, then re-read the file and redo the edit", shell_word(&path.to_string())),
                 };
                 let merge = |branch| format!("once it is committed: `git merge {}`", shell_word(branch));
-                [now].into_iter().chain(place.branch.map(merge)).collect()
+                let without = "to go on without that change, and merge it later: `leasefs retry --exact`".into();
+                [now].into_iter().chain(place.branch.map(merge)).chain([without]).collect()
             }
             Self::StaleFile { .. } => vec![reread()],
             Self::StaleNode { .. } => vec![reread(), "if you do mean to replace the newer text: `leasefs retry --exact`".into()],
+            Self::UpstreamMeetsWork { place, owner: Some(owner) } => vec![
+                format!("its owner takes it back with `leasefs undo {}`, and redoes it after the pull: {}", shell_word(place), send(owner)),
+                format!("if that session has ended, `leasefs adopt {}` makes you the owner", shell_word(owner)),
+            ],
+            Self::UpstreamMeetsWork { owner: None, .. } => vec![format!("commit {path}, or move it aside, then pull again")],
         }
     }
 }

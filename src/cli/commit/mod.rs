@@ -1,30 +1,30 @@
-//! `commit`, which takes only the caller's changes, and the pre-commit hook, which points to it.
+//! `commit`, which takes only one session's changes, and the pre-commit hook, which points to it.
 
-mod git;
-mod index_lock;
+mod attempt;
+mod branch;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
+use super::files::{self, Files};
+use super::git::{Git, IndexLock, Repository, no_commits};
 use super::output::{complain, warn};
+use super::sent::Sent;
+use super::signals::Held;
 use super::{Format, Outcome, connect};
+use crate::api::wording::some_of;
 use crate::api::{
     Client, CommitPlan, Done, Failure, PlannedFile, Reply, RepoPath, Request, StagedFile,
-    working_directory,
+    printable, working_directory,
 };
 use crate::hooks;
-use git::Git;
-use index_lock::{IndexLock, copy_index};
+use attempt::{Attempt, Ending, land_fixes};
+use branch::Branch;
 
 const ATTEMPTS: usize = 3;
-const UNFINISHED: [(&str, &str); 3] = [
-    ("MERGE_HEAD", "merge"),
-    ("CHERRY_PICK_HEAD", "cherry-pick"),
-    ("REVERT_HEAD", "revert"),
-];
 
 #[derive(clap::Args)]
 pub struct Commit {
@@ -37,82 +37,201 @@ pub struct Commit {
         allow_hyphen_values = true
     )]
     messages: Vec<OsString>,
+    /// Commit to this branch, new or not; HEAD and the files stay as they are
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Start the new branch here [default: HEAD]
+    #[arg(long, value_name = "REV", requires = "branch")]
+    onto: Option<String>,
+    /// Commit this session's work instead; only a person can, while it is live
+    #[arg(long)]
+    session: Option<String>,
     #[command(flatten)]
     format: Format,
 }
 
+/// One session's work, with the rest of the plan that it came in.
+struct Work {
+    files: Files,
+    plan: CommitPlan,
+}
+
 impl Commit {
-    /// Works as `git commit PATHS` does: on an index of its own, with the real one locked until it
-    /// agrees with the new commit.
     pub fn run(self) -> Outcome {
         let client = connect()?;
-        let git = Git {
-            root: client.root(),
-            index: None,
-        };
-        let index = git.path("index")?;
-        let git_dir = index.parent().unwrap_or(&index);
-        if let Some((_, what)) = UNFINISHED
-            .iter()
-            .find(|(file, _)| git_dir.join(file).exists())
+        let repository = Repository::of(client.root())?;
+        // A rebase that has stopped for an edit takes commits, as any branch does.
+        if let Some(what) = repository
+            .unfinished()
+            .filter(|it| *it != "rebase" || self.branch.is_some())
         {
             return Err(Failure::Error(format!(
-                "a {what} is under way, and cannot be committed in part; finish it with `git commit`"
+                "a {what} is under way, and cannot be committed in part; finish it with git first"
             )));
         }
-        let (signals, lock) = IndexLock::take(&index)?;
-        let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
-        let own_index = scratch.path().join("index");
-        let own = Git {
-            index: Some(&own_index),
-            ..git
+        repository.require_writable("commit")?;
+        let done = match &self.branch {
+            Some(name) => self.commit_to_branch(&client, &repository, name)?,
+            None => self.commit_to_head(&client, &repository)?,
         };
+        self.format.show(&Reply::Done(done))
+    }
+
+    fn work(&self, client: &Client) -> Result<Work, Failure> {
+        let session = self.session.clone();
+        let mut plan: CommitPlan = client.ask(Request::CommitPlan { session })?;
+        let files = without_nested(client.root(), std::mem::take(&mut plan.files));
+        let files = files::planned(files);
+        Ok(Work { files, plan })
+    }
+
+    /// Works as `git commit PATHS` does: on an index of its own, with the real one locked until it
+    /// agrees with the new commit.
+    fn commit_to_head(&self, client: &Client, repository: &Repository) -> Result<Done, Failure> {
+        let git = &repository.git;
+        let (signals, lock) = IndexLock::take(&repository.git_dir.join("index"))?;
         for _ in 0..ATTEMPTS {
-            let base = git.head();
-            let CommitPlan { files, notes } = client.ask(Request::CommitPlan { session: None })?;
-            let files = without_nested(client.root(), files);
-            if files.is_empty() {
-                return Err(Failure::Error(
-                    "you have no uncommitted changes; `leasefs diff` shows whose there are"
-                        .to_owned(),
-                ));
+            let parent = git.commit("HEAD");
+            let Work { files, plan } = self.work(client)?;
+            let attempt = Attempt {
+                client,
+                repository,
+                git_dir: &repository.git_dir,
+                parent: parent.as_deref(),
+                files: &files,
+                messages: &self.messages,
+                signals: &signals,
+            };
+            let Ending {
+                is_committed,
+                fixes,
+            } = attempt.run()?.ok_or_else(|| self.no_changes())?;
+            let land_fixes = || land_fixes(client, &fixes, self.session.as_deref());
+            if is_committed {
+                let caught_up =
+                    lock.catch_up(git, [&repository.tree_of(parent.as_deref())?, "HEAD"]);
+                land_fixes();
+                caught_up?;
+                let commit = git.word(&["rev-parse", "--short", "HEAD"])?;
+                return Ok(self.done(&commit, files.keys(), plan.notes));
             }
-            // Starting from the real index spares git from reading every file again.
-            if index.exists() {
-                copy_index(&index, &own_index).map_err(Failure::from_error)?;
-            }
-            let start = base
-                .as_deref()
-                .map_or(vec!["read-tree", "--empty"], |base| {
-                    vec!["read-tree", "--reset", base]
-                });
-            own.output(&start, b"")?;
-            own.stage(&files)?;
-            if own.commit(&self.messages, base.as_deref(), &signals)? {
-                lock.catch_up(git, &files)?;
-                let commit = git.line(&["rev-parse", "--short", "HEAD"])?;
-                let targets: Vec<_> = files.iter().map(|file| file.path.to_string()).collect();
-                let message = format!(
-                    "Committed {} with your changes to {}.",
-                    commit.display(),
-                    targets.join(", ")
-                );
-                let message = [vec![message], notes].concat().join("\n");
-                return self.format.show(&Reply::Done(Done {
-                    message,
-                    targets,
-                    way_back: None,
-                }));
-            }
-            if git.head() == base {
-                break;
+            if git.commit("HEAD") == parent {
+                return Err(no_commit(land_fixes()));
             }
             warn("a peer committed at the same moment; trying again");
         }
-        Err(Failure::Error(
-            "git made no commit, for the reason above; your changes are as they were".to_owned(),
+        Err(no_commit(false))
+    }
+
+    fn commit_to_branch(
+        &self,
+        client: &Client,
+        repository: &Repository,
+        name: &str,
+    ) -> Result<Done, Failure> {
+        let git = &repository.git;
+        let branch = Branch::find(repository, name, self.onto.as_deref())?;
+        let Work { files, plan } = self.work(client)?;
+        let head = plan.head.ok_or_else(no_commits)?;
+        let (files, changes) = branch.files_with(repository, &plan.session, &head, &files)?;
+        if files.is_empty() {
+            return Err(self.no_changes());
+        }
+        let signals = Held::hold().map_err(Failure::from_error)?;
+        let Branch { reference, tip, .. } = &branch;
+        let side = repository.side_head(reference)?;
+        if branch.is_new {
+            git.run(&["branch", "--no-track", name, tip])?;
+        }
+        let attempt = Attempt {
+            client,
+            repository,
+            git_dir: side.path(),
+            parent: Some(tip),
+            files: &files,
+            messages: &self.messages,
+            signals: &signals,
+        };
+        let ending = attempt.run();
+        if branch.is_new
+            && !matches!(
+                ending,
+                Ok(Some(Ending {
+                    is_committed: true,
+                    ..
+                }))
+            )
+        {
+            git.run(&["update-ref", "-d", reference, tip])?;
+        }
+        let nothing_new = || format!("{} has all of these changes already", printable(name));
+        let Ending {
+            is_committed,
+            fixes,
+        } = ending?.ok_or_else(|| Failure::Error(nothing_new()))?;
+        let is_fixed = land_fixes(client, &fixes, self.session.as_deref());
+        let commit = git.commit(reference).filter(|_| is_committed);
+        let commit = commit.ok_or_else(|| no_commit(is_fixed))?;
+        let short = git.word(&["rev-parse", "--short", &commit])?;
+        let paths = git.changed_paths(tip, &commit)?;
+        let sent = Sent {
+            branch: branch.name,
+            session: plan.session,
+            commit,
+            files: branch::with_fixes(changes, if is_fixed { &fixes } else { &[] }),
+        };
+        sent.store(repository)?;
+        let stays = "They stay in the tree until `leasefs pull` or a merge brings them to HEAD.";
+        let notes = [plan.notes, vec![stays.to_owned()]].concat();
+        Ok(self.done(
+            &format!("{short} on {}", printable(name)),
+            paths.iter(),
+            notes,
         ))
     }
+
+    fn done(
+        &self,
+        commit: &str,
+        paths: impl Iterator<Item = impl AsRef<Path>>,
+        notes: Vec<String>,
+    ) -> Done {
+        let targets: Vec<_> = paths
+            .map(|it| RepoPath::from(it.as_ref()).to_string())
+            .collect();
+        let whose = self
+            .session
+            .as_deref()
+            .map_or("your".to_owned(), |it| printable(it) + "'s");
+        let message = format!(
+            "Committed {commit} with {whose} changes to {}.",
+            some_of(&targets)
+        );
+        let message = [vec![message], notes].concat().join("\n");
+        Done {
+            message,
+            targets,
+            way_back: None,
+        }
+    }
+
+    fn no_changes(&self) -> Failure {
+        let who = self
+            .session
+            .as_deref()
+            .map_or("you have".to_owned(), |it| printable(it) + " has");
+        Failure::Error(format!(
+            "{who} no uncommitted changes; `leasefs diff` shows whose there are"
+        ))
+    }
+}
+
+fn no_commit(is_fixed: bool) -> Failure {
+    let state = match is_fixed {
+        true => "the hooks' fixes are in the tree, so look at them and commit again",
+        false => "your changes are as they were",
+    };
+    Failure::Error(format!("git made no commit, for the reason above; {state}"))
 }
 
 /// Staging a file of a submodule would replace the submodule's link with that file.
@@ -145,12 +264,7 @@ pub fn check() -> Outcome {
         return Ok(ExitCode::SUCCESS);
     };
     let prefix = client.root().strip_prefix(&top).unwrap_or(&top);
-    let index = env::var_os("GIT_INDEX_FILE").map(PathBuf::from);
-    let git = Git {
-        root: &top,
-        index: index.as_deref(),
-    };
-    let listed = git.output(
+    let listed = Git::at(&top).output(
         &[
             "diff",
             "--cached",

@@ -32,6 +32,8 @@ fn is_gated(policy: &Policy, who: &Identity) -> bool {
 pub fn admit(checkout: &mut Checkout, who: &Arc<Identity>, new: &CommitId) -> Result<()> {
     let is_on_branch = checkout.head.position.branch.is_some();
     match who.git.as_ref().map(|git| git.subcommand.as_str()) {
+        // The tree has what upstream made already, and nobody here is committing it.
+        _ if checkout.head.pulled.as_ref() == Some(new) => return Ok(()),
         // Without a git process it is a library, such as libgit2.
         None | Some("commit" | "update-ref") => {}
         // These have changed the index and the files by now, so a refusal would leave them half done.

@@ -46,16 +46,41 @@ fn version_of(
 }
 
 pub fn plan(call: &mut Call, session: Option<&str>) -> Answered {
+    let session = session.map(|it| target::session_to_act_for(call, it));
+    let session = session.transpose()?;
+    git_guard::admit_branch(call.checkout, &call.who)?;
+    files_of(call, session, guard_live_work)
+}
+
+/// To look at a session's work takes nothing from anyone.
+pub fn work(call: &mut Call, session: Option<&str>) -> Answered {
+    let session = session.map(|it| target::session(call.checkout, it));
+    files_of(call, session.transpose()?, |_, _, _, _| Ok(()))
+}
+
+/// `guard` rules on each file in which the work sits on others' lines.
+fn files_of(
+    call: &mut Call,
+    session: Option<SessionId>,
+    guard: impl Fn(&mut Checkout, &RepoPath, &Work, &View) -> Result<(), Failure>,
+) -> Answered {
     call.checkout
         .world
         .repository()
         .ok_or(Problem::NoRepository)?;
-    let session = session.map_or(Ok(call.who.session.clone()), |it| {
-        target::session_to_act_for(call, it)
-    })?;
-    git_guard::admit_branch(call.checkout, &call.who)?;
+    let session = session.unwrap_or_else(|| call.who.session.clone());
     let chosen = &|owner: &SessionId| acts_for(owner, &session);
-    let mut plan = CommitPlan::default();
+    let mut plan = CommitPlan {
+        session: session.to_string(),
+        head: call
+            .checkout
+            .head
+            .position
+            .commit
+            .as_ref()
+            .map(ToString::to_string),
+        ..CommitPlan::default()
+    };
     for path in call.checkout.authorship.paths_of(chosen) {
         let Some(work) = current_work(call.checkout, &path)? else {
             continue;
@@ -67,7 +92,7 @@ pub fn plan(call: &mut Call, session: Option<&str>) -> Answered {
         call.require(&path, Access::Read)?;
         let path = RepoPath(path);
         if !view.entangled.is_empty() {
-            guard_live_work(call.checkout, &path, &work, &view)?;
+            guard(call.checkout, &path, &work, &view)?;
             plan.notes
                 .push(Remark::TakesLines(&path, &view.entangled).to_string());
         }

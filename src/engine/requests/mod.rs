@@ -1,11 +1,13 @@
 //! Answers what clients ask through `.leasefs/control`.
 
+mod batch;
 mod call;
 mod commit;
 mod diff;
 mod hold;
 mod look;
 mod overview;
+mod pull;
 mod recover;
 mod rewrite;
 mod sync;
@@ -18,6 +20,7 @@ use std::time::Duration;
 
 pub use call::{Answer, Answered, Call, Question};
 pub use look::warnings;
+pub use pull::advise as advise_on_pull;
 pub use rewrite::effect;
 pub use target::from_root;
 
@@ -56,6 +59,8 @@ fn needs(request: &Request) -> Needs {
         | Request::Retry { .. }
         | Request::Undo(_)
         | Request::CommitPlan { .. }
+        | Request::Work { .. }
+        | Request::Batch { .. }
         | Request::CheckCommit { .. }
         | Request::StartRun { .. }
         | Request::EndRun { .. } => Needs::Events,
@@ -149,6 +154,9 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         Request::Undo(scope) => undo::undo(call, &scope),
         Request::Adopt { session, to } => undo::adopt(call, &session, to.as_deref()),
         Request::CommitPlan { session } => commit::plan(call, session.as_deref()),
+        Request::Work { session } => commit::work(call, session.as_deref()),
+        Request::Batch { files, session } => batch::batch(call, files, session.as_deref()),
+        Request::Pull { from, to, returned } => pull::pull(call, [&from, &to], returned),
         Request::CheckCommit { files } => commit::check(call, &files),
         Request::Sync { path } => sync::sync(call, path.as_ref()),
 

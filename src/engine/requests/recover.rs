@@ -135,7 +135,7 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
     // A saver that had read nothing started from the file as it was at its refusal.
     let seen = Some(details.seen.clone()).filter(|seen| !seen.is_empty());
     let from = if exact {
-        Base::Exact
+        Base::Insisted
     } else {
         Base::Seen(seen.unwrap_or(vec![entry.id]))
     };

@@ -9,7 +9,7 @@ use leasefs_mount::protocol::{Effect, LARGEST_TEXT, RawPath};
 use super::call::{Answer, Answered, Call};
 use crate::api::wording::answers::Remark;
 use crate::api::wording::errors::Problem;
-use crate::api::{Done, Failure, Reply};
+use crate::api::{Done, Failure, Refusal, Reply};
 use crate::authorship::How;
 use crate::engine::attempt::{Attempt, Base};
 use crate::engine::checkout::Checkout;
@@ -25,7 +25,7 @@ use crate::store::EntryState;
 pub enum Edit {
     /// `None` removes the file. Its permission bits are those to fall back on.
     Write(PathBuf, Option<Found>),
-    /// To a free name.
+    /// To a free name. It may come straight after a write of the same file.
     Move(PathBuf, PathBuf),
 }
 
@@ -95,6 +95,20 @@ pub fn effect(path: &Path, old: Option<&Found>, new: Option<&Found>) -> Effect {
     }
 }
 
+/// The first refusal, with all else that is in the way.
+pub fn together(refusals: Vec<Refusal>) -> Option<Refusal> {
+    let mut refusals = refusals.into_iter();
+    let mut first = refusals.next()?;
+    for Refusal {
+        path, reason, also, ..
+    } in refusals
+    {
+        first.also.push(format!("{path}: {reason}"));
+        first.also.extend(also);
+    }
+    Some(first)
+}
+
 /// The edits are worked out again once the front holds their turns, so they cannot be out of date.
 pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
     let mut paths: Vec<PathBuf> = rewrite
@@ -123,7 +137,8 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
     }
     let (who, mut effects) = (&call.who, Vec::new());
     let steps = moves::planning(call.checkout, who, |checkout, steps| {
-        for edit in &rewrite.edits {
+        let mut written = None;
+        let mut plan = |edit: &Edit| {
             match edit {
                 Edit::Write(path, new) => {
                     let mut attempt = Attempt {
@@ -139,10 +154,15 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
                         .for_each(|(new, text)| new.text = text.clone());
                     effects.push(effect(path, old.as_ref(), new.as_ref()));
                     steps.push(step);
+                    written = Some((path.clone(), new));
                 }
                 Edit::Move(from, to) => {
-                    let Some(file) = current(checkout, from)? else {
-                        continue;
+                    let file = match written.take().filter(|(path, _)| path == from) {
+                        Some((_, file)) => file,
+                        None => current(checkout, from)?,
+                    };
+                    let Some(file) = file else {
+                        return Ok(());
                     };
                     admission::admit_removal(checkout, who, from, false)?;
                     admission::admit_path(checkout, who, to)?;
@@ -150,8 +170,16 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
                     effects.extend([effect(to, None, Some(&file)), effect(from, None, None)]);
                 }
             }
+            Ok(())
+        };
+        let mut refusals = Vec::new();
+        for edit in &rewrite.edits {
+            match plan(edit) {
+                Err(SaveError::Refused(refusal)) => refusals.push(*refusal),
+                planned => planned?,
+            }
         }
-        Ok(())
+        together(refusals).map_or(Ok(()), |refusal| Err(refusal.into()))
     });
     let (steps, mut marks) = (steps.map_err(Failure::from)?, rewrite.marks);
     let entry = |step: &Step| step.landed.as_ref().map(|it| it.entry.id);

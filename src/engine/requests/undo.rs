@@ -1,5 +1,6 @@
 //! Takes a session's work out of the tree, or hands it on. Peers' work in the same files stays.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::call::{Answered, Call, done};
@@ -105,39 +106,33 @@ fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) ->
     let mut paths = checkout.authorship.paths_of(|it| it == session);
     paths.retain(|path| is_wanted(path));
     let (mut edits, mut undone, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
-    let mut refilled: Vec<PathBuf> = Vec::new();
+    let mut refilled = BTreeSet::new();
     for path in paths {
         let work = current_work(checkout, &path)?;
-        let Some(work) = work.filter(|work| work.owners().contains(&session)) else {
+        let Some(mut work) = work.filter(|work| work.owners().contains(&session)) else {
             continue;
         };
         let shown = RepoPath::from(path.as_path());
-        if let Some(origin) = moved_with_peers(checkout, &work, session)? {
-            let is_own = |owner: &&SessionId| *owner == session;
-            if work
-                .layers
-                .iter()
-                .flat_map(|it| &it.owner)
-                .filter(is_own)
-                .count()
-                > 1
-            {
-                remarks.push(Remark::MovedBackOnly(&origin.as_path().into()).to_string());
-            }
-            refilled.push(origin.clone());
-            edits.push(Edit::Move(path, origin));
-            undone.push(shown.key());
-            continue;
+        let origin = moved_with_peers(checkout, &work, session)?;
+        if let Some(origin) = &origin {
+            // Without this, the move would count as the making of the file.
+            work.base = checkout.authorship.get(origin).and_then(|it| it.base);
         }
         let View { state, entangled } = without(checkout, &path, &work, session)?;
         if !entangled.is_empty() {
             remarks.push(Remark::LinesStay(&shown, &entangled).to_string());
         }
+        if state != work.top() || origin.is_some() {
+            undone.push(shown.key());
+        }
         if state != work.top() {
             let permissions = work.permissions;
             let new = checkout.found(state)?.map(|it| Found { permissions, ..it });
-            edits.push(Edit::Write(path, new));
-            undone.push(shown.key());
+            edits.push(Edit::Write(path.clone(), new));
+        }
+        if let Some(origin) = origin {
+            refilled.insert(origin.clone());
+            edits.push(Edit::Move(path, origin));
         }
     }
     edits.retain(|edit| !matches!(edit, Edit::Write(path, _) if refilled.contains(path)));

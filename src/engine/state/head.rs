@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::ids::{CommitId, SessionId, TextId};
-use crate::sessions::Identity;
+use crate::sessions::{Identity, Process};
 
 const MOVES_HEAD: [&str; 12] = [
     "am",
@@ -58,6 +58,10 @@ pub struct HeadWatch {
     pub movers: Vec<Arc<Identity>>,
     /// Sessions whose commit the pre-commit hook has passed.
     pub checked: Vec<SessionId>,
+    /// Where `leasefs pull` is moving HEAD. Work that this brings is nobody's taking.
+    pub pulled: Option<CommitId>,
+    /// The last `git pull` that was told of `leasefs pull`.
+    pub advised: Option<Process>,
     pub runs: Vec<GitRun>,
     /// Files whose leases are due to be compared with HEAD.
     pub due: BTreeSet<PathBuf>,

@@ -29,6 +29,8 @@ pub enum Stage {
     Ordinary,
     /// The save resolves a merge or rebase, or is a sync, which other checkouts never block.
     Merging,
+    /// The saver has chosen to go on without another checkout's change. Its leases still count.
+    Diverging,
 }
 
 /// A person's change wins, unless the policy says otherwise.
@@ -74,7 +76,7 @@ pub fn admit(
         .filter(|change| tx.policy.leases_kind(change.kind))
         .map(|change| (NodeRef::new(&change.id, &change.address, path), change))
         .collect();
-    let counts = |checkout: &CheckoutId| checkout == tx.here || stage == Stage::Ordinary;
+    let counts = |checkout: &CheckoutId| checkout == tx.here || stage != Stage::Merging;
     let held: Vec<(Lease, Option<u64>)> = wanted
         .iter()
         .filter_map(|(node, change)| {

@@ -83,7 +83,14 @@ pub(super) fn refuse_held(
         );
         ask(tx, &who.session, lease);
     }
-    Err(held_refusal(tx, first, path).into())
+    let (mut refusal, mut named) = (held_refusal(tx, first, path), vec![&first.session]);
+    for (lease, _) in held {
+        if !named.contains(&&lease.session) {
+            named.push(&lease.session);
+            refusal.also.push(held_refusal(tx, lease, path).reason);
+        }
+    }
+    Err(refusal.into())
 }
 
 pub(super) fn refuse_claim(tx: &mut Transaction, who: &Identity, lease: &Lease) -> Refusal {

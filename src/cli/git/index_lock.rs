@@ -2,13 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
-use super::git::Git;
-use crate::api::{Failure, PlannedFile, RepoPath};
+use super::Git;
+use crate::api::{Failure, RepoPath};
 use crate::cli::signals::Held;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
@@ -28,9 +27,7 @@ impl IndexLock {
         let started = Instant::now();
         while let Err(error) = File::create_new(&lock) {
             if error.kind() != io::ErrorKind::AlreadyExists {
-                return Err(Failure::Error(format!(
-                    "cannot create {name}: {error}; a sandbox may keep .git read-only"
-                )));
+                return Err(Failure::Error(format!("cannot create {name}: {error}")));
             }
             if started.elapsed() > LOCK_PATIENCE {
                 return Err(Failure::Error(format!(
@@ -46,33 +43,30 @@ impl IndexLock {
         Ok((Held::hold().map_err(Failure::from_error)?, taken))
     }
 
-    /// Makes the index agree with HEAD on `files`. What is staged in other files stays.
-    pub fn catch_up(mut self, git: Git<'_>, files: &[PlannedFile]) -> Result<(), Failure> {
-        let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
-        let next = scratch.path().join("index");
-        if self.index.exists() {
-            copy_index(&self.index, &next).map_err(Failure::from_error)?;
-        }
-        let paths: Vec<u8> = files
-            .iter()
-            .flat_map(|file| [file.path.as_os_str().as_bytes(), b"\0"].concat())
-            .collect();
-        let reset = [
-            "--literal-pathspecs",
-            "reset",
-            "--quiet",
-            "--pathspec-from-file=-",
-            "--pathspec-file-nul",
-        ];
-        let caught_up = Git {
-            index: Some(&next),
-            ..git
-        }
-        .output(&reset, &paths)
-        .and_then(|_| self.replace_index(&next).map_err(Failure::from_error));
-        caught_up.map_err(|error| {
+    /// Carries the index from one tree to another. What is staged in other files stays. A private
+    /// index of the caller's follows too, or its next commit would undo this one.
+    pub fn catch_up(mut self, git: &Git, [from, to]: [&str; 2]) -> Result<(), Failure> {
+        let mut carry = || {
+            let changes = git.output(&["diff-tree", "-r", "-z", from, to], b"")?;
+            let update = |index: &Path| {
+                let git = git.with_index(index);
+                git.output(&["update-index", "-z", "--index-info"], &entries(&changes))?;
+                git.run(&["update-index", "-q", "--unmerged", "--refresh"])
+            };
+            let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
+            let next = scratch.path().join("index");
+            if self.index.exists() {
+                copy_index(&self.index, &next).map_err(Failure::from_error)?;
+            }
+            update(&next)?;
+            self.replace_index(&next).map_err(Failure::from_error)?;
+            let private = env::var_os("GIT_INDEX_FILE").and_then(|it| fs::canonicalize(it).ok());
+            let private = private.filter(|it| *it != self.index);
+            private.map_or(Ok(()), |index| update(&index))
+        };
+        carry().map_err(|error| {
             Failure::Error(format!(
-                "the commit was made, but the index is behind it ({error}); run `git reset`"
+                "HEAD has moved, but the index is behind it ({error}); run `git reset`"
             ))
         })
     }
@@ -91,6 +85,16 @@ impl Drop for IndexLock {
     fn drop(&mut self) {
         let _ = self.lock.as_ref().map(fs::remove_file);
     }
+}
+
+/// From `:MODE MODE OLD NEW STATUS`, each followed by its path, to `MODE NEW<tab>PATH`.
+fn entries(changes: &[u8]) -> Vec<u8> {
+    let fields: Vec<_> = changes.split(|byte| *byte == 0).collect();
+    let entries = fields.as_chunks().0.iter().filter_map(|[change, path]| {
+        let words: Vec<_> = change.split(|byte| *byte == b' ').collect();
+        Some([words.get(1)?, &b" "[..], words.get(3)?, b"\t", path, b"\0"].concat())
+    });
+    entries.flatten().collect()
 }
 
 /// Git trusts the entries that are older than the index file, so a copy must not look newer.

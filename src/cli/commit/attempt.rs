@@ -1,0 +1,133 @@
+//! One run of `git commit`, on an index of its own. Hooks run in a view that has only the commit.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::api::{Client, Failure, FileChange, Request};
+use crate::cli::files::Files;
+use crate::cli::git::{Git, Repository, copy_index, not_run};
+use crate::cli::output::{complain, warn};
+use crate::cli::signals::Held;
+use crate::cli::view::{Shows, View};
+use crate::{hooks, setup};
+
+pub struct Attempt<'a> {
+    pub client: &'a Client,
+    pub repository: &'a Repository,
+    /// Has the HEAD that is to move.
+    pub git_dir: &'a Path,
+    pub parent: Option<&'a str>,
+    pub files: &'a Files,
+    pub messages: &'a [OsString],
+    pub signals: &'a Held,
+}
+
+pub struct Ending {
+    pub is_committed: bool,
+    /// What the hooks changed in the view.
+    pub fixes: Vec<FileChange>,
+}
+
+impl Attempt<'_> {
+    /// `None` when the parent has all of it already.
+    pub fn run(&self) -> Result<Option<Ending>, Failure> {
+        let Self {
+            client, repository, ..
+        } = self;
+        let base = repository.tree_of(self.parent)?;
+        let tree = repository.write_tree(&base, self.files)?;
+        if tree == base {
+            return Ok(None);
+        }
+        let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
+        let (shared, index) = (
+            repository.git_dir.join("index"),
+            scratch.path().join("index"),
+        );
+        // Starting from the real index spares git from reading every file again.
+        if shared.exists() {
+            copy_index(&shared, &index).map_err(Failure::from_error)?;
+        }
+        (repository.git.with_index(&index)).run(&["read-tree", "--reset", &tree])?;
+
+        let open = || View::open(client.root(), self.parent, Shows::Commit(self.files));
+        let view = needs_view(repository)?.then(open).transpose()?;
+        let top = view.as_ref().map_or(&*repository.top, View::root);
+        let git = match self.git_dir == repository.git_dir {
+            true => Git::at(view.as_ref().map_or(client.root(), View::root)),
+            false => Git::in_tree(self.git_dir, top),
+        };
+        let ended = self.commit(&git.with_index(&index))?;
+        let is_committed = ended.success();
+        // A hook that was stopped may have left the files half-way.
+        let Some(view) = view.filter(|_| ended.code().is_some()) else {
+            return Ok(Some(Ending {
+                is_committed,
+                fixes: Vec::new(),
+            }));
+        };
+        let mut fixes = view.into_changes(repository)?;
+        // Our own hook could not reach the engine from inside the view.
+        if let Ok(Some(notices)) = hooks::notices(client) {
+            complain(notices);
+        }
+        if let Some(parent) = self.parent.filter(|_| !is_committed) {
+            // A hook that stashed the work and then failed has fixed nothing.
+            let at_parent =
+                repository.files_at(parent, &fixes.iter().map(|it| it.path.0.clone()).collect())?;
+            fixes.retain(|fix| at_parent.get(&fix.path.0) != Some(&fix.after));
+        }
+        Ok(Some(Ending {
+            is_committed,
+            fixes,
+        }))
+    }
+
+    /// It fails on any other parent than ours, on which this tree would undo a peer's commit.
+    fn commit(&self, git: &Git) -> Result<std::process::ExitStatus, Failure> {
+        // Git picks the parent, then runs the editor, and in the end moves HEAD only from that parent.
+        let still_at_parent = format!(
+            "test \"$(git rev-parse -q --verify HEAD)\" = '{}' #",
+            self.parent.unwrap_or_default()
+        );
+        let mut command = git.command(&[
+            "-c",
+            "advice.waitingForEditor=false",
+            "commit",
+            "--quiet",
+            "--edit",
+            "--no-status",
+            "--cleanup=whitespace",
+        ]);
+        command
+            .args(self.messages.iter().flat_map(|it| [OsStr::new("-m"), it]))
+            .env("GIT_EDITOR", still_at_parent);
+        self.signals.supervise(&mut command).map_err(not_run)
+    }
+}
+
+/// Whether a hook will look at the files. Where the mount is only part of the working tree, no
+/// view could show it the whole commit.
+fn needs_view(repository: &Repository) -> Result<bool, Failure> {
+    let hook = repository
+        .git
+        .line(&["rev-parse", "--git-path", "hooks/pre-commit"])?;
+    let hook = repository.top.join(hook);
+    Ok(repository.prefix.as_os_str().is_empty()
+        && hook
+            .metadata()
+            .is_ok_and(|it| it.permissions().mode() & 0o111 != 0)
+        && !setup::is_only_our_git_hook(&hook))
+}
+
+/// Tells whether the tree now has them.
+pub fn land_fixes(client: &Client, fixes: &[FileChange], session: Option<&str>) -> bool {
+    let land = || client.call(Request::batch(fixes.to_vec(), session.map(str::to_owned))?);
+    let explain = |failure| {
+        warn(format_args!(
+            "the hooks' fixes could not be made in the tree:\n{failure}"
+        ))
+    };
+    !fixes.is_empty() && land().map_err(explain).is_ok()
+}

@@ -1,0 +1,152 @@
+//! Lands changes that were made in a view of the tree, merged with what has been saved since.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::call::{Answered, Call};
+use super::rewrite::{self, Edit, Rewrite, rewrite, together};
+use super::target::{self, normalized};
+use crate::api::wording::answers::Success;
+use crate::api::wording::errors::Problem;
+use crate::api::{Content, Failure, FileChange};
+use crate::authorship::{How, Text};
+use crate::engine::attempt::Base;
+use crate::engine::checkout::Checkout;
+use crate::engine::error::SaveError;
+use crate::engine::text::is_stand_in;
+use crate::engine::world::{Access, Found};
+use crate::engine::{admission, booking, versions};
+use crate::ids::TextId;
+use crate::sessions::{Identity, Origin};
+use crate::treatment::is_inside_git;
+use crate::verdict::{self, Conflict};
+
+pub type Merged = Result<Option<Found>, Conflict>;
+
+pub fn is_same(one: Option<&Found>, other: Option<&Found>) -> bool {
+    one.map(|it| (&it.text, it.mode)) == other.map(|it| (&it.text, it.mode))
+}
+
+/// Makes the change from `before` to `after` in the file as it is `now`, node by node.
+pub fn merge(
+    checkout: &mut Checkout,
+    path: &Path,
+    [before, after, now]: [Option<&Found>; 3],
+) -> Result<Merged, SaveError> {
+    if is_same(before, now) || is_same(after, now) {
+        return Ok(Ok(after.cloned()));
+    }
+    let whole = Conflict {
+        reason: verdict::Reason::Stale,
+        id: None,
+        address: None,
+        diff: String::new(),
+    };
+    let is_text = |it: &&Found| !it.is_symlink() && !is_stand_in(&it.text);
+    let (Some(after), Some(now)) = (after.filter(is_text), now.filter(is_text)) else {
+        return Ok(Err(whole));
+    };
+    let mode = match before {
+        Some(before) if before.mode == after.mode => now.mode,
+        _ => after.mode,
+    };
+    let before = before.map(|it| it.text.clone()).unwrap_or_default();
+    let text: Text = if before == now.text || after.text == now.text {
+        after.text.clone()
+    } else if before == after.text {
+        now.text.clone()
+    } else if checkout.is_leased(path) {
+        booking::catch_up(checkout, path)?;
+        let file = versions::file(checkout, path)?;
+        let (before, after) = (file.read_as(before), file.read_as(after.text.clone()));
+        match verdict::rebase(&before, &after, file.version()) {
+            Ok(text) => text.into(),
+            Err(conflict) => return Ok(Err(conflict)),
+        }
+    } else {
+        return Ok(Err(whole));
+    };
+    Ok(Ok(Some(Found::new(text, mode))))
+}
+
+/// Removals come first, since a file may give way to a folder.
+pub fn in_order(mut edits: Vec<Edit>) -> Vec<Edit> {
+    edits.sort_by_key(|edit| matches!(edit, Edit::Write(_, Some(_))));
+    edits
+}
+
+pub fn batch(call: &mut Call, files: Vec<FileChange>, session: Option<&str>) -> Answered {
+    if let Some(name) = session {
+        let session = target::session_to_act_for(call, name)?;
+        if call.who.origin == Origin::Person {
+            let party = call.checkout.fleet.peek(|tx| tx.party(&session));
+            call.who = Arc::new(Identity {
+                intent: party.intent,
+                ..Identity::new(session, &party.agent_kind, Origin::Named)
+            });
+        }
+    }
+    let found = |it: Content| Found::new(it.text.0.into(), it.mode);
+    let (mut writes, mut refusals, mut targets) = (Vec::new(), Vec::new(), Vec::new());
+    for FileChange {
+        path,
+        before,
+        after,
+    } in files
+    {
+        if normalized(&path).as_ref() != Some(&path.0) || is_inside_git(&path) {
+            return Err(Problem::OutsideMount(&path, &call.root).into());
+        }
+        call.require(&path, Access::Write)?;
+        let (before, after) = (before.map(found), after.map(found));
+        let now = rewrite::current(call.checkout, &path)?;
+        let sides = [&before, &after, &now].map(Option::as_ref);
+        match merge(call.checkout, &path, sides)? {
+            Ok(new) if is_same(new.as_ref(), now.as_ref()) => {}
+            Ok(new) => {
+                targets.push(path.key());
+                writes.push((path.0, now, new));
+            }
+            Err(conflict) => {
+                match admission::refuse_stale(call.checkout, &call.who, &path, &conflict) {
+                    SaveError::Refused(refusal) => refusals.push(*refusal),
+                    other => return Err(other.into()),
+                }
+            }
+        }
+    }
+    if let Some(refusal) = together(refusals) {
+        return Err(Failure::Refused(refusal.into()));
+    }
+    if writes.is_empty() {
+        return Ok(Success::NothingChanged.reply(targets).into());
+    }
+    let edits = Rewrite::new(in_order(with_moves(writes)), Base::Restored, How::Edit);
+    rewrite(call, edits, Success::SavedTogether.done(targets))
+}
+
+/// A file that goes from one name and comes unchanged to another was moved, and its owners go with it.
+fn with_moves(writes: Vec<(PathBuf, Option<Found>, Option<Found>)>) -> Vec<Edit> {
+    let key = |it: &Found| (TextId::of(&it.text), it.mode);
+    let (removals, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|it| it.2.is_none());
+    let mut removed: HashMap<_, Vec<PathBuf>> = HashMap::new();
+    for (path, old, _) in removals {
+        removed.entry(old.as_ref().map(key)).or_default().push(path);
+    }
+    let mut edits = Vec::new();
+    for (path, old, new) in others {
+        let origins = removed.get_mut(&new.as_ref().map(key)).filter(|it| {
+            old.is_none() && it.len() == 1 && !path.starts_with(&it[0]) && !it[0].starts_with(&path)
+        });
+        edits.push(match origins.and_then(Vec::pop) {
+            Some(from) => Edit::Move(from, path),
+            None => Edit::Write(path, new),
+        });
+    }
+    let mut removals: Vec<_> = removed.into_values().flatten().collect();
+    removals.sort();
+    (removals.into_iter().map(|path| Edit::Write(path, None)))
+        .chain(edits)
+        .collect()
+}

@@ -1,0 +1,145 @@
+//! Puts the difference between two commits beneath everyone's work. The client then moves HEAD, and
+//! authorship follows as after any other move.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::batch::{in_order, is_same, merge};
+use super::call::{Answer, Answered, Call};
+use super::diff::current_work;
+use super::rewrite::{self, Edit, Rewrite, rewrite, together};
+use super::target::normalized;
+use crate::api::wording::answers::Success;
+use crate::api::wording::errors::Problem;
+use crate::api::wording::hints::Hint;
+use crate::api::wording::refusals::Reason;
+use crate::api::{Failure, PlannedFile, Refusal, RepoPath};
+use crate::authorship::How;
+use crate::engine::attempt::Base;
+use crate::engine::checkout::Checkout;
+use crate::engine::committed::file_at;
+use crate::engine::error::SaveError;
+use crate::engine::world::{Access, Found};
+use crate::git::GitCommand;
+use crate::leases;
+use crate::sessions::Identity;
+use crate::treatment::is_inside_git;
+use crate::verdict::Conflict;
+
+/// `returned` has files of `from` with the sessions' work that `to` brings back. What a session
+/// has done to those lines since is then no conflict.
+pub fn pull(call: &mut Call, [from, to]: [&str; 2], returned: Vec<PlannedFile>) -> Answered {
+    let repository = call
+        .checkout
+        .world
+        .repository()
+        .ok_or(Problem::NoRepository)?;
+    let paths = repository
+        .changed_paths(from, to)
+        .map_err(SaveError::from)?;
+    let entry =
+        |PlannedFile { path, text, mode }| (path, text.map(|it| Found::new(it.0.into(), mode)));
+    let returned: HashMap<RepoPath, Option<Found>> = returned.into_iter().map(entry).collect();
+    let (mut edits, mut refusals, mut targets) = (Vec::new(), Vec::new(), Vec::new());
+    for path in paths.into_iter().map(RepoPath) {
+        // Upstream named these, and git would not check out such a name either.
+        if normalized(&path).as_ref() != Some(&path.0) || is_inside_git(&path) {
+            return Err(Problem::OutsideMount(&path, &call.root).into());
+        }
+        call.require(&path, Access::Write)?;
+        let checkout = &mut *call.checkout;
+        let now = rewrite::current(checkout, &path)?;
+        let [before, after] =
+            [from, to].map(|it| file_at(checkout, Some(it), &path, || Ok(now.clone())));
+        let (before, after) = (before?, after?);
+        if is_same(before.as_ref(), after.as_ref()) {
+            continue;
+        }
+        let mut merged = merge(checkout, &path, [&before, &after, &now].map(Option::as_ref))?;
+        if let Some(before) = returned.get(&path).filter(|_| merged.is_err()) {
+            merged = match is_same(before.as_ref(), after.as_ref()) {
+                true => Ok(now.clone()),
+                false => merge(checkout, &path, [before, &after, &now].map(Option::as_ref))?,
+            };
+        }
+        targets.push(path.key());
+        match merged {
+            Ok(new) if is_same(new.as_ref(), now.as_ref()) => {}
+            Ok(new) => edits.push(Edit::Write(path.0, new)),
+            Err(conflict) => refusals.push(refuse(checkout, &path, &conflict)?),
+        }
+    }
+    if let Some(refusal) = together(refusals) {
+        return Err(Failure::Refused(refusal.into()));
+    }
+    // These changes are git's, so they take no leases and only uncommitted work stands in their way.
+    let git = Some(GitCommand {
+        subcommand: "merge".to_owned(),
+        step: Default::default(),
+    });
+    call.who = Arc::new(Identity {
+        git,
+        ..Identity::clone(&call.who)
+    });
+    let edits = Rewrite::new(in_order(edits), Base::Restored, How::Edit);
+    let pulled = if targets.is_empty() {
+        Success::PulledNoChange
+    } else {
+        Success::Pulled
+    };
+    let answer = rewrite(call, edits, pulled.done(targets))?;
+    if matches!(answer, Answer::Edit(..)) {
+        call.checkout.head.pulled = Some(to.into());
+    }
+    Ok(answer)
+}
+
+fn refuse(
+    checkout: &mut Checkout,
+    path: &RepoPath,
+    conflict: &Conflict,
+) -> Result<Refusal, Failure> {
+    let work = current_work(checkout, path)?;
+    let last_owner = work.and_then(|work| work.owners().last().copied().cloned());
+    let holder = checkout.fleet.peek(|tx| {
+        let edit = conflict
+            .id
+            .as_ref()
+            .and_then(|id| leases::edit_here(tx, id));
+        let author = edit
+            .filter(|it| it.uncommitted)
+            .map(|it| it.session.clone());
+        author.or(last_owner.clone()).map(|it| tx.party(&it))
+    });
+    let address = conflict.address.as_deref();
+    let reason = Reason::UpstreamMeetsWork {
+        place: &address.map_or_else(|| path.to_string(), str::to_owned),
+        owner: holder.as_ref().map(|it| &*it.session),
+    }
+    .refusal(path, checkout.now);
+    Ok(Refusal {
+        node_id: conflict.id.as_ref().map(ToString::to_string),
+        address: address.map(str::to_owned),
+        holder,
+        ..reason
+    })
+}
+
+/// Git will not pull over uncommitted work, and its own advice is to stash or commit everyone's.
+pub fn advise(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) {
+    let is_pull = who.git.as_ref().is_some_and(|git| git.subcommand == "pull");
+    let has_work = || {
+        checkout
+            .authorship
+            .all()
+            .any(|(_, it)| !it.owners().is_empty())
+    };
+    if is_pull
+        && is_inside_git(path)
+        && has_work()
+        && checkout.head.advised.replace(who.process) != Some(who.process)
+    {
+        checkout.tell(who, Hint::PullBeneathWork);
+    }
+}
