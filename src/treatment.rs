@@ -64,6 +64,16 @@ pub fn is_scratch(path: &Path) -> bool {
         || ends_with_any(name, &SCRATCH_ENDINGS)
 }
 
+/// The history, caches and locks that agents keep in the folder that they run in.
+fn is_agents_own(path: &Path) -> bool {
+    let is_aiders = |part: &[u8]| {
+        let rest = part.strip_prefix(b".aider.").unwrap_or_default();
+        memchr::memmem::find(rest, b"history").is_some() || rest.starts_with(b"tags.cache")
+    };
+    path.iter().any(|part| is_aiders(part.as_bytes()))
+        || path.ends_with(".claude/scheduled_tasks.lock")
+}
+
 /// How surely a rename moves the original aside, to write a new file in its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backup {
@@ -118,7 +128,8 @@ pub fn treatment(path: &Path, is_dir: bool, policy: &Policy, ignores: &Ignores) 
     if ends_with_any(name(path), &DATABASES) {
         return Treatment::InPlace;
     }
-    let is_passing = is_scratch(path) || ends_with_any(name(path), &DATABASE_COMPANIONS);
+    let is_passing =
+        is_scratch(path) || is_agents_own(path) || ends_with_any(name(path), &DATABASE_COMPANIONS);
     if is_passing && !ignores.is_tracked(path) {
         Treatment::Free
     } else {

@@ -127,7 +127,7 @@ pub enum Event {
     /// A file is being opened in a way that lets the caller read what it holds now.
     Read {
         path: RawPath,
-        /// It is being opened for writing too.
+        /// It is being opened for writing too. If its draft is then read, another event says so.
         for_update: bool,
     },
     /// A draft is over, whether or not it landed.

@@ -120,6 +120,8 @@ pub struct Event {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     pub recommended_action: String,
+    /// The command, or MCP tool, to use next. Notices that an older release stored have none.
+    pub recommended_tool: Option<String>,
 }
 
 impl fmt::Display for Event {

@@ -37,7 +37,7 @@ impl Mcp {
 #[derive(clap::Args)]
 pub struct Hook {
     // Not checked by clap, whose exit code 2 would block the agent's tool.
-    /// claude-code, codex, gemini-cli, cursor, copilot-cli, or git for its pre-commit hook
+    /// claude-code, codex, gemini-cli, cursor, copilot-cli, qwen-code, opencode, pi, or git for its pre-commit hook
     agent: String,
 }
 

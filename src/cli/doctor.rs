@@ -15,7 +15,7 @@ use super::folders::{
 };
 use super::output::say;
 
-use super::{Format, Outcome, occupants};
+use super::{Format, Outcome, hearing, occupants};
 use crate::api::wording::outages::Outage;
 use crate::api::{Client, Done, RepoPath, Request, printable_lines};
 use crate::{folders, policy, setup};
@@ -63,6 +63,7 @@ pub fn run(format: Format) -> Outcome {
     let here = resolve(Path::new("."))?;
     let mount = enclosing_mount(&here)?;
     let mut findings = vec![fuse(), git(), state_folder()];
+    findings.extend(hearing::socket_trouble().map(|it| Health::Warning.of("stderr", it)));
     match &mount {
         Some(mount_point) => findings.extend(this_mount(mount_point)),
         None => findings.extend([
@@ -188,6 +189,10 @@ fn this_mount(mount_point: &Path) -> Vec<Finding> {
             "no hook checks commits in worktrees that lie outside this mount; run `leasefs init`";
         findings.push(Health::Warning.of("git", detail));
     }
+    findings.extend(hearing::hooks(mount_point).map(|hooks| match hooks {
+        Ok(fired) => Health::Ok.of("hooks", fired),
+        Err(cure) => Health::Warning.of("hooks", cure),
+    }));
 
     let root = &status.mount.source;
     let mut bypassing = occupants::bypassing(root, mount_point);

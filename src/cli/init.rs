@@ -68,9 +68,13 @@ impl Init {
             lines.push("Found no agent that takes hooks; name yours with --agent.".to_owned());
         } else if goal == Goal::Install && !targets.is_empty() {
             lines.push(
-                "Restart your agents, and approve the MCP server and hooks when they ask."
+                "Restart your agents, and approve the MCP server and hooks when they ask. `leasefs doctor` says whose hooks have fired."
                     .to_owned(),
             );
+        }
+        if goal == Goal::Install {
+            let conditions = vendors.iter().filter_map(|it| setup::condition(*it));
+            lines.extend(conditions.map(str::to_owned));
         }
         lines.extend(plan.notes);
         self.format.show(&Reply::Done(Done {

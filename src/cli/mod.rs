@@ -12,6 +12,7 @@ mod files;
 mod folders;
 mod git;
 mod help;
+mod hearing;
 mod hold;
 mod init;
 mod isolated;
@@ -136,7 +137,7 @@ enum Command {
     /// List and answer requests to hand a lease over
     #[command(subcommand)]
     Handoff(talk::Handoff),
-    /// Send yourself a collision notice, to check that notices arrive
+    /// Send yourself and a peer a collision notice, to check that notices arrive
     SimulateCollision(talk::SimulateCollision),
 
     /// Relay agents' API calls, and record their tokens for the dashboard

@@ -10,11 +10,13 @@ use super::Outcome;
 use super::output::fail;
 use super::signals::{self, Held};
 use crate::api::{Client, Failure, Party, RepoPath, Request};
+use crate::sessions;
 
 const SESSION: &str = "LEASEFS_SESSION";
 const KIND: &str = "LEASEFS_KIND";
 const INTENT: &str = "LEASEFS_INTENT";
-pub const SESSION_VARIABLES: [&str; 3] = [SESSION, KIND, INTENT];
+const HUMAN: &str = "LEASEFS_HUMAN";
+pub const SESSION_VARIABLES: [&str; 4] = [SESSION, KIND, INTENT, HUMAN];
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -53,13 +55,23 @@ impl Run {
         for name in SESSION_VARIABLES {
             command.env_remove(name);
         }
-        if !self.human {
+        if self.human {
+            let terminal_session = rustix::process::getsid(None).map_err(Failure::from_error)?;
+            command.env(
+                HUMAN,
+                sessions::person_token(terminal_session.as_raw_pid().cast_unsigned()),
+            );
+        } else {
             command
                 .env(SESSION, &party.session)
                 .env(KIND, &party.agent_kind)
                 .envs(party.intent.iter().map(|intent| (INTENT, intent)));
         }
-        let ended = Held::hold().and_then(|held| held.supervise(&mut command));
+        let ended = Held::hold().and_then(|held| {
+            // Only now, so that its thread holds the signals too. Without it `leasefs why` still explains.
+            let _ = sessions::act_as_deputy();
+            held.supervise(&mut command)
+        });
         // The daemon also ends a run whose process has gone, so a failure here loses nothing.
         let _ = client.call(Request::EndRun {
             session: party.session,

@@ -264,12 +264,20 @@ pub fn keep_draft(
     SaveError::Refused(refusal)
 }
 
+/// Any refusal over a node has told its saver that a peer was there.
+pub fn note_refused_node(checkout: &mut Checkout, who: &Identity, refusal: &Refusal) {
+    if let Some(id) = &refusal.node_id {
+        checkout.note_shown(&who.session, &refusal.path, &id.as_str().into());
+    }
+}
+
 /// The error number for a system call, explained on the caller's standard error.
 pub fn explain(checkout: &mut Checkout, who: &Arc<Identity>, error: &SaveError) -> i32 {
     tracing::debug!(%error, "refused");
     let errno = match error {
         SaveError::Refused(refusal) => {
             checkout.refusals.remember(who, refusal);
+            note_refused_node(checkout, who, refusal);
             checkout.tell(who, refusal);
             return libc::EACCES;
         }

@@ -20,11 +20,14 @@ use super::state::library::{Library, Reader};
 use super::state::life::Lives;
 use super::state::reads::Reads;
 use super::state::refusals::Refusals;
+use super::state::shown::Shown;
 use super::state::trails::Trails;
 use super::world::{Found, World};
 use crate::api::RepoPath;
 use crate::authorship::{Authorship, Owner, State, Text, Texts};
 use crate::ids::{EntryId, SessionId, TextId};
+use crate::link::Mail;
+use crate::nodes::NodeId;
 use crate::policy::Policy;
 use crate::sessions::{Identity, Process};
 use crate::store::{EntryState, Journal, NewEntry};
@@ -73,9 +76,12 @@ pub struct Checkout {
     pub grants: Grants,
     pub reads: Reads,
     pub refusals: Refusals,
+    pub shown: Shown,
     pub head: HeadWatch,
     pub git_runs: GitRuns,
     pub writers: HashMap<DraftId, Writer>,
+    /// Empty files that a sandbox has made to mount something on. They are nobody's work.
+    pub placeholders: BTreeSet<PathBuf>,
     /// Who last opened each in-place file for writing, and so owns what changes in it.
     pub in_place_writers: HashMap<PathBuf, Arc<Identity>>,
     /// The last `mv` that read a file. It is copying out of the mount, so what it unlinks is its source.
@@ -90,6 +96,7 @@ pub struct Checkout {
     pub warnings: BTreeMap<&'static str, String>,
     /// Text for callers' standard error, which goes out before the outcome.
     pub tells: Vec<(Arc<Identity>, String)>,
+    pub mail: Vec<Mail>,
 }
 
 impl Checkout {
@@ -118,6 +125,14 @@ impl Checkout {
 
     pub fn tell(&mut self, who: &Arc<Identity>, text: impl ToString) {
         self.tells.push((Arc::clone(who), text.to_string()));
+    }
+
+    /// The session has been told of the node as it is now.
+    pub fn note_shown(&mut self, session: &SessionId, path: &Path, id: &NodeId) {
+        let file = self.files.peek(path);
+        if let Some(node) = file.and_then(|file| file.version().node(id)) {
+            self.shown.note(session, path, node);
+        }
     }
 
     pub fn texts(&mut self) -> Reader<'_> {

@@ -11,6 +11,7 @@ use super::checkout::Checkout;
 use super::chores::{self, Chores};
 use super::drafts::{self, Drafts};
 use super::error::{Result, SaveError, report};
+use super::mail::Posted;
 use super::recovery::{self, Parts};
 use super::requests::{self, Answer, Call, Question};
 use super::state::landed::EntryDetails;
@@ -22,6 +23,7 @@ use crate::api::wording::errors::Problem;
 use crate::api::wording::hints::Hint;
 use crate::api::{Envelope, Failure, Reply};
 use crate::leases;
+use crate::link::Mail;
 use crate::sessions::{Identity, Origin};
 use crate::store::EntryState;
 use crate::treatment::{holds_rules, is_inside_git};
@@ -65,6 +67,8 @@ pub struct Output {
     pub question: Option<Question>,
     /// Text for callers' standard error, to be written before the outcome is given.
     pub tells: Vec<(Arc<Identity>, String)>,
+    /// For sessions' next shell commands.
+    pub mail: Vec<Mail>,
     pub chores: chores::Report,
 }
 
@@ -72,6 +76,7 @@ pub struct Engine {
     checkout: Checkout,
     drafts: Drafts,
     chores: Chores,
+    posted: Posted,
 }
 
 pub fn encode(answer: std::result::Result<Reply, Failure>, is_text: bool) -> Vec<u8> {
@@ -88,6 +93,7 @@ impl Engine {
             checkout: recovery::open(parts, now)?,
             drafts: Drafts::default(),
             chores: Chores::default(),
+            posted: Posted::default(),
         })
     }
 
@@ -136,6 +142,8 @@ impl Engine {
             Input::Tick => output.chores = self.chores.run(&mut self.checkout),
             Input::Stop => stop(&mut self.checkout),
         }
+        self.posted.follow(&mut self.checkout);
+        output.mail = std::mem::take(&mut self.checkout.mail);
         output.tells = std::mem::take(&mut self.checkout.tells);
         output
     }
@@ -193,6 +201,9 @@ impl Engine {
     ) -> Result<()> {
         let checkout = &mut self.checkout;
         match event {
+            Event::Read {
+                for_update: true, ..
+            } => {}
             Event::Read { path, .. } => note_read(checkout, who, path.as_ref(), repeats)?,
             Event::Closed(draft) => self.drafts.close(checkout, who, &draft)?,
             Event::Touched { path } => landing::note_change(checkout, Some(who), path.as_ref()),
@@ -287,6 +298,7 @@ fn note_read(
         reads.note(&who.session, path, Read { version, at });
     }
     checkout.refusals.forget_unheard(&who.session, path);
+    checkout.shown.note_read(&who.session, path);
     if who.program == "mv" {
         checkout.moving_out = Some(who.process);
     }

@@ -15,7 +15,7 @@ use super::state::file::View;
 use super::state::grants::Step;
 use super::state::landed::Vacancy;
 use super::world::{Found, source_text};
-use super::{bypass, landing, save, text, versions};
+use super::{bypass, landing, save, text, unseen, versions};
 use crate::api::wording::history::Story;
 use crate::api::wording::refusals::Reason;
 use crate::authorship::Text;
@@ -39,6 +39,7 @@ struct Judging {
     progress: Progress,
     prefix: Vec<u8>,
     admitted: Vec<NodeId>,
+    is_first_write: bool,
 }
 
 fn note_open(checkout: &mut Checkout, who: &Arc<Identity>, draft: &Draft) {
@@ -100,6 +101,10 @@ impl Drafts {
         draft: &Draft,
     ) -> Result<Outcome> {
         let path = Path::new(&draft.path);
+        if draft.is_new_file && who.is_sandbox() {
+            checkout.placeholders.insert(path.to_owned());
+            return Ok(Outcome::Proceed);
+        }
         // A new file is there from its open on, so a zone cannot wait for the first write.
         if draft.is_new_file && checkout.is_leased(path) {
             admission::admit_path(checkout, who, path)?;
@@ -232,7 +237,7 @@ impl Drafts {
         }
         let is_contested =
             checkout.grants.covers(path) || checkout.writers.values().any(|it| it.path == path);
-        if !draft.is_new_file || is_contested || !checkout.is_governed(path) {
+        if !draft.is_new_file || who.is_sandbox() || is_contested || !checkout.is_governed(path) {
             return Ok(());
         }
         // Nothing was written, so no save has said that the file is there.
@@ -308,6 +313,7 @@ impl Judging {
             progress: Progress::default(),
             prefix,
             admitted: Vec::new(),
+            is_first_write: true,
         }))
     }
 
@@ -324,6 +330,7 @@ impl Judging {
             progress,
             prefix,
             admitted,
+            is_first_write,
         } = self;
         let who = Arc::clone(&attempt.who);
         admission::guard_policy(checkout, &who, path, view.current.text(), |it| {
@@ -332,10 +339,11 @@ impl Judging {
         let proven = progress
             .advance(&view.context(), prefix, &mut view.allocator())
             .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?;
-        let mut changes = Vec::new();
+        let (mut changes, mut finished) = (Vec::new(), None);
         if let Some(proven) = proven {
             if let Some(landing) = &proven.whole {
                 save::guard_revival(checkout, &who, path, view, landing)?;
+                finished = Some((Arc::clone(&landing.version), proven.changes.clone()));
             }
             attempt.judged = proven.whole.map(|landing| {
                 let text = landing
@@ -352,6 +360,12 @@ impl Judging {
         // A write is put to the ledger whatever it holds, for a zone over the file.
         admission::admit(checkout, attempt, path, &changes)?;
         admitted.extend(changes.into_iter().map(|change| change.id));
+        if let Some((landed, changes)) = finished {
+            unseen::guard(checkout, attempt, path, view, (&landed, &changes))?;
+        }
+        if std::mem::take(is_first_write) && !prefix.len().is_multiple_of(BUFFER) {
+            unseen::guard_first_write(checkout, attempt, path, view, prefix)?;
+        }
         Ok(())
     }
 

@@ -10,8 +10,8 @@
 //! | Starting, and time passing | `recovery`, `upgrade`, `chores` |
 //! | Commands | `requests` |
 //! | Kinds of change | `drafts`, `moves` |
-//! | Granting or refusing | `git_guard`, `save`, `losses`, `admission` |
-//! | What no change announces | `upkeep`, `bypass`, `calls` |
+//! | Granting or refusing | `git_guard`, `save`, `losses`, `unseen`, `admission` |
+//! | What no change announces | `upkeep`, `bypass`, `calls`, `mail` |
 //! | Taking in what has landed | `landing`, `booking`, `checkpoint` |
 //! | Reading back | `versions`, `committed` |
 //! | Data | `checkout`, `state`, `attempt`, `world` |
@@ -31,6 +31,7 @@ mod error;
 mod git_guard;
 mod landing;
 mod losses;
+mod mail;
 mod moves;
 mod recovery;
 mod requests;
@@ -38,6 +39,7 @@ mod save;
 mod shell;
 mod state;
 mod text;
+mod unseen;
 mod upgrade;
 mod upkeep;
 mod versions;

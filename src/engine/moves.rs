@@ -74,7 +74,9 @@ fn step(
 }
 
 pub fn remove(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Result<Outcome> {
-    if !checkout.is_governed(path) {
+    let is_placeholder = checkout.placeholders.remove(path)
+        && (checkout.world.read(path)?).is_some_and(|it| it.text.is_empty());
+    if is_placeholder || !checkout.is_governed(path) {
         return Ok(Outcome::Proceed);
     }
     if is_kept_from_patch(checkout, who, path)? {

@@ -78,6 +78,9 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
         unindexed: Default::default(),
         reruled: Default::default(),
         warnings: Default::default(),
+        shown: Default::default(),
+        mail: Vec::new(),
+        placeholders: Default::default(),
         tells: Default::default(),
     };
     rejoin(&mut checkout)?;

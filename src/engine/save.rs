@@ -12,7 +12,7 @@ use super::state::grants::{Step, Verdict};
 use super::state::landed::{EntryDetails, Vacancy};
 use super::state::reads::Read;
 use super::world::{Found, source_text};
-use super::{booking, bypass, landing, losses, versions};
+use super::{booking, bypass, landing, losses, mail, unseen, versions};
 use crate::api::RepoPath;
 use crate::api::wording::hints::Hint;
 use crate::api::wording::history::{ANOTHER_CHECKOUT, Story};
@@ -297,6 +297,14 @@ fn judge(
         return Err(admission::refuse(checkout, &who, path, &Reason::CutShort));
     }
     admission::admit(checkout, attempt, path, &landing.changes)?;
+    unseen::guard(
+        checkout,
+        attempt,
+        path,
+        view,
+        (&landing.version, &landing.changes),
+    )?;
+    mail::note_granted(checkout, &who.session, &landing.changes);
     Ok(landing)
 }
 

@@ -49,13 +49,14 @@ impl Gate {
         relay: Arc<Relay>,
         supervisor: Supervisor,
         installation: Installation,
+        mount_point: &Path,
     ) -> Self {
         Self {
             rules,
             relay,
             supervisor,
             installation,
-            programs: Programs::default(),
+            programs: Programs::using(mount_point),
         }
     }
 
@@ -64,6 +65,16 @@ impl Gate {
         let capture = || Box::new(self.programs.of_thread(caller.thread)) as _;
         let lineage = caller.lineage().get_or_init(capture);
         lineage.downcast_ref::<Lineage>()?.as_ref()
+    }
+
+    /// *Quick.* The caller is opening a file.
+    fn deliver_mail(&self, caller: &Caller) {
+        let mailboxes = &self.relay.mailboxes;
+        if !mailboxes.is_empty()
+            && let Some(program) = self.programs.of_reader(caller.thread)
+        {
+            mailboxes.deliver(&program, &self.rules.policy());
+        }
     }
 
     fn is_git_looking(&self, program: Option<&Arc<Program>>, change: &Change) -> bool {
@@ -149,6 +160,9 @@ impl leasefs_mount::Gate for Gate {
 
     fn ask(&self, caller: &Caller, change: Change) -> Outcome {
         let who = describe(caller, self.program(caller).cloned());
+        if matches!(change, Change::Open(_)) {
+            self.deliver_mail(caller);
+        }
         match &change {
             Change::Open(draft)
                 if !draft.is_new_file && self.rules.policy().unmanaged != Unmanaged::Deny =>
@@ -178,6 +192,9 @@ impl leasefs_mount::Gate for Gate {
     }
 
     fn tell(&self, caller: &Caller, event: Event) {
+        if matches!(event, Event::Read { .. }) {
+            self.deliver_mail(caller);
+        }
         if !self.matters(&event) {
             return;
         }

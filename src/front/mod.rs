@@ -12,6 +12,7 @@ mod binary;
 mod crashes;
 mod engine_process;
 mod gate;
+mod mailboxes;
 mod relay;
 mod rules;
 mod supervisor;
@@ -100,7 +101,13 @@ pub fn serve(
         native: rules.policy().native.clone(),
     };
     let installation = Installation::of_this_process(mount_point, disk.clone())?;
-    let gate = Gate::new(Arc::clone(&rules), relay, supervisor.clone(), installation);
+    let gate = Gate::new(
+        Arc::clone(&rules),
+        relay,
+        supervisor.clone(),
+        installation,
+        mount_point,
+    );
     let served = (|| {
         let mounted = leasefs_mount::mount(disk, Arc::new(gate), options)?;
         let is_gap = |warning: &Warning| matches!(warning, Warning::Unwatched | Warning::Shared);

@@ -138,7 +138,9 @@ impl Supervision {
     ) -> Result<Vec<String>, Failure> {
         self.relay.await_receipts();
         let (link, wake, id) = (Arc::clone(&engine.link), self.wake.clone(), engine.id());
-        let greeted = engine.greet(&self.greeting, &mut notices, |it| heed(&it, &link, &wake));
+        let relay = Arc::clone(&self.relay);
+        let heed = move |notice| heed(&notice, &link, &relay, &wake);
+        let greeted = engine.greet(&self.greeting, &mut notices, &heed);
         let warnings = greeted
             .map_err(Failure::Broke)?
             .map_err(Failure::Declined)?;
@@ -146,7 +148,7 @@ impl Supervision {
         let orders = self.orders.clone();
         let listen = move || {
             while let Ok(Some(notice)) = notices.next(Duration::MAX) {
-                heed(&notice, &link, &wake);
+                heed(notice);
             }
             let _ = orders.send(Order::Bury(id));
         };
@@ -217,11 +219,12 @@ impl Supervision {
     }
 }
 
-fn heed(notice: &Notice, link: &FrontEnd, wake: &Sender<()>) {
+fn heed(notice: &Notice, link: &FrontEnd, relay: &Relay, wake: &Sender<()>) {
     match notice {
         Notice::ReadsStored(count) => link.forget_reads(*count),
         // If it is full, chores are due already.
         Notice::Wake => _ = wake.try_send(()),
+        Notice::Mail(mail) => relay.mailboxes.post(mail),
         Notice::Ready(_) => {}
     }
 }

@@ -19,7 +19,7 @@ pub struct Answer {
 pub(super) fn can_inform(payload: &Payload) -> bool {
     match payload.moment {
         Moment::ChatStarts | Moment::Prompt | Moment::AfterTool => true,
-        Moment::ToolFailed => payload.vendor != Vendor::Cursor,
+        Moment::ToolFailed => !matches!(payload.vendor, Vendor::Cursor | Vendor::Opencode),
         Moment::BeforeTool => matches!(payload.vendor, Vendor::ClaudeCode | Vendor::Codex),
         Moment::ChatEnds | Moment::Other => false,
     }
@@ -28,11 +28,13 @@ pub(super) fn can_inform(payload: &Payload) -> bool {
 pub(super) fn deny(payload: &Payload, reason: &str) -> Answer {
     let reason = capped(reason);
     let json = match payload.vendor {
-        Vendor::ClaudeCode | Vendor::Codex => json!({"hookSpecificOutput": {
-            "hookEventName": payload.event_name,
-            "permissionDecision": "deny",
-            "permissionDecisionReason": reason,
-        }}),
+        Vendor::ClaudeCode | Vendor::Codex | Vendor::QwenCode | Vendor::Opencode | Vendor::Pi => {
+            json!({"hookSpecificOutput": {
+                "hookEventName": payload.event_name,
+                "permissionDecision": "deny",
+                "permissionDecisionReason": reason,
+            }})
+        }
         Vendor::GeminiCli => json!({"decision": "deny", "reason": reason}),
         Vendor::Cursor => {
             json!({"permission": "deny", "agent_message": reason, "user_message": reason.lines().next()})

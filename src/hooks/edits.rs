@@ -10,24 +10,30 @@ use super::payload::text;
 const WORD_LIMIT: usize = 32;
 
 pub(super) fn of_tool(name: &str, input: &Value) -> Vec<Edit> {
-    let name = name.to_ascii_lowercase();
+    let name = name.to_ascii_lowercase().replace('_', "");
     let script = input
         .as_str()
-        .or_else(|| text(input, &["command", "input", "patch"]));
+        .or_else(|| text(input, &["command", "input", "patch", "patchText"]));
     if let Some(patch) = script
-        .filter(|script| matches!(name.as_str(), "apply_patch" | "edit") && patch::is_patch(script))
+        .filter(|script| matches!(name.as_str(), "applypatch" | "edit") && patch::is_patch(script))
     {
         return patch::parse(patch);
     }
     let Some(path) = text(
         input,
-        &["file_path", "path", "absolute_path", "notebook_path"],
+        &[
+            "file_path",
+            "filePath",
+            "path",
+            "absolute_path",
+            "notebook_path",
+        ],
     ) else {
         return script.map(files_named_in).unwrap_or_default();
     };
     let change = match name.as_str() {
-        "write" | "write_file" | "create" | "edit" | "multiedit" | "replace" | "strreplace"
-        | "str_replace_editor" => {
+        "write" | "writefile" | "create" | "edit" | "multiedit" | "replace" | "strreplace"
+        | "strreplaceeditor" => {
             let whole = text(input, &["content", "contents", "file_text"])
                 .map(|text| Change::Write(text.to_owned()));
             let steps = input["edits"]
@@ -52,11 +58,13 @@ pub(super) fn of_tool(name: &str, input: &Value) -> Vec<Edit> {
 
 fn replacement(step: &Value) -> Option<Replacement> {
     Some(Replacement {
-        old: text(step, &["old_string", "old_str"])
+        old: text(step, &["old_string", "old_str", "oldString", "oldText"])
             .filter(|old| !old.is_empty())?
             .to_owned(),
-        new: text(step, &["new_string", "new_str"])?.to_owned(),
-        everywhere: step["replace_all"] == true || step["allow_multiple"] == true,
+        new: text(step, &["new_string", "new_str", "newString", "newText"])?.to_owned(),
+        everywhere: ["replace_all", "replaceAll", "allow_multiple"]
+            .iter()
+            .any(|key| step[key] == true),
     })
 }
 
@@ -101,6 +109,33 @@ mod tests {
             outcome("Edit", &input, "a\na\n"),
             Some(Some("b\nb\n".into()))
         );
+    }
+
+    #[test]
+    fn each_agents_spelling_of_an_edit_is_known() {
+        let patch = "*** Begin Patch\n*** Update File: a\n-x\n+y\n*** End Patch";
+        for (tool, input) in [
+            ("ApplyPatch", json!(patch)),
+            ("apply_patch", json!({"patchText": patch})),
+            (
+                "str_replace",
+                json!({"path": "a", "old_str": "x", "new_str": "y"}),
+            ),
+            (
+                "edit",
+                json!({"filePath": "a", "oldString": "x", "newString": "y"}),
+            ),
+            (
+                "edit",
+                json!({"path": "a", "edits": [{"oldText": "x", "newText": "y"}]}),
+            ),
+        ] {
+            assert_eq!(
+                outcome(tool, &input, "x\n"),
+                Some(Some("y\n".into())),
+                "{tool}"
+            );
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@
 mod answer;
 mod change;
 mod edits;
+mod fired;
 mod patch;
 mod payload;
 mod vendor;
@@ -16,6 +17,7 @@ use crate::api::{
 };
 pub use answer::Answer;
 use change::{Change, Edit};
+pub use fired::last_fired;
 use payload::{Moment, Payload};
 pub use vendor::Vendor;
 
@@ -46,6 +48,8 @@ pub fn answer(vendor: Vendor, input: &[u8]) -> Result<Answer, Failure> {
     else {
         return Ok(Answer::default());
     };
+    // Only `doctor` would miss it.
+    let _ = fired::note(client.root(), payload.vendor);
     let client = payload.chat.iter().cloned().fold(client, Client::with_chat);
     let tool = |running, paths| {
         client.call(Request::Tool {

@@ -1,4 +1,4 @@
-//! Reads the five vendors' hook payloads into one shape.
+//! Reads the vendors' hook payloads into one shape.
 
 use std::path::PathBuf;
 
@@ -66,7 +66,7 @@ impl Payload {
             "posttoolusefailure" => Moment::ToolFailed,
             "sessionend" => Moment::ChatEnds,
             // Without the subagent's id this would end its parent.
-            "subagentstop" if text(&json, &["agent_id", "subagent_id"]).is_some() => {
+            "subagentstop" if text(&json, &["agent_id", "agentId", "subagent_id"]).is_some() => {
                 Moment::ChatEnds
             }
             _ => Moment::Other,
@@ -119,6 +119,7 @@ fn unnamed_event(json: &Value) -> Option<&'static str> {
         ("errorContext", "errorOccurred"),
         ("error", "postToolUseFailure"),
         ("toolName", "preToolUse"),
+        ("response", "subagentStop"),
         ("source", "sessionStart"),
         ("reason", "sessionEnd"),
     ];
@@ -131,17 +132,24 @@ fn unnamed_event(json: &Value) -> Option<&'static str> {
 }
 
 fn chat(vendor: Vendor, json: &Value) -> Option<Chat> {
-    // Cursor gives a subagent a conversation of its own.
+    // Cursor gives a subagent a conversation of its own. So does Copilot CLI, but it names the parent.
     let id = text(
         json,
-        &["subagent_id", "conversation_id", "session_id", "sessionId"],
+        &[
+            "parentAgentId",
+            "parent_agent_id",
+            "subagent_id",
+            "conversation_id",
+            "session_id",
+            "sessionId",
+        ],
     )
     .filter(|id| !id.is_empty())?;
     Some(Chat {
         agent_kind: vendor.to_string(),
         id: id.to_owned(),
-        subagent: text(json, &["agent_id"])
-            .filter(|id| !id.is_empty())
+        subagent: text(json, &["agent_id", "agentId"])
+            .filter(|own| !own.is_empty() && *own != id)
             .map(str::to_owned),
     })
 }

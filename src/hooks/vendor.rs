@@ -12,6 +12,9 @@ pub enum Vendor {
     GeminiCli,
     Cursor,
     CopilotCli,
+    QwenCode,
+    Opencode,
+    Pi,
 }
 
 impl Vendor {

@@ -15,7 +15,7 @@ use rustix::process::Signal;
 use serde::de::DeserializeOwned;
 
 use super::message::{Caller, ChangeId, Greeting, Message};
-use super::wire::{self, Frame, FrameReader, Notice, ProgramId};
+use super::wire::{self, Frame, FrameReader, Mail, Notice, ProgramId};
 use crate::sessions::Program;
 
 pub struct EngineEnd {
@@ -120,6 +120,10 @@ impl EngineEnd {
     /// Has the front ask `Request::Chores`.
     pub fn wake(&mut self) {
         self.notify(&Notice::Wake);
+    }
+
+    pub fn post(&mut self, mail: Mail) {
+        self.notify(&Notice::Mail(mail));
     }
 
     fn notify(&mut self, notice: &Notice) {

@@ -15,7 +15,7 @@ mod wire;
 pub use engine_end::{Answerer, EngineEnd};
 pub use front_end::{FrontEnd, Notices};
 pub use message::{Caller, ChangeId, Greeting, Message};
-pub use wire::Notice;
+pub use wire::{Mail, Notice};
 
 #[cfg(test)]
 mod tests;

@@ -14,7 +14,8 @@ use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::sessions::Program;
+use crate::ids::SessionId;
+use crate::sessions::{Process, Program};
 
 const HEADER: usize = size_of::<u32>();
 /// A buffer that one large file has stretched shrinks back to this.
@@ -75,6 +76,22 @@ pub enum Notice {
     ReadsStored(u64),
     /// It has files to change.
     Wake,
+    Mail(Mail),
+}
+
+/// Text for the standard error of a session's next shell command.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mail {
+    /// It was meant for a program whose standard error no model reads.
+    Unheard {
+        session: SessionId,
+        job: Option<Process>,
+        text: String,
+    },
+    /// What was unheard need not be delivered any more.
+    Withdrawn(SessionId, String),
+    /// The session's urgent notices, by id, in place of the last list.
+    Notices(SessionId, Vec<(u64, String)>),
 }
 
 pub fn append(buffer: &mut Vec<u8>, value: &impl Serialize) -> io::Result<()> {

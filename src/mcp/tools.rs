@@ -184,7 +184,9 @@ fn run(command: &str, arguments: impl IntoIterator<Item = Option<String>>) -> Ac
 }
 
 /// What a call asks for, or what is wrong with its arguments.
-pub(super) fn read(name: &str, arguments: JsonObject) -> Result<Action, String> {
+pub(super) fn read(name: &str, mut arguments: JsonObject) -> Result<Action, String> {
+    // Gemini CLI adds this to every tool's arguments, for its own scheduler.
+    arguments.remove("wait_for_previous");
     let call =
         serde_json::from_value(json!({ name: arguments })).map_err(|error| error.to_string())?;
     let path = RepoPath::from;
@@ -363,6 +365,12 @@ mod tests {
             "status nodes why log report claim release wait snapshot intent drafts retry diff undo \
              adopt commit pull sync inbox send watch yield handoff"
         );
+    }
+
+    #[test]
+    fn only_geminis_own_argument_is_overlooked() {
+        let with = |key: &str| read("status", JsonObject::from_iter([(key.into(), true.into())]));
+        assert!(with("wait_for_previous").is_ok() && with("wait").is_err());
     }
 
     #[test]

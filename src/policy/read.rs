@@ -52,7 +52,11 @@ pub(super) fn apply(
         }
         failed
     })?;
-    for entry in entries(document.as_table(), &[]) {
+    for mut entry in entries(document.as_table(), &[]) {
+        // Users of Aura write the same keys inside this table.
+        if entry.key[0] == "sentinel" && (entry.key.len() > 1 || entry.value.is_none()) {
+            entry.key.remove(0);
+        }
         set(policy, &entry, source).map_err(|problem| error(entry.span, &problem))?;
     }
     Ok(())
@@ -129,7 +133,7 @@ fn set(policy: &mut Policy, entry: &Entry<'_>, source: Source) -> Result<(), Str
 
 fn is_table(key: &[&str]) -> bool {
     match key {
-        ["agents"] | ["agents", _] => true,
+        [] | ["agents"] | ["agents", _] => true,
         [table] => KEYS.iter().any(|key| {
             key.name
                 .split_once('.')
@@ -193,6 +197,15 @@ mod tests {
         assert!(problem("files.native = ['../x']").contains("inside the repository"));
         assert!(problem("enabled =\u{a0}true").contains("U+00A0"));
         assert!(problem("\n[collision\n").contains("line 2: not valid TOML"));
+    }
+
+    #[test]
+    fn keys_may_stand_under_a_sentinel_table() {
+        let text = "[sentinel]\nenabled = false\n[sentinel.collision]\nmode = 'warn'";
+        let policy = Policy::parse(text).unwrap();
+        assert_eq!((policy.enabled, policy.mode), (false, Mode::Warn));
+        assert!(Policy::parse("[sentinel]").is_ok());
+        assert!(problem("sentinel = true").contains("unknown key `sentinel`"));
     }
 
     #[test]

@@ -12,6 +12,8 @@ pub(super) struct Agent {
     pub chat_variable: Option<&'static str>,
     /// Holds the agent's process id in its shells.
     pub pid_variable: Option<&'static str>,
+    /// The subcommand of its daemon, which outlives the terminal that started it.
+    pub daemon: Option<&'static str>,
     /// One process may run several chats or subagents at once.
     pub shares_process: bool,
     /// An editor, whose terminals are a person's unless a variable says otherwise.
@@ -24,11 +26,12 @@ const USUAL: Agent = Agent {
     paths: &[],
     chat_variable: None,
     pid_variable: None,
+    daemon: None,
     shares_process: true,
     hosts_people: false,
 };
 
-pub(super) static AGENTS: [Agent; 11] = [
+pub(super) static AGENTS: [Agent; 13] = [
     Agent {
         kind: "claude-code",
         programs: &["claude"],
@@ -41,6 +44,7 @@ pub(super) static AGENTS: [Agent; 11] = [
         kind: "codex",
         programs: &["codex"],
         chat_variable: Some("CODEX_THREAD_ID"),
+        daemon: Some("app-server"),
         ..USUAL
     },
     Agent {
@@ -79,6 +83,18 @@ pub(super) static AGENTS: [Agent; 11] = [
         kind: "opencode",
         programs: &["opencode"],
         pid_variable: Some("OPENCODE_PID"),
+        ..USUAL
+    },
+    Agent {
+        kind: "qwen-code",
+        programs: &["qwen"],
+        paths: &["/@qwen-code/qwen-code/"],
+        ..USUAL
+    },
+    Agent {
+        kind: "pi",
+        programs: &["pi"],
+        paths: &["/pi-coding-agent/dist/"],
         ..USUAL
     },
     Agent {
@@ -125,6 +141,32 @@ const EDITORS: [&str; 20] = [
     "vimdiff",
 ];
 
+const GRAPHICAL_EDITORS: [&str; 21] = [
+    "clion",
+    "code",
+    "code-insiders",
+    "code-oss",
+    "codium",
+    "geany",
+    "gedit",
+    "gnome-text-editor",
+    "goland",
+    "gvim",
+    "idea",
+    "kate",
+    "kwrite",
+    "mousepad",
+    "phpstorm",
+    "pycharm",
+    "rubymine",
+    "rustrover",
+    "sublime_text",
+    "webstorm",
+    "zed-editor",
+];
+
+const SHELLS: [&str; 6] = ["bash", "dash", "fish", "ksh", "sh", "zsh"];
+
 const INTERPRETERS: [&str; 7] = ["bash", "bun", "deno", "node", "nodejs", "python", "sh"];
 
 /// What an agent puts between itself and a sandboxed copy of itself.
@@ -135,6 +177,7 @@ pub(super) struct Recognised<'a> {
     pub kind: &'a str,
     pub shares_process: bool,
     pub hosts_people: bool,
+    pub is_daemon: bool,
 }
 
 /// The agent that a command line starts. `short_name` is the kernel's name for the process.
@@ -163,6 +206,7 @@ pub(super) fn recognise<'a>(
                 kind,
                 shares_process: false,
                 hosts_people: false,
+                is_daemon: false,
             });
         }
         let name = name(path);
@@ -173,6 +217,9 @@ pub(super) fn recognise<'a>(
             kind: agent.kind,
             shares_process: agent.shares_process,
             hosts_people: agent.hosts_people,
+            is_daemon: arguments
+                .iter()
+                .any(|word| Some(word.as_str()) == agent.daemon),
         })
     })
 }
@@ -210,6 +257,14 @@ pub(super) fn is_editor(name: &str) -> bool {
     EDITORS.contains(&name)
 }
 
+pub(super) fn is_graphical_editor(name: &str) -> bool {
+    GRAPHICAL_EDITORS.contains(&name)
+}
+
+pub(super) fn is_shell(name: &str) -> bool {
+    SHELLS.contains(&name.trim_start_matches('-'))
+}
+
 pub(super) fn is_sandbox(name: &str) -> bool {
     SANDBOXES.contains(&name)
 }
@@ -242,6 +297,11 @@ mod tests {
                 "gemini-cli",
             ),
             ("/venv/bin/python3.12 -m aider", "aider"),
+            (
+                "node /usr/lib/node_modules/@qwen-code/qwen-code/cli.js",
+                "qwen-code",
+            ),
+            ("pi", "pi"),
             ("python3 tools/bot.py", "mine"),
         ] {
             assert_eq!(kind(line).as_deref(), Some(expected), "{line}");

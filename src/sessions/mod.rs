@@ -2,6 +2,8 @@
 
 mod agents;
 mod chats;
+mod command;
+mod deputy;
 mod process;
 mod resolve;
 mod stderr;
@@ -19,8 +21,8 @@ use crate::ids::SessionId;
 use crate::policy::Policy;
 use chats::Chats;
 pub use process::{Process, Program, Programs, Stat, Variables};
-pub use resolve::resolve;
-pub use stderr::tell;
+pub use resolve::{person_token, resolve};
+pub use stderr::{act_as_deputy, tell};
 
 const HUMAN_KIND: &str = "human";
 const UNMANAGED_KIND: &str = "unmanaged";
@@ -29,6 +31,9 @@ const NAMED_KIND: &str = "agent";
 
 /// Follows the parent's name in a subagent's.
 const SUBAGENT_MARK: &str = "/sub";
+
+/// Begins the name of a graphical editor's session.
+const EDITOR_PREFIX: &str = "editor";
 
 const LABEL_LIMIT: usize = 100;
 
@@ -67,6 +72,11 @@ pub struct Identity {
     /// The hook of a `git commit` that runs this git.
     #[serde(skip)]
     pub hook: Option<Process>,
+    /// It is part of a command of an agent's shell tool, so the model reads its standard error.
+    #[serde(skip)]
+    pub is_shell_command: bool,
+    #[serde(skip)]
+    pub has_terminal: bool,
 }
 
 impl Identity {
@@ -86,6 +96,8 @@ impl Identity {
             git: None,
             git_process: None,
             hook: None,
+            is_shell_command: false,
+            has_terminal: false,
         }
     }
 
@@ -119,6 +131,19 @@ impl Identity {
     /// Whether `session` is this one or a subagent of it, whose work it has asked for.
     pub fn commits_for(&self, session: &str) -> bool {
         acts_for(session, &self.session)
+    }
+
+    pub fn is_sandbox(&self) -> bool {
+        agents::is_sandbox(&self.program)
+    }
+
+    /// Whether this is typed at a terminal, and `holder` a graphical editor: one person, most likely.
+    pub fn may_edit_after(&self, holder: &str) -> bool {
+        self.has_terminal
+            && matches!(self.origin, Origin::Unmanaged | Origin::Person)
+            && (holder.split_once('-')).is_some_and(|(prefix, id)| {
+                prefix == EDITOR_PREFIX && id.len() == 6 && u32::from_str_radix(id, 16).is_ok()
+            })
     }
 
     /// A caller that is gone already, or outside the daemon's PID namespace.

@@ -2,9 +2,10 @@
 //!
 //! Nothing here follows a link such as `cwd` or `exe`, which could lead back into the mount.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::iter;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -35,6 +36,15 @@ pub struct Process {
 }
 
 impl Process {
+    pub(super) fn of(pid: u32) -> Option<Self> {
+        Stat::read(pid).map(|stat| stat.process)
+    }
+
+    pub(super) fn is_ancestor_of(&self, pid: u32) -> bool {
+        let lineage = iter::successors(Stat::read(pid), |stat| Stat::read(stat.parent));
+        (lineage.take(DEEPEST_ANCESTOR)).any(|stat| stat.process == *self)
+    }
+
     /// A zombie counts as dead.
     pub fn is_alive(&self) -> bool {
         Stat::read(self.pid).is_some_and(|stat| stat.process == *self && !stat.has_exited)
@@ -120,6 +130,10 @@ pub struct Variables {
     pub agent_terminal: bool,
     /// Where it was started. Git leaves that folder at once, and keeps its name only in memory.
     pub directory: Option<String>,
+    /// What `leasefs run --human` handed down.
+    pub person_token: Option<String>,
+    /// `_`, which a shell sets to the command that it starts.
+    pub command: Option<String>,
 }
 
 impl Variables {
@@ -137,6 +151,8 @@ impl Variables {
             match name {
                 Some("LEASEFS_SESSION") => found.session = value(),
                 Some("PWD") => found.directory = value(),
+                Some("LEASEFS_HUMAN") => found.person_token = value(),
+                Some("_") => found.command = value(),
                 Some("LEASEFS_KIND") => found.kind = value(),
                 Some("LEASEFS_INTENT") => found.intent = value(),
                 Some(name) if AGENT_TERMINAL_VARIABLES.contains(&name) => {
@@ -161,6 +177,8 @@ pub struct Program {
     pub stat: Stat,
     pub arguments: Vec<String>,
     pub variables: Variables,
+    /// Its working directory was in the mount when it was first seen.
+    pub works_in_mount: bool,
     #[serde(skip)]
     pub parent: Option<Arc<Program>>,
     /// The agent that its environment names, which an orphan has no other way back to.
@@ -181,6 +199,7 @@ impl Program {
 /// The programs behind requests, each read once.
 #[derive(Default)]
 pub struct Programs {
+    mount_point: Option<PathBuf>,
     by_process: Mutex<FxHashMap<u32, Arc<Program>>>,
     by_thread: Mutex<FxHashMap<u32, Reader>>,
     /// Reading `/proc` waits for a process that is inside an exec or a page fault, which may in turn
@@ -195,6 +214,13 @@ struct Reader {
 }
 
 impl Programs {
+    pub fn using(mount_point: &Path) -> Self {
+        Self {
+            mount_point: Some(mount_point.to_owned()),
+            ..Self::default()
+        }
+    }
+
     /// What `thread` runs now. Not for FUSE threads.
     pub fn of_thread(&self, thread: u32) -> Option<Arc<Program>> {
         let program = self.load(Stat::of_thread(thread)?, DEEPEST_ANCESTOR);
@@ -259,6 +285,10 @@ impl Programs {
                 .collect(),
             parent: before.map_or_else(|| elder(stat.parent), |before| before.parent.clone()),
             launcher: variables.agent_pid.and_then(elder),
+            works_in_mount: self.mount_point.as_ref().is_some_and(|mount_point| {
+                fs::read_link(format!("/proc/{pid}/cwd"))
+                    .is_ok_and(|it| it.starts_with(mount_point))
+            }),
             variables,
             stat,
             chat: OnceLock::new(),

@@ -4,14 +4,16 @@ use std::path::Path;
 
 use super::agents::{self, Recognised};
 use super::process::{Process, Program};
-use super::{HUMAN_KIND, Identity, NAMED_KIND, Origin, UNMANAGED_KIND, label, session_name};
+use super::{
+    EDITOR_PREFIX, HUMAN_KIND, Identity, NAMED_KIND, Origin, UNMANAGED_KIND, label, session_name,
+};
 use crate::git::{GitCommand, Invocation};
 use crate::policy::Policy;
 
 const INTENT_LIMIT: usize = 500;
 
 impl Program {
-    fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         agents::name(self.arguments.first().map_or("", String::as_str))
     }
 
@@ -21,7 +23,16 @@ impl Program {
         Some(Invocation::parse(arguments, Path::new(directory)))
     }
 
-    fn agent<'a>(&self, policy: &'a Policy) -> Option<Recognised<'a>> {
+    pub(super) fn is_shell(&self) -> bool {
+        agents::is_shell(self.name())
+    }
+
+    /// Electron rewrites its command line as one string, which leaves the kernel's name for it.
+    fn is_graphical_editor(&self) -> bool {
+        agents::is_graphical_editor(self.name()) || agents::is_graphical_editor(&self.stat.name)
+    }
+
+    pub(super) fn agent<'a>(&self, policy: &'a Policy) -> Option<Recognised<'a>> {
         agents::recognise(&self.stat.name, &self.arguments, policy)
     }
 
@@ -48,11 +59,17 @@ impl Program {
         Some(agents::recognise("", command, policy)?.kind)
     }
 
+    fn works_for_an_agent(&self) -> bool {
+        self.lineage().any(|elder| elder.is_leasefs("mcp"))
+            || (self.is_leasefs("hook") && self.arguments.get(2).is_none_or(|hook| hook != "git"))
+    }
+
     fn is_a_persons_tool(&self) -> bool {
-        let works_for_an_agent = self.lineage().any(|elder| elder.is_leasefs("mcp"))
-            || (self.is_leasefs("hook") && self.arguments.get(2).is_none_or(|hook| hook != "git"));
         let is_tool = agents::is_editor(self.name()) || matches!(self.name(), "git" | "leasefs");
-        is_tool && !works_for_an_agent && self.stat.has_terminal && !self.variables.agent_terminal
+        is_tool
+            && !self.works_for_an_agent()
+            && self.stat.has_terminal
+            && !self.variables.agent_terminal
     }
 
     fn passes_on_personhood(&self) -> bool {
@@ -78,6 +95,8 @@ pub fn resolve(caller: &Program, policy: &Policy) -> Identity {
         (who.git, who.git_process) = (Some(command), Some(process));
         who.hook = commit_hook(caller);
     }
+    who.has_terminal = caller.stat.has_terminal && !caller.variables.agent_terminal;
+    who.is_shell_command = caller.shell_command(&who, policy).is_some();
     who
 }
 
@@ -103,14 +122,17 @@ fn claimed(caller: &Program, policy: &Policy) -> Option<Identity> {
     })
 }
 
-/// The first of an unbroken run of one agent's processes.
+/// The first of an unbroken run of one agent's processes, or the daemon among them.
 fn outermost<'a>(program: &'a Program, kind: &str, policy: &Policy) -> &'a Program {
-    (program
-        .lineage()
-        .filter(|elder| !agents::is_sandbox(elder.name())))
-    .take_while(|elder| elder.agent(policy).is_some_and(|agent| agent.kind == kind))
-    .last()
-    .unwrap_or(program)
+    let mut host = program;
+    for elder in (program.lineage()).filter(|elder| !agents::is_sandbox(elder.name())) {
+        match elder.agent(policy).filter(|agent| agent.kind == kind) {
+            Some(agent) if agent.is_daemon => return elder,
+            Some(_) => host = elder,
+            None => break,
+        }
+    }
+    host
 }
 
 fn named(program: &Program, name: &str, policy: &Policy) -> Identity {
@@ -137,37 +159,72 @@ fn named(program: &Program, name: &str, policy: &Policy) -> Identity {
     }
 }
 
+/// What `leasefs run --human` puts in the environment, for an editor that outlives it. It names the
+/// terminal session, and is hard to hit on by chance.
+pub fn person_token(terminal_session: u32) -> String {
+    session_name(
+        &terminal_session.to_string(),
+        (HUMAN_KIND, terminal_session),
+    )
+}
+
+fn vouching_terminal(caller: &Program) -> Option<u32> {
+    let token = (caller.lineage()).find_map(|elder| elder.variables.person_token.as_deref())?;
+    let terminal_session = token.split_once('-')?.0.parse().ok()?;
+    (token == person_token(terminal_session)).then_some(terminal_session)
+}
+
+/// The program that started the caller, past any `setsid`. That is how an agent runs its shells and
+/// a script its helpers. Services and terminal emulators do it too, but not from inside the mount,
+/// or not without a terminal.
+fn starter(caller: &Program) -> &Program {
+    let session = caller.stat.terminal_session;
+    let outside = caller
+        .lineage()
+        .find(|it| it.stat.terminal_session != session);
+    match outside.filter(|it| it.works_in_mount && it.parent.is_some()) {
+        Some(elder) if !caller.stat.has_terminal => starter(elder),
+        _ => caller,
+    }
+}
+
 fn unclaimed(caller: &Program) -> Identity {
     let vouching = caller.lineage().find(|elder| elder.passes_on_personhood());
-    let (kind, origin) = if vouching.is_some() || caller.is_a_persons_tool() {
+    let terminal = vouching_terminal(caller);
+    let is_vouched_for = (vouching.is_some() || terminal.is_some())
+        && !caller.variables.agent_terminal
+        && !caller.works_for_an_agent();
+    let (kind, origin) = if is_vouched_for || caller.is_a_persons_tool() {
         (HUMAN_KIND, Origin::Person)
     } else {
         (UNMANAGED_KIND, Origin::Unmanaged)
     };
-    let typed = vouching.unwrap_or(caller);
+    let typed = vouching.unwrap_or_else(|| starter(caller));
     let leader = typed.stat.terminal_session;
-    // Without job control the whole terminal session is one group, and the job is the leader's child.
-    let in_job =
-        |elder: &&Program| elder.stat.group == typed.stat.group && elder.stat.process.pid != leader;
+    let in_session = (typed.lineage()).take_while(|elder| elder.stat.terminal_session == leader);
+    let anchor = in_session.clone().find(|it| it.stat.process.pid == leader);
+    // Without job control the whole terminal session is one group, and the job is the child of the
+    // shell that leads it.
+    let in_job = |elder: &&Program| {
+        let leads_jobs = elder.is_shell() || !elder.works_in_mount;
+        elder.stat.group == typed.stat.group && !(elder.stat.process.pid == leader && leads_jobs)
+    };
     let job = typed.lineage().take_while(in_job).last().unwrap_or(typed);
+    let (prefix, pid) = match terminal.filter(|_| is_vouched_for) {
+        Some(terminal) => ("shell", terminal),
+        None if origin != Origin::Person
+            && in_session.clone().any(Program::is_graphical_editor) =>
+        {
+            (EDITOR_PREFIX, leader)
+        }
+        None => ("shell", leader),
+    };
+    // The leader may exit first, and its start time with it.
+    let session = session_name(prefix, Process { pid, started: 0 });
     Identity {
-        anchor: typed
-            .lineage()
-            .map(|elder| elder.stat.process)
-            .find(|process| process.pid == leader),
+        anchor: anchor.filter(|_| pid == leader).map(|it| it.stat.process),
         job: Some(job.stat.process),
-        // The leader may exit first, and its start time with it.
-        ..Identity::new(
-            session_name(
-                "shell",
-                Process {
-                    pid: leader,
-                    started: 0,
-                },
-            ),
-            kind,
-            origin,
-        )
+        ..Identity::new(session, kind, origin)
     }
 }
 
@@ -223,6 +280,7 @@ mod tests {
                     stat,
                     arguments: arguments.into_iter().map(str::to_owned).collect(),
                     variables: Variables::parse(variables.join("\0").as_bytes()),
+                    works_in_mount: false,
                     parent,
                     launcher: None,
                     chat: OnceLock::new(),
@@ -258,6 +316,43 @@ mod tests {
     fn an_agent_started_by_another_is_its_own_session() {
         assert_eq!(anchor("bash > claude > bash > claude > sed"), Some(4));
         assert_eq!(anchor("bash > claude > codex > sed"), Some(3));
+    }
+
+    #[test]
+    fn a_daemon_outlives_the_terminal_that_started_it() {
+        assert_eq!(
+            anchor("bash > codex > codex app-server > bash > sed"),
+            Some(3)
+        );
+    }
+
+    #[test]
+    fn a_shell_command_is_told_from_an_agents_own_calls() {
+        for (below, is_command) in [
+            ("bash > git diff", true),
+            ("_=/bin/cat cat a", true),
+            ("codex-linux-sandbox > bwrap > _=/bin/cat cat a", true),
+            ("codex", false),
+            ("_=/bin/codex rg a", false),
+            ("git status", false),
+            ("sh > git status", false),
+            ("sh > leasefs hook codex", false),
+        ] {
+            let who = who(&format!("bash > _=/bin/codex codex > {below}"), false);
+            assert_eq!(who.is_shell_command, is_command, "{below}");
+        }
+    }
+
+    #[test]
+    fn only_the_right_token_makes_a_person() {
+        let with = |token: &str| who(&format!("LEASEFS_HUMAN={token} code"), false);
+        assert_eq!(with(&person_token(1)).origin, Origin::Person);
+        assert_eq!(with(&person_token(1)).session, who("bash", true).session);
+        assert_eq!(with("1-000000").origin, Origin::Unmanaged);
+        assert_eq!(
+            with(&(person_token(1) + " AI_AGENT=1")).origin,
+            Origin::Unmanaged
+        );
     }
 
     #[test]

@@ -8,14 +8,35 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, StatxFlags};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::termios::{LocalModes, tcgetattr};
 
-use super::Identity;
+use super::{Identity, Origin, Process, deputy};
 
 /// Puts `text` on the caller's standard error, if that is a pipe, a socket, a terminal in line
-/// mode or a plain file, which is how some agents capture a command. It gives up without a word.
-pub fn tell(who: &Identity, text: &str) {
-    if who.process.is_alive() {
-        let _ = write(who.process.pid, format!("{}\n", text.trim_end()).as_bytes());
-    }
+/// mode or a plain file, which is how some agents capture a command. Tells whether it could.
+pub fn tell(who: &Identity, text: &str) -> bool {
+    tell_process(who.process, who, text)
+}
+
+/// As [`tell`], for another process of the caller's session.
+pub(super) fn tell_process(process: Process, who: &Identity, text: &str) -> bool {
+    let (pid, line) = (process.pid, format!("{}\n", text.trim_end()));
+    let run = who.anchor.filter(|_| who.origin == Origin::Named);
+    let through_run = |error: io::Error| match run {
+        Some(run) if error.kind() == io::ErrorKind::PermissionDenied => {
+            deputy::ask(run, pid, line.as_bytes())
+        }
+        _ => Err(error),
+    };
+    process.is_alive() && write(pid, line.as_bytes()).or_else(through_run).is_ok()
+}
+
+/// From now on this process tells its descendants what the daemon has no right to.
+pub fn act_as_deputy() -> io::Result<()> {
+    deputy::serve(write)
+}
+
+pub(super) fn is_file(process: Process) -> bool {
+    let target = fs::read_link(format!("/proc/{}/fd/2", process.pid));
+    target.is_ok_and(|it| it.is_absolute() && !it.starts_with("/dev"))
 }
 
 fn write(pid: u32, text: &[u8]) -> io::Result<()> {
@@ -29,16 +50,14 @@ fn write(pid: u32, text: &[u8]) -> io::Result<()> {
     if target.starts_with("pipe:") {
         rustix::io::write(reopen()?, text)?;
     } else if target.starts_with("socket:") {
-        send(&borrow_stderr(pid)?, text);
+        send(&borrow_stderr(pid)?, text)?;
     } else if target.starts_with("/dev/pts/") || target.starts_with("/dev/tty") {
         let terminal = reopen()?;
         // A full-screen interface reads key by key.
-        if tcgetattr(&terminal)?
-            .local_modes
-            .contains(LocalModes::ICANON)
-        {
-            rustix::io::write(terminal, text)?;
+        if !(tcgetattr(&terminal)?.local_modes).contains(LocalModes::ICANON) {
+            return Err(io::ErrorKind::Unsupported.into());
         }
+        rustix::io::write(terminal, text)?;
     } else if is_plain_file(&link)? {
         // Unless it appends, only the process's own descriptor has the offset to write at.
         let file = if appends(pid)? {
@@ -47,6 +66,8 @@ fn write(pid: u32, text: &[u8]) -> io::Result<()> {
             borrow_stderr(pid)?
         };
         rustix::io::write(file, text)?;
+    } else {
+        return Err(io::ErrorKind::Unsupported.into());
     }
     Ok(())
 }
@@ -80,16 +101,11 @@ fn borrow_stderr(pid: u32) -> io::Result<OwnedFd> {
     )?)
 }
 
-fn send(socket: &OwnedFd, text: &[u8]) {
+fn send(socket: &OwnedFd, text: &[u8]) -> io::Result<usize> {
+    let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
     // SAFETY: the descriptor is open, and the pointer and length are those of one live slice.
-    unsafe {
-        libc::send(
-            socket.as_raw_fd(),
-            text.as_ptr().cast(),
-            text.len(),
-            libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL,
-        );
-    }
+    let sent = unsafe { libc::send(socket.as_raw_fd(), text.as_ptr().cast(), text.len(), flags) };
+    sent.try_into().map_err(|_| io::Error::last_os_error())
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Each agent's project files for MCP servers and hooks.
 
-use std::env;
 use std::path::Path;
+use std::{env, fs};
 
 use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
@@ -13,14 +13,23 @@ use crate::api::Failure;
 use crate::hooks::Vendor;
 
 const HOOK_SECONDS: u32 = 10;
+/// Codex allows no more.
+const CODEX_END_SECONDS: u32 = 3;
 
 struct Setup {
     /// Any of these on `PATH`, or of `traces` in the repository, means that the agent is in use.
     programs: &'static [&'static str],
     traces: &'static [&'static str],
-    mcp_file: &'static str,
+    mcp_file: Option<&'static str>,
     hooks_file: &'static str,
-    events: &'static [&'static str],
+    hooks: Hooks,
+}
+
+enum Hooks {
+    /// The agent runs `leasefs hook` at these.
+    Events(&'static [&'static str]),
+    /// A file of ours, which does so from inside the agent.
+    Plugin(&'static str),
 }
 
 fn setup(vendor: Vendor) -> Setup {
@@ -28,9 +37,9 @@ fn setup(vendor: Vendor) -> Setup {
         Vendor::ClaudeCode => Setup {
             programs: &["claude"],
             traces: &[".claude", "CLAUDE.md"],
-            mcp_file: ".mcp.json",
+            mcp_file: Some(".mcp.json"),
             hooks_file: ".claude/settings.json",
-            events: &[
+            hooks: Hooks::Events(&[
                 "SessionStart",
                 "UserPromptSubmit",
                 "PreToolUse",
@@ -38,63 +47,114 @@ fn setup(vendor: Vendor) -> Setup {
                 "PostToolUseFailure",
                 "SubagentStop",
                 "SessionEnd",
-            ],
+            ]),
         },
         Vendor::Codex => Setup {
             programs: &["codex"],
             traces: &[".codex"],
-            mcp_file: ".codex/config.toml",
+            mcp_file: Some(".codex/config.toml"),
             hooks_file: ".codex/hooks.json",
-            events: &[
+            hooks: Hooks::Events(&[
                 "SessionStart",
                 "UserPromptSubmit",
                 "PreToolUse",
                 "PostToolUse",
                 "SubagentStop",
                 "SessionEnd",
-            ],
+            ]),
         },
         Vendor::GeminiCli => Setup {
             programs: &["gemini"],
             traces: &[".gemini", "GEMINI.md"],
-            mcp_file: ".gemini/settings.json",
+            mcp_file: Some(".gemini/settings.json"),
             hooks_file: ".gemini/settings.json",
-            events: &[
+            hooks: Hooks::Events(&[
                 "SessionStart",
                 "BeforeAgent",
                 "BeforeTool",
                 "AfterTool",
                 "SessionEnd",
-            ],
+            ]),
         },
         Vendor::Cursor => Setup {
             programs: &["cursor", "cursor-agent"],
             traces: &[".cursor"],
-            mcp_file: ".cursor/mcp.json",
+            mcp_file: Some(".cursor/mcp.json"),
             hooks_file: ".cursor/hooks.json",
-            events: &[
+            hooks: Hooks::Events(&[
                 "sessionStart",
                 "preToolUse",
                 "postToolUse",
                 "postToolUseFailure",
                 "subagentStop",
                 "sessionEnd",
-            ],
+            ]),
         },
         Vendor::CopilotCli => Setup {
             programs: &["copilot"],
             traces: &[".github/hooks", ".github/copilot-instructions.md"],
-            mcp_file: ".mcp.json",
+            mcp_file: Some(".mcp.json"),
             hooks_file: ".github/hooks/leasefs.json",
-            events: &[
+            hooks: Hooks::Events(&[
                 "sessionStart",
                 "preToolUse",
                 "postToolUse",
                 "postToolUseFailure",
+                "subagentStop",
                 "sessionEnd",
-            ],
+            ]),
+        },
+        Vendor::QwenCode => Setup {
+            programs: &["qwen"],
+            traces: &[".qwen", "QWEN.md"],
+            mcp_file: Some(".qwen/settings.json"),
+            hooks_file: ".qwen/settings.json",
+            hooks: Hooks::Events(&[
+                "SessionStart",
+                "UserPromptSubmit",
+                "PreToolUse",
+                "PostToolUse",
+                "PostToolUseFailure",
+                "SubagentStop",
+                "SessionEnd",
+            ]),
+        },
+        Vendor::Opencode => Setup {
+            programs: &["opencode"],
+            traces: &[".opencode", "opencode.json", "opencode.jsonc"],
+            mcp_file: Some("opencode.json"),
+            hooks_file: ".opencode/plugins/leasefs.js",
+            hooks: Hooks::Plugin(include_str!("plugins/opencode.js")),
+        },
+        Vendor::Pi => Setup {
+            programs: &["pi"],
+            traces: &[".pi"],
+            mcp_file: None,
+            hooks_file: ".pi/extensions/leasefs.js",
+            hooks: Hooks::Plugin(include_str!("plugins/pi.js")),
         },
     }
+}
+
+/// What an agent that says nothing about it needs before it runs a project's hooks.
+pub fn condition(vendor: Vendor) -> Option<&'static str> {
+    match vendor {
+        Vendor::Codex => Some(
+            "Codex skips hooks silently until you approve them: start `codex` here, and review them under /hooks.",
+        ),
+        Vendor::CopilotCli => Some(
+            "Copilot CLI skips hooks silently until you trust this folder: say yes when it asks, or pass --trust-folder.",
+        ),
+        _ => None,
+    }
+}
+
+pub fn has_hooks(vendor: Vendor, root: &Path) -> bool {
+    let Setup {
+        hooks_file, hooks, ..
+    } = setup(vendor);
+    fs::read_to_string(root.join(hooks_file))
+        .is_ok_and(|text| matches!(hooks, Hooks::Plugin(_)) || text.contains(OUR_HOOK))
 }
 
 pub fn is_in_use(vendor: Vendor, root: &Path) -> bool {
@@ -115,45 +175,65 @@ pub(super) fn plan(plan: &mut Plan, vendor: Vendor, goal: Goal) -> Result<(), Fa
     let Setup {
         mcp_file,
         hooks_file,
-        events,
+        hooks,
         ..
     } = setup(vendor);
     // A file that never mentions leasefs has nothing to remove, whatever state it is in.
     let untouched = |text: &str| {
         (goal == Goal::Remove && !text.contains("leasefs")).then(|| Ok(text.to_owned()))
     };
-    plan.edit(mcp_file, |text| {
-        untouched(text).unwrap_or_else(|| match vendor {
-            Vendor::Codex => toml_server(text, goal),
-            _ => edit_json(text, |config| json_server(config, vendor, goal)),
-        })
-    })?;
+    if let Some(mcp_file) = mcp_file {
+        plan.edit(mcp_file, |text| {
+            untouched(text).unwrap_or_else(|| match vendor {
+                Vendor::Codex => toml_server(text, goal),
+                _ => edit_json(text, |config| json_server(config, vendor, goal)),
+            })
+        })?;
+    }
     plan.edit(hooks_file, |text| {
-        untouched(text)
-            .unwrap_or_else(|| edit_json(text, |config| hooks(config, vendor, events, goal)))
+        untouched(text).unwrap_or_else(|| match (hooks, goal) {
+            (Hooks::Events(events), _) => {
+                edit_json(text, |config| json_hooks(config, vendor, events, goal))
+            }
+            (Hooks::Plugin(source), Goal::Install) => Ok(source.to_owned()),
+            (Hooks::Plugin(_), Goal::Remove) => Ok(String::new()),
+        })
     })?;
     Ok(())
 }
 
 /// An entry that the user has adjusted stays as it is.
 fn json_server(config: &mut Map<String, Value>, vendor: Vendor, goal: Goal) -> Result<(), String> {
-    // Cursor starts its servers outside the project.
-    let arguments = if vendor == Vendor::Cursor {
-        json!(["mcp", "${workspaceFolder}"])
-    } else {
-        json!(["mcp"])
+    let (key, server) = match vendor {
+        // Cursor starts its servers outside the project.
+        Vendor::Cursor => (
+            "mcpServers",
+            json!({"command": "leasefs", "args": ["mcp", "${workspaceFolder}"]}),
+        ),
+        Vendor::Opencode => (
+            "mcp",
+            json!({"type": "local", "command": ["leasefs", "mcp"]}),
+        ),
+        _ => ("mcpServers", json!({"command": "leasefs", "args": ["mcp"]})),
     };
-    in_object(config, "mcpServers", |servers| {
+    // OpenCode adds this to any file that lacks it.
+    if vendor == Vendor::Opencode && goal == Goal::Install && config.is_empty() {
+        config.insert(
+            "$schema".to_owned(),
+            json!("https://opencode.ai/config.json"),
+        );
+    }
+    in_object(config, key, |servers| {
         match goal {
-            Goal::Install => drop(
-                servers
-                    .entry("leasefs")
-                    .or_insert(json!({"command": "leasefs", "args": arguments})),
-            ),
+            Goal::Install => drop(servers.entry("leasefs").or_insert(server)),
             Goal::Remove => drop(servers.shift_remove("leasefs")),
         }
         Ok(())
-    })
+    })?;
+    if vendor == Vendor::Opencode && config.keys().eq(["$schema"]) {
+        config.clear();
+    }
+    Ok(())
 }
 
 fn toml_server(text: &str, goal: Goal) -> Result<String, String> {
@@ -181,7 +261,7 @@ fn toml_server(text: &str, goal: Goal) -> Result<String, String> {
     Ok(document.to_string())
 }
 
-fn hooks(
+fn json_hooks(
     config: &mut Map<String, Value>,
     vendor: Vendor,
     events: &[&str],
@@ -202,11 +282,16 @@ fn hooks(
                 .or_insert(json!([]))
                 .as_array_mut()
                 .ok_or(format!("`hooks.{event}` is not a list"))?;
+            // As an earlier release wrote it, and nobody has adjusted since.
+            let outdated = handler(vendor, &guarded_command(vendor), HOOK_SECONDS);
+            for entry in entries.iter_mut().filter(|entry| **entry == outdated) {
+                *entry = hook_entry(vendor, event);
+            }
             if !entries
                 .iter()
                 .any(|entry| entry.to_string().contains(OUR_HOOK))
             {
-                entries.push(hook_entry(vendor));
+                entries.push(hook_entry(vendor, event));
             }
         }
         Ok(())
@@ -220,17 +305,30 @@ fn hooks(
 const OUR_HOOK: &str = "leasefs hook ";
 const LEAVE_OUT: &str = "mend it, or name the other agents with --agent";
 
-fn hook_entry(vendor: Vendor) -> Value {
-    // These files are committed, and a missing program would stop a teammate's Copilot altogether.
-    let command = format!("if command -v leasefs >/dev/null; then {OUR_HOOK}{vendor}; fi");
+/// These files are committed, and a missing program would stop a teammate's Copilot altogether.
+fn guarded_command(vendor: Vendor) -> String {
+    format!("if command -v leasefs >/dev/null; then {OUR_HOOK}{vendor}; fi")
+}
+
+fn hook_entry(vendor: Vendor, event: &str) -> Value {
+    let command = guarded_command(vendor);
+    match (vendor, event) {
+        // On Windows, Copilot gives Claude Code's hooks to PowerShell. There this start makes the
+        // line a comment, and for `sh` it is an empty command.
+        (Vendor::ClaudeCode, _) => handler(vendor, &format!("` #`; {command}"), HOOK_SECONDS),
+        (Vendor::Codex, "SessionEnd") => handler(vendor, &command, CODEX_END_SECONDS),
+        _ => handler(vendor, &command, HOOK_SECONDS),
+    }
+}
+
+fn handler(vendor: Vendor, command: &str, seconds: u32) -> Value {
     let nested = |timeout: u32| json!({"hooks": [{"type": "command", "command": command, "timeout": timeout}]});
     match vendor {
-        Vendor::ClaudeCode | Vendor::Codex => nested(HOOK_SECONDS),
-        Vendor::GeminiCli => nested(HOOK_SECONDS * 1000),
-        Vendor::Cursor => json!({"command": command, "timeout": HOOK_SECONDS}),
-        Vendor::CopilotCli => {
-            json!({"type": "command", "bash": command, "timeoutSec": HOOK_SECONDS})
-        }
+        // Qwen Code took only milliseconds at first, and still does from 1,000 up.
+        Vendor::GeminiCli | Vendor::QwenCode => nested(seconds * 1000),
+        Vendor::Cursor => json!({"command": command, "timeout": seconds}),
+        Vendor::CopilotCli => json!({"type": "command", "bash": command, "timeoutSec": seconds}),
+        _ => nested(seconds),
     }
 }
 

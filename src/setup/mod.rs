@@ -9,7 +9,7 @@ use std::path::Path;
 
 use crate::api::Failure;
 use crate::hooks::Vendor;
-pub use agents::is_in_use;
+pub use agents::{condition, has_hooks, is_in_use};
 use change::Block;
 pub use change::Plan;
 pub use git_hook::{is_missing as lacks_git_hook, is_only_ours as is_only_our_git_hook};

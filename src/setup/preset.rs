@@ -67,6 +67,12 @@ impl Preset {
 }
 
 fn set(document: &mut DocumentMut, section: &str, key: &str, mut value: Value) {
+    // The key may stand under [sentinel] too, where it would win or lose by its place in the file.
+    let twin = (document
+        .get_mut("sentinel")
+        .and_then(Item::as_table_like_mut))
+    .and_then(|sentinel| sentinel.get_mut(section)?.as_table_like_mut());
+    twin.and_then(|table| table.remove(key));
     let slot = &mut document.entry(section).or_insert_with(table)[key];
     if let Some(old) = slot.as_value() {
         *value.decor_mut() = old.decor().clone();

@@ -25,6 +25,8 @@ pub struct Conflict {
 pub enum Reason {
     Stale,
     RestoresReplacedLines,
+    /// Nothing shows that the saver saw the peer's change that it replaces.
+    Unseen,
     AddedTwice,
     WouldBreakSyntax,
     /// One side removed a container, and the other added to it.
@@ -40,6 +42,7 @@ impl fmt::Display for Reason {
             Self::RestoresReplacedLines => {
                 "your text undoes a peer's change to it, so it seems to come from an older copy"
             }
+            Self::Unseen => "a peer changed it after you first read it, and your text keeps none of that; if you mean to replace it, re-read the file and save again",
             Self::AddedTwice => "a peer added the same name with different text",
             Self::WouldBreakSyntax => "merging your text with a peer's would break the syntax",
             Self::ContainerRemoved => "one of you removed what the other added it to",

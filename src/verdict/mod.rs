@@ -17,6 +17,7 @@ mod proof;
 mod releases;
 mod stale;
 mod transplant;
+mod unseen;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub use change::{Change, changes};
 pub use conflict::{Conflict, Reason, unified_diff};
 pub use progress::{Progress, Proven};
 pub use transplant::{rebase, transplant};
+pub use unseen::unseen;
 
 /// A landed version, and what it is to the session that saves.
 pub struct Past {

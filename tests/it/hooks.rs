@@ -306,13 +306,13 @@ fn chats_in_one_process_are_sessions_of_their_own() {
         edit '"hey' '"ho' || echo the second is refused
         CLAUDE_CODE_SESSION_ID=one sed -i s/hey/hallo/ shop.py && echo a shell follows its variable
         hook one SessionEnd
-        edit hallo ho && echo until the first ends
+        edit hallo 'hallo ho' && echo until the first ends
     "#;
     let ran = repo
         .stand_in("claude", &format!("{CLAUDE}{script}"))
         .succeeded();
     assert_eq!(ran.stdout.lines().count(), 4, "{ran:?}");
-    assert_eq!(repo.text("shop.py"), SHOP.replace("hello", "ho"));
+    assert_eq!(repo.text("shop.py"), SHOP.replace("hello", "hallo ho"));
     let status = repo.status();
     let session = status["sessions"]
         .as_array()

@@ -13,6 +13,7 @@ mod git_guard;
 mod handoffs;
 mod harness;
 mod hook_managers;
+mod hearing;
 mod hooks;
 mod init;
 mod layers;

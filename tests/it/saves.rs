@@ -132,6 +132,7 @@ fn an_echo_is_left_alone_beside_an_edit_and_is_a_revert_on_its_own() {
     ben.ok("grep -q def shop.py");
     ben.save(FILE, with(&[HI])).succeeded().said("Cart.total");
     assert_eq!(repo.text(FILE), with(&[FSUM, HI]));
+    edit(&ben, (FSUM.1, FSUM.0)).refused().said("math.fsum");
     edit(&ben, (FSUM.1, FSUM.0)).succeeded();
     assert_eq!(repo.text(FILE), with(&[HI]));
     assert_eq!(ann.events("impact")[0]["node_id"], TOTAL);

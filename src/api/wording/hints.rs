@@ -3,13 +3,14 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::some_of;
-use crate::api::{RepoPath, printable};
+use crate::api::{Event, RepoPath, printable};
 use crate::ids::{EntryId, SessionId};
 
 pub enum Hint<'a> {
     Warning(&'a str),
     NothingChanged(&'a str),
     PullBeneathWork,
+    Notice(&'a Event),
     /// The save landed, without something that its saver may have meant.
     SavedBut {
         path: &'a RepoPath,
@@ -38,6 +39,7 @@ impl Display for Hint<'_> {
         f.write_str("leasefs: ")?;
         match self {
             Self::Warning(warning) => f.write_str(warning),
+            Self::Notice(event) => event.fmt(f),
             Self::NothingChanged(error) => write!(f, "nothing was changed: {error}"),
             Self::PullBeneathWork => f.write_str(
                 "if git refuses because of uncommitted changes, do not stash them; `leasefs pull` merges beneath everyone's work",

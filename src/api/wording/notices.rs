@@ -11,6 +11,17 @@ pub struct Wording {
     pub action: String,
 }
 
+impl Wording {
+    /// The first command that the advice names. Without one, it is to look at how things stand.
+    pub fn tool(&self) -> &str {
+        let command = self.action.split_once("`leasefs ").map(|(_, rest)| rest);
+        (command.and_then(|rest| rest.split([' ', '`']).next())).unwrap_or("status")
+    }
+}
+
+/// Takes the place of advice that has been overtaken.
+pub const SETTLED: &str = "nothing: this has been settled since";
+
 /// Which of two sessions a notice is for: the one that acted, or the one that was there.
 #[derive(Clone, Copy)]
 pub enum Side {
@@ -149,10 +160,20 @@ pub fn simulated_collision(peer: &str, address: &str) -> Wording {
     }
 }
 
-pub fn same_plans(comer: &str, peer: &str, path: &RepoPath, other: &str) -> Wording {
+pub fn same_plans(
+    comer: &str,
+    peer: &str,
+    path: &RepoPath,
+    addresses: &[&str],
+    other: &str,
+) -> Wording {
+    let nodes = match addresses {
+        [] => String::new(),
+        _ => format!(": {}", some_of(addresses)),
+    };
     Wording {
         kind: Kind::Collision,
-        detail: format!("{comer} and {peer} both plan to work on {path}"),
+        detail: format!("{comer} and {peer} both plan to work on {path}{nodes}"),
         action: format!("claim the nodes you need, or agree by {}", send(other)),
     }
 }

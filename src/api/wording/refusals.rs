@@ -147,7 +147,10 @@ impl Reason<'_> {
             Self::Held { address, holder, .. } | Self::StaleAndHeld { address, holder, .. } => vec![
                 format!("`leasefs wait {}`, then re-read the file and redo the edit", shell_word(address)),
                 format!("agree with the holder: {}", send(holder)),
-                "edit another part of the file meanwhile; retrying or chmod will not help".into(),
+                format!(
+                    "{} meanwhile; retrying or chmod will not help",
+                    if address.contains("::") { "edit another part of the file" } else { "work on other files" }
+                ),
             ],
             Self::InZone { owner, .. } => vec![format!("ask for it: {}", send(owner))],
             Self::ChangedElsewhere { place, moved_to, .. } => {

@@ -101,6 +101,9 @@ pub fn wait(call: &mut Call, typed: &RepoPath) -> Answered {
         .is_none()
         .then(|| changes_since_read(call, &nodes))
         .transpose()?;
+    for node in nodes.iter().filter(|_| holder.is_none()) {
+        (call.checkout).note_shown(&call.who.session, &node.path, &node.id);
+    }
     let wait = Wait {
         held: holder.is_none(),
         targets: addresses(nodes),

@@ -25,7 +25,7 @@ pub use rewrite::effect;
 pub use target::from_root;
 
 use super::upkeep::{self, Asker};
-use super::{booking, bypass};
+use super::{admission, booking, bypass, mail};
 use crate::api::wording::errors::Problem;
 use crate::api::{Failure, Inbox, Reply, Request, Why};
 
@@ -110,6 +110,7 @@ pub fn answer(call: &mut Call, request: Request) -> Answered {
         refusals.remember(&call.who, refusal);
         // The answer itself explains it, so no hook need do so again.
         refusals.take_for_hook(&call.who.session);
+        admission::note_refused_node(call.checkout, &call.who, refusal);
     }
     answer
 }
@@ -117,6 +118,9 @@ pub fn answer(call: &mut Call, request: Request) -> Answered {
 fn dispatch(call: &mut Call, request: Request) -> Answered {
     let why = |refusal| Ok(Reply::Why(Why { refusal }).into());
     let to = call.checkout.fleet.peek(|tx| tx.now);
+    if matches!(request, Request::Why | Request::NewRefusal) {
+        mail::withdraw_refusal(call.checkout, &call.who.session);
+    }
     match request {
         Request::Status => Ok(look::status(call).into()),
         Request::Overview(query) => overview::overview(call, &query),

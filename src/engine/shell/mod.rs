@@ -4,6 +4,7 @@
 mod inputs;
 mod log;
 mod open;
+mod post;
 mod world;
 
 use std::io;
@@ -14,7 +15,7 @@ use leasefs_mount::protocol::Outcome;
 
 use super::dispatch::{Input, encode};
 use crate::link::{EngineEnd, Message};
-use crate::sessions::{Origin, Sessions, tell};
+use crate::sessions::{Origin, Sessions};
 use open::Opened;
 
 const TICK: Duration = Duration::from_millis(50);
@@ -103,7 +104,7 @@ pub fn serve() -> io::Result<()> {
         };
         let _span = asker.map(|id| tracing::debug_span!("change", id = id.0).entered());
         let is_tick = matches!(input, Input::Tick);
-        let output = engine.handle(Timestamp::now(), input);
+        let mut output = engine.handle(Timestamp::now(), input);
         if is_tick {
             is_busy = output.chores.is_busy;
             last_tick = if is_tick_due {
@@ -112,7 +113,7 @@ pub fn serve() -> io::Result<()> {
                 last_tick
             };
         }
-        output.tells.iter().for_each(|(who, text)| tell(who, text));
+        post::send(&mut front, &mut output);
         if let Some((id, outcome)) = asker.zip(output.outcome) {
             answerer.answer(id, outcome);
         } else if let Some(question) = asker.zip(output.question) {

@@ -95,6 +95,11 @@ impl Fleet {
         *self.policy.write() = Arc::new(policy);
     }
 
+    /// Differs whenever the ledger has changed.
+    pub fn revision(&self) -> u64 {
+        self.replica.lock().revision
+    }
+
     /// Why the store last failed, until it works again.
     pub fn trouble(&self) -> Option<String> {
         self.trouble.lock().clone()

@@ -12,4 +12,5 @@ pub mod library;
 pub mod life;
 pub mod reads;
 pub mod refusals;
+pub mod shown;
 pub mod trails;

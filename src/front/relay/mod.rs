@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::backlog::Backlog;
 use super::crashes::{Death, FATAL_BLAME};
+use super::mailboxes::Mailboxes;
 use crate::api::wording::outages::Outage;
 use crate::link::{Caller, ChangeId, FrontEnd, Message};
 
@@ -30,6 +31,7 @@ pub struct Relay {
     state: Mutex<State>,
     changed: Condvar,
     queued: Condvar,
+    pub mailboxes: Mailboxes,
 }
 
 #[derive(Default)]

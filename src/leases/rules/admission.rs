@@ -126,7 +126,10 @@ pub fn needs_leases(tx: &Transaction, who: &Identity, changes: &[Change]) -> boo
 
 /// What git may replace is decided by whose work it is, and not here.
 fn blocks(tx: &Transaction, lease: &Lease, who: &Identity) -> bool {
-    mode_of_holder(tx, &lease.session) == Mode::Block && !overrides(tx, who) && !who.checks_out()
+    mode_of_holder(tx, &lease.session) == Mode::Block
+        && !overrides(tx, who)
+        && !who.checks_out()
+        && !who.may_edit_after(&lease.session)
 }
 
 /// Refuses to delete, move or replace a file or folder with a peer's lease inside.

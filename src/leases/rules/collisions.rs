@@ -1,7 +1,7 @@
 //! Two sessions coming to one node: told once, counted once, and resolved in the log.
 
 use super::lookup::mode_of_holder;
-use super::notify::{Notice, notify};
+use super::notify::{Notice, notify, settle_notices};
 use crate::api::wording::notices::{CollisionKind, Side};
 use crate::api::wording::{log, notices};
 use crate::api::{Figure, Kind, LogEntry, Party, Resolution};
@@ -131,6 +131,8 @@ pub(super) fn talk_over(tx: &mut Transaction, from: &SessionId, to: &SessionId) 
 
 fn close(tx: &mut Transaction, collision: &Collision, how: Resolution) {
     tx.ledger.collisions.close(collision);
+    let [comer, peer] = [&collision.comer, &collision.peer].map(|it| it.session.as_str().into());
+    settle_notices(tx, [&comer, &peer], &collision.subject);
     if !collision.talked_over {
         log_resolution(tx, collision, how);
     }
@@ -167,10 +169,15 @@ pub(super) fn sweep_collisions(tx: &mut Transaction) {
     }
 }
 
-/// Sends the caller a notice like a real one, and counts nothing.
+/// Sends the caller a notice like a real one, and the peer too if it is a session. Counts nothing.
 pub fn simulate_collision(tx: &mut Transaction, session: &SessionId, node: &NodeRef, peer: &str) {
     let wording = notices::simulated_collision(peer, &node.address);
     let detail = wording.detail.clone();
+    let peer_id = SessionId::from(peer);
+    if peer_id != *session && tx.ledger.presence.get(&peer_id).is_some() {
+        let notice = Notice::new(wording.clone()).from(session).about(&node.id);
+        notify(tx, &peer_id, notice);
+    }
     let peer = Party {
         session: peer.to_owned(),
         agent_kind: log::SIMULATED_KIND.to_owned(),

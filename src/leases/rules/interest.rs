@@ -1,7 +1,7 @@
 //! Interest and watches: they raise notices, and block nobody.
 
 use super::collisions::{MOST_COLLISIONS, collide, open_collision, resolve_collision};
-use super::lookup::{leases_in, mode_of_holder, peer_zone_over};
+use super::lookup::{edit_here, leases_in, mode_of_holder, peer_zone_over};
 use super::notify::{Notice, notify};
 use super::presence::{greet, start_work};
 use crate::api::wording::notices;
@@ -38,7 +38,7 @@ pub fn snapshot(tx: &mut Transaction, who: &Identity, path: &RepoPath, nodes: &[
     }
     for peer in interested_peers(tx, &who.session, path) {
         if !held.iter().any(|lease| lease.session == peer) {
-            report_overlap(tx, &who.session, &peer, path, nodes.first());
+            report_overlap(tx, &who.session, &peer, path, nodes);
         }
     }
     tx.ledger.interests.add(&who.session, path, tx.now);
@@ -67,13 +67,28 @@ fn report_overlap(
     comer: &SessionId,
     peer: &SessionId,
     path: &RepoPath,
-    first: Option<&NodeRef>,
+    nodes: &[NodeRef],
 ) {
     if !open_collision(tx, comer, peer, &overlap_subject(path)) {
         return;
     }
-    let wording = |other| notices::same_plans(comer, peer, path, other);
-    let node_id = first.map_or_else(|| overlap_subject(path), |node| node.id.to_string());
+    // Interest covers a whole file, unless what either has begun says more.
+    let is_begun = |node: &&NodeRef| {
+        let holder = tx.ledger.holds.get(&node.id).map(|lease| &lease.session);
+        let author = edit_here(tx, &node.id).filter(|edit| edit.uncommitted);
+        let mut sessions = holder.into_iter().chain(author.map(|edit| &edit.session));
+        sessions.any(|session| session == comer || session == peer)
+    };
+    let mut overlap: Vec<&NodeRef> = nodes.iter().filter(is_begun).collect();
+    let node_id = match (overlap.first().copied(), nodes) {
+        (Some(node), _) | (None, [node]) => node.id.to_string(),
+        (None, _) => overlap_subject(path),
+    };
+    if overlap.is_empty() {
+        overlap.extend(nodes);
+    }
+    let addresses: Vec<&str> = overlap.iter().map(|node| node.address.as_str()).collect();
+    let wording = |other| notices::same_plans(comer, peer, path, &addresses, other);
     if mode_of_holder(tx, peer) != Mode::Silent {
         for (to, from) in [(comer, peer), (peer, comer)] {
             notify(

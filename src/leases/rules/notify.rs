@@ -57,6 +57,7 @@ impl Notice {
 
 /// Returns false for a repeat.
 pub(super) fn notify(tx: &mut Transaction, session: &SessionId, notice: Notice) -> bool {
+    let tool = notice.wording.tool().to_owned();
     let Wording {
         kind,
         detail,
@@ -72,6 +73,7 @@ pub(super) fn notify(tx: &mut Transaction, session: &SessionId, notice: Notice) 
         detail,
         text: notice.text,
         recommended_action: action,
+        recommended_tool: Some(tool),
     };
     let Ledger {
         inbox, counters, ..
@@ -83,6 +85,15 @@ pub(super) fn notify(tx: &mut Transaction, session: &SessionId, notice: Notice) 
         inbox.push(session, event, notice.topic, counters);
     }
     true
+}
+
+/// The two no longer contend for the node, so what they have yet to read must not say that they do.
+pub(super) fn settle_notices(tx: &mut Transaction, pair: [&SessionId; 2], node: &str) {
+    for (session, peer) in [(pair[0], pair[1]), (pair[1], pair[0])] {
+        tx.ledger
+            .inbox
+            .settle(session, peer, node, notices::SETTLED);
+    }
 }
 
 pub fn unread(tx: &Transaction, session: &SessionId) -> Vec<Event> {

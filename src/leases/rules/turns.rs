@@ -1,7 +1,7 @@
 //! Taking a turn in a negotiation, and the turns that follow from a lease's or a session's end.
 
 use super::lookup::lease_on;
-use super::notify::{Notice, notify};
+use super::notify::{Notice, notify, settle_notices};
 use crate::api::NegotiationState::{Expired, Open, Resolved};
 use crate::api::wording::turns::AUTOMATIC;
 use crate::api::wording::{log, notices, turns};
@@ -33,6 +33,10 @@ pub(super) fn turn(
         });
     }
     tx.ledger.negotiations.store(negotiation);
+    if state == Resolved {
+        let (requester, holder) = (negotiation.requester(), negotiation.holder());
+        settle_notices(tx, [&requester, &holder], &negotiation.node.id.0);
+    }
 }
 
 /// The lease has ended or moved: its requests are met, or go to the new holder.

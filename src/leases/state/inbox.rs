@@ -69,11 +69,48 @@ impl Inbox {
         self.rows.under(&Index::Session(session.clone()))
     }
 
+    pub fn waiting<'a>(&'a self, session: &SessionId) -> impl Iterator<Item = &'a Event> + use<'a> {
+        let unread = self.of_session(session).filter(|notice| !notice.delivered);
+        unread.map(|notice| &notice.event)
+    }
+
     pub fn unread(&self, session: &SessionId) -> Vec<Event> {
-        self.of_session(session)
-            .filter(|notice| !notice.delivered)
-            .map(|notice| notice.event.clone())
-            .collect()
+        self.waiting(session).cloned().collect()
+    }
+
+    /// Drops unread news of a wait for the node. A collision or a request stays, with other `advice`.
+    pub(in crate::leases) fn settle(
+        &mut self,
+        session: &SessionId,
+        peer: &SessionId,
+        node: &str,
+        advice: &str,
+    ) {
+        let is_overtaken = |StoredNotice {
+                                event, delivered, ..
+                            }: &&StoredNotice| {
+            !delivered
+                && event.node_id.as_deref() == Some(node)
+                && (event.peer_agent.iter()).any(|it| *it.session == **peer)
+                && matches!(
+                    event.recommended_tool.as_deref(),
+                    Some("wait" | "release" | "handoff")
+                )
+        };
+        let overtaken: Vec<_> = self
+            .of_session(session)
+            .filter(is_overtaken)
+            .cloned()
+            .collect();
+        for mut notice in overtaken {
+            if notice.event.kind == Kind::Negotiation {
+                self.rows.remove(&notice.key());
+            } else {
+                notice.event.recommended_action = advice.to_owned();
+                notice.event.recommended_tool = Some("status".to_owned());
+                self.rows.put(notice);
+            }
+        }
     }
 
     /// Oldest first.

@@ -1,0 +1,90 @@
+//! What sessions without hooks are to find on the standard error of their next shell command.
+//! That command does not wait for the engine, so the front is given the text beforehand.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use super::checkout::Checkout;
+use crate::api::wording::hints::Hint;
+use crate::api::{Event, Kind};
+use crate::ids::SessionId;
+use crate::leases::{Session, Transaction};
+use crate::link::Mail;
+use crate::verdict::Change;
+
+/// Only the newest few, since the inbox keeps them all.
+const MOST_NOTICES: usize = 8;
+
+/// What the front has been given.
+#[derive(Default)]
+pub struct Posted {
+    revision: u64,
+    notices: HashMap<SessionId, Vec<u64>>,
+}
+
+/// Advice to wait only repeats a refusal.
+fn is_urgent(event: &Event) -> bool {
+    !matches!(event.kind, Kind::BranchContention | Kind::Merged)
+        && event.recommended_tool.as_deref() != Some("wait")
+}
+
+fn urgent_notices<'a>(tx: &'a Transaction, session: &SessionId) -> Vec<(u64, &'a Event)> {
+    let id = |event: &Event| {
+        FxBuildHasher.hash_one((session, event.first_seen, &event.detail, &event.text))
+    };
+    let waiting = tx.ledger.inbox.waiting(session).filter(|it| is_urgent(it));
+    let mut all: Vec<_> = waiting.map(|event| (id(event), event)).collect();
+    all.split_off(all.len().saturating_sub(MOST_NOTICES))
+}
+
+impl Posted {
+    /// Posts the inboxes that have changed.
+    pub fn follow(&mut self, checkout: &mut Checkout) {
+        let revision = checkout.fleet.revision();
+        if std::mem::replace(&mut self.revision, revision) == revision {
+            return;
+        }
+        let (mut before, mail) = (std::mem::take(&mut self.notices), &mut checkout.mail);
+        checkout.fleet.peek(|tx| {
+            let lacks_hooks =
+                |it: &&Session| it.is_agent() && it.chat_id.is_none() && it.checkout == *tx.here;
+            for session in tx
+                .ledger
+                .presence
+                .iter()
+                .filter(lacks_hooks)
+                .map(Session::id)
+            {
+                let notices = urgent_notices(tx, &session);
+                let ids: Vec<u64> = notices.iter().map(|(id, _)| *id).collect();
+                if before.remove(&session).unwrap_or_default() != ids {
+                    let word = |(id, event)| (id, Hint::Notice(event).to_string());
+                    let texts = notices.into_iter().map(word).collect();
+                    mail.push(Mail::Notices(session.clone(), texts));
+                }
+                if !ids.is_empty() {
+                    self.notices.insert(session, ids);
+                }
+            }
+        });
+        mail.extend(before.into_keys().map(|it| Mail::Notices(it, Vec::new())));
+    }
+}
+
+/// The session has been given its last refusal in another way.
+pub fn withdraw_refusal(checkout: &mut Checkout, session: &SessionId) {
+    if let Some(refusal) = checkout.refusals.last(session) {
+        let text = refusal.to_string();
+        checkout.mail.push(Mail::Withdrawn(session.clone(), text));
+    }
+}
+
+/// A refusal is no news once the change that it stopped has been granted.
+pub fn note_granted(checkout: &mut Checkout, session: &SessionId, changes: &[Change]) {
+    let refused = checkout.refusals.last(session).and_then(|it| it.node_id);
+    if refused.is_some_and(|id| changes.iter().any(|change| *change.id.0 == *id)) {
+        withdraw_refusal(checkout, session);
+    }
+}
