@@ -1,0 +1,130 @@
+"""What each agent is put through. scripts/test-agents installs the agents, and runs this."""
+
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from makers import AIDER_COMMAND, AIDER_VARIABLES, WITH_TOOLS, Cli
+from scripted_model import Tool
+from stage import SHOP, Script, Stage, mounted
+
+TOTAL, TAX, GREET = (line for line in SHOP.splitlines() if "return" in line)
+RAISE_TAX = "sed -i s/0.2/0.25/ shop.py"
+NEW_TAX = TAX + "5"
+
+
+def assert_explained(heard: str) -> None:
+    assert "held by peer" in heard and "leasefs wait py:shop.py::tax" in heard, heard
+
+
+def start_work(stage: Stage, kind: str, cli: Cli) -> Script:
+    """Its edit tool and its shell are one session, of the right kind. A peer takes `tax`."""
+    yield cli.read(stage.shop)
+    heard = yield cli.edit(stage.shop, TOTAL, TOTAL + " + 1")
+    heard += yield cli.shell("sed -i s/hello/hi/ shop.py")
+    held = stage.holders()
+    assert held.keys() == {"total", "greet"}, (held, heard)
+    assert held["total"] == held["greet"] and held["total"].startswith(kind), held
+    stage.run(RAISE_TAX, "peer")
+    yield cli.read(stage.shop)
+
+
+def without_setup(stage: Stage, kind: str, cli: Cli) -> Script:
+    yield from start_work(stage, kind, cli)
+    before = stage.text()
+    heard = yield cli.edit(stage.shop, NEW_TAX, "    return 0")
+    assert_explained(heard + (yield cli.shell("cat shop.py")))
+    assert stage.text() == before
+    heard = yield cli.shell("cat shop.py")
+    assert "refused" not in heard, heard
+
+    stage.run("leasefs send " + stage.holders()["total"] + " 'Lunch is ready'", "peer")
+    heard = yield cli.shell("cat shop.py")
+    assert "Lunch is ready" in heard, heard
+
+    # Codex's sandbox keeps .git read-only.
+    if kind != "codex":
+        heard = yield cli.shell("leasefs commit -m Mine")
+        assert stage.run("git show --name-only --format=%s").split() == ["Mine", "shop.py"], heard
+        assert NEW_TAX not in stage.run("git show HEAD:shop.py")
+    yield "Done."
+    assert set(stage.holders().values()) == {"peer"}, stage.holders()
+
+
+def after_a_finished_peer(stage: Stage, _: str, cli: Cli) -> Script:
+    """Nothing shows that the model saw the peer's change, until it has been told."""
+    yield cli.read(stage.shop)
+    stage.run(RAISE_TAX + "; leasefs release", "peer")
+    yield cli.read(stage.shop)
+    heard = yield cli.edit(stage.shop, NEW_TAX, "    return 0")
+    heard += yield cli.shell("cat shop.py")
+    assert NEW_TAX in stage.text() and f"+{NEW_TAX}" in heard, heard
+    yield cli.read(stage.shop)
+    heard = yield cli.edit(stage.shop, NEW_TAX, "    return 0")
+    assert "return 0" in stage.text(), heard
+
+
+def after_init(stage: Stage, kind: str, cli: Cli) -> Script:
+    yield from start_work(stage, kind, cli)
+    me = stage.holders()["total"]
+    assert_explained((yield cli.edit(stage.shop, NEW_TAX, "    return 0")))
+    assert f"{kind}'s hooks last fired" in stage.run("leasefs doctor || true")
+    stage.run(f"leasefs send {me} 'Lunch is ready'", "peer")
+    heard = yield cli.shell("true")
+    assert "Lunch is ready" in heard, heard
+
+    if cli.mcp_prefix:
+        extra = {"wait_for_previous": True} if kind == "gemini-cli" else {}
+        heard = yield Tool(cli.mcp_prefix + "release", {"target": "shop.py::greet", **extra})
+        assert "greet" not in stage.holders(), heard
+    if cli.delegate:
+        yield cli.delegate
+        yield cli.read(stage.shop)
+        heard = yield cli.edit(stage.shop, TOTAL + " + 1", TOTAL + " + 1 + 2")
+        assert stage.holders()["total"].startswith(f"{me}/sub-"), (stage.holders(), heard)
+        yield "Helped."
+        yield cli.read(stage.shop)
+        heard = yield cli.edit(stage.shop, TOTAL + " + 1 + 2", TOTAL + " + 1 + 2 + 3")
+        assert stage.holders()["total"] == me, (stage.holders(), heard)
+
+
+def aider_writes_an_old_copy(stage: Stage) -> Script:
+    stage.run(RAISE_TAX, "peer")
+    mine = SHOP.replace(GREET, GREET + ".title()")
+    printed = yield f"shop.py\n```\n{mine}```\n"
+    assert stage.text() == mine.replace(TAX, NEW_TAX), printed
+    assert ".aider.chat" not in stage.run("leasefs log --json")
+
+
+def run(binary: Path, kind: str, trial: str) -> None:
+    with mounted(binary) as stage:
+        if kind == "aider":
+            stage.play(aider_writes_an_old_copy(stage), AIDER_COMMAND, AIDER_VARIABLES, {})
+            return
+        if TRIALS[trial] is after_init:
+            stage.run(f"leasefs init --yes --agent {kind}; git add .; git commit -qm Init", "setup")
+        cli = WITH_TOOLS[kind]
+        stage.play(TRIALS[trial](stage, kind, cli), cli.command, cli.variables, cli.settings)
+
+
+TRIALS = {it.__name__: it for it in (without_setup, after_a_finished_peer, after_init)}
+
+
+def main(binary: str, *kinds: str) -> int:
+    # So that a time-out unmounts, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    failures = 0
+    for kind in kinds:
+        for trial in TRIALS if kind in WITH_TOOLS else ["writes_an_old_copy"]:
+            try:
+                run(Path(binary), kind, trial)
+                print(f"ok      {kind} {trial}", flush=True)
+            except Exception:  # noqa: BLE001
+                failures += 1
+                print(f"FAILED  {kind} {trial}\n{traceback.format_exc()}", flush=True)
+    return min(failures, 1)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
