@@ -55,6 +55,11 @@ pub enum Timer {
     RecentCommit,
     /// A checkout shares its text a moment after each save, so `sync` waits this long for it.
     SharedSource,
+    /// A command that started this long before some news came is in the background, where nobody
+    /// may be reading.
+    BackgroundCommand,
+    /// Nothing says that a session will run no more commands, so what waits for one goes after this.
+    UndeliveredMail,
 }
 
 impl Timer {
@@ -84,6 +89,8 @@ impl Timer {
             Self::ShelvedWork => 30 * DAY,
             Self::RecentCommit => DAY,
             Self::SharedSource => 3,
+            Self::BackgroundCommand => 1,
+            Self::UndeliveredMail => 60 * MINUTE,
         })
     }
 

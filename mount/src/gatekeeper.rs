@@ -44,9 +44,9 @@ impl Gatekeeper {
         paths.into_iter().map(take).collect()
     }
 
-    pub fn tell_read(&self, caller: &Caller, path: &Path, for_update: bool) {
+    pub fn tell_read(&self, caller: &Caller, path: &Path) {
         let path = path.into();
-        self.gate.tell(caller, Event::Read { path, for_update });
+        self.gate.tell(caller, Event::Read { path });
     }
 
     /// The gate knows of changes to drafted files already.

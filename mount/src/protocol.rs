@@ -124,11 +124,9 @@ pub enum Request {
 /// Something that has happened. Nothing waits for the engine to hear of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
-    /// A file is being opened in a way that lets the caller read what it holds now.
+    /// A file is being opened only for reading, or a writer reads its draft for the first time.
     Read {
         path: RawPath,
-        /// It is being opened for writing too. If its draft is then read, another event says so.
-        for_update: bool,
     },
     /// A draft is over, whether or not it landed.
     Closed(Draft),

@@ -72,7 +72,11 @@ WITH_TOOLS = {
         read=tool("Read", "file_path"),
         edit=tool("Edit", *REPLACEMENT),
         # Its placeholders, such as .bashrc, must stay out of commits.
-        settings={".claude/settings.json": json.dumps({"sandbox": {"enabled": True, "failIfUnavailable": True}})},
+        settings={
+            ".claude/settings.json": json.dumps(
+                {"sandbox": {"enabled": True, "failIfUnavailable": True}}
+            )
+        },
         delegate=Tool("Agent", HELP | {"run_in_background": False}),
     ),
     "codex": Cli(

@@ -201,10 +201,7 @@ impl Engine {
     ) -> Result<()> {
         let checkout = &mut self.checkout;
         match event {
-            Event::Read {
-                for_update: true, ..
-            } => {}
-            Event::Read { path, .. } => note_read(checkout, who, path.as_ref(), repeats)?,
+            Event::Read { path } => note_read(checkout, who, path.as_ref(), repeats)?,
             Event::Closed(draft) => self.drafts.close(checkout, who, &draft)?,
             Event::Touched { path } => landing::note_change(checkout, Some(who), path.as_ref()),
             Event::ModeChanged { path, old_mode } => {

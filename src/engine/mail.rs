@@ -48,8 +48,7 @@ impl Posted {
         }
         let (mut before, mail) = (std::mem::take(&mut self.notices), &mut checkout.mail);
         checkout.fleet.peek(|tx| {
-            let lacks_hooks =
-                |it: &&Session| it.is_agent() && it.chat_id.is_none() && it.checkout == *tx.here;
+            let lacks_hooks = |it: &&Session| it.chat_id.is_none() && it.checkout == *tx.here;
             for session in tx
                 .ledger
                 .presence

@@ -32,7 +32,7 @@ impl Backlog {
     pub fn push(&mut self, message: Message, now: Instant) {
         if let Message::Event {
             caller,
-            event: Event::Read { path, for_update },
+            event: Event::Read { path },
             ..
         } = &message
         {
@@ -41,7 +41,7 @@ impl Backlog {
                 self.recent_since = Some(now);
             }
             let program = (caller.program.as_ref()).map(|it| (it.stat.process, it.stat.image));
-            if !(self.recent_reads).insert(FxBuildHasher.hash_one((program, path, for_update))) {
+            if !(self.recent_reads).insert(FxBuildHasher.hash_one((program, path))) {
                 return;
             }
             self.reads += 1;
@@ -140,7 +140,6 @@ mod tests {
     fn read(path: impl ToString) -> Event {
         Event::Read {
             path: path.to_string().into(),
-            for_update: false,
         }
     }
 

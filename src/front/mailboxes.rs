@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::ids::SessionId;
 use crate::link::Mail;
 use crate::policy::Policy;
-use crate::sessions::{Process, Program, resolve};
+use crate::sessions::{Origin, Process, Program, resolve};
+use crate::timers::Timer;
 
 const MOST_UNHEARD: usize = 5;
 const MOST_REMEMBERED: usize = 4_096;
-/// A command that was running before this is in the background, where nobody may be reading.
-const HEAD_START: Duration = Duration::from_secs(1);
-const KEPT_FOR: Duration = Duration::from_secs(3_600);
 
 struct Letter {
     /// A notice's id.
@@ -37,12 +37,27 @@ struct State {
     passed_over: Option<(Process, [u64; 3])>,
 }
 
+impl State {
+    /// While anything waits, every open costs more.
+    fn sweep(&mut self) {
+        let oldest = since_boot().saturating_sub(Timer::UndeliveredMail.duration());
+        let is_wanted = |it: &Letter| it.posted >= oldest && it.job.is_none_or(may_run);
+        self.waiting.retain(|_, it| it.iter().any(is_wanted));
+    }
+}
+
 #[derive(Default)]
 pub struct Mailboxes(Mutex<State>);
 
 /// A tool that tries again is refused again, in the same words but for the draft's number.
 fn is_about_the_same(one: &str, other: &str) -> bool {
     one.lines().next() == other.lines().next()
+}
+
+/// Unlike a look at `/proc`, this never waits.
+fn may_run(job: Process) -> bool {
+    Pid::from_raw(job.pid.cast_signed())
+        .is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
 }
 
 fn since_boot() -> Duration {
@@ -81,7 +96,7 @@ impl Mailboxes {
             }
         }
         state.passed_over = None;
-        (state.waiting).retain(|_, it| it.last().is_some_and(|it| posted < it.posted + KEPT_FOR));
+        state.sweep();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -94,18 +109,21 @@ impl Mailboxes {
         if std::mem::replace(&mut self.0.lock().passed_over, reader) == reader {
             return;
         }
+        self.0.lock().sweep();
         let who = resolve(program, policy);
-        let Some(command) = program.shell_command(&who, policy) else {
+        let command = program.shell_command(&who, policy);
+        let Some(command) = command.filter(|_| who.origin != Origin::Person) else {
             return;
         };
         let mut state = self.0.lock();
         let Some(letters) = state.waiting.get_mut(&who.session) else {
             return;
         };
+        let latest = command.started + Timer::BackgroundCommand.duration();
         let is_due =
-            |it: &mut Letter| it.job == who.job && it.posted < command.started + HEAD_START;
+            |it: &mut Letter| (it.job.is_none() || it.job == who.job) && it.posted < latest;
         let due: Vec<Letter> = letters.extract_if(.., is_due).collect();
-        state.waiting.retain(|_, letters| !letters.is_empty());
+        state.sweep();
         drop(state);
         let texts: Vec<&str> = due.iter().map(|it| it.text.trim_end()).collect();
         if due.is_empty() {

@@ -33,10 +33,7 @@ fn linked() -> (FrontEnd, Notices, EngineEnd) {
 fn read(caller: &Caller, path: &str) -> Message {
     Message::Event {
         caller: caller.clone(),
-        event: Event::Read {
-            path: path.into(),
-            for_update: false,
-        },
+        event: Event::Read { path: path.into() },
         is_repeat: false,
     }
 }

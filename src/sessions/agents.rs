@@ -165,7 +165,7 @@ const GRAPHICAL_EDITORS: [&str; 21] = [
     "zed-editor",
 ];
 
-const SHELLS: [&str; 6] = ["bash", "dash", "fish", "ksh", "sh", "zsh"];
+const SHELLS: [&str; 8] = ["ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "zsh"];
 
 const INTERPRETERS: [&str; 7] = ["bash", "bun", "deno", "node", "nodejs", "python", "sh"];
 

@@ -57,7 +57,7 @@ impl Program {
     }
 
     /// `bash -c` makes way for its last command, and leaves only `_` behind, set to that command.
-    fn is_from_a_shell(&self) -> bool {
+    pub(super) fn is_from_a_shell(&self) -> bool {
         let inherited = (self.parent.as_ref()).and_then(|parent| parent.variables.command.as_ref());
         (self.variables.command.as_ref())
             .is_some_and(|own| Some(own) != inherited || agents::name(own) == self.name())

@@ -188,6 +188,26 @@ fn starter(caller: &Program) -> &Program {
     }
 }
 
+/// The first process of the command that was typed. Without job control the whole terminal session
+/// is one group, and that is the child of the shell that leads it.
+fn job(program: &Program) -> &Program {
+    let (group, leader) = (program.stat.group, program.stat.terminal_session);
+    let runs_jobs = |elder: &Program| elder.is_shell() || !elder.works_in_mount;
+    let in_job = |elder: &&Program| {
+        elder.stat.group == group && !(elder.stat.process.pid == leader && runs_jobs(elder))
+    };
+    let first = program.lineage().take_while(in_job).last();
+    let first = first.unwrap_or(program);
+    // Some agents give each of their shells a group, to stop it whole.
+    let is_a_tool = first.is_shell() || first.is_from_a_shell();
+    match first.parent.as_deref() {
+        Some(agent) if is_a_tool && agent.stat.terminal_session == leader && !runs_jobs(agent) => {
+            job(agent)
+        }
+        _ => first,
+    }
+}
+
 fn unclaimed(caller: &Program) -> Identity {
     let vouching = caller.lineage().find(|elder| elder.passes_on_personhood());
     let terminal = vouching_terminal(caller);
@@ -203,13 +223,6 @@ fn unclaimed(caller: &Program) -> Identity {
     let leader = typed.stat.terminal_session;
     let in_session = (typed.lineage()).take_while(|elder| elder.stat.terminal_session == leader);
     let anchor = in_session.clone().find(|it| it.stat.process.pid == leader);
-    // Without job control the whole terminal session is one group, and the job is the child of the
-    // shell that leads it.
-    let in_job = |elder: &&Program| {
-        let leads_jobs = elder.is_shell() || !elder.works_in_mount;
-        elder.stat.group == typed.stat.group && !(elder.stat.process.pid == leader && leads_jobs)
-    };
-    let job = typed.lineage().take_while(in_job).last().unwrap_or(typed);
     let (prefix, pid) = match terminal.filter(|_| is_vouched_for) {
         Some(terminal) => ("shell", terminal),
         None if origin != Origin::Person
@@ -223,7 +236,7 @@ fn unclaimed(caller: &Program) -> Identity {
     let session = session_name(prefix, Process { pid, started: 0 });
     Identity {
         anchor: anchor.filter(|_| pid == leader).map(|it| it.stat.process),
-        job: Some(job.stat.process),
+        job: Some(job(typed).stat.process),
         ..Identity::new(session, kind, origin)
     }
 }

@@ -137,6 +137,40 @@ fn an_unknown_agent_and_its_detached_shells_are_one_session() {
 }
 
 #[test]
+fn an_unknown_agent_hears_and_commits_through_its_shells() {
+    for apart in ["start_new_session=True", "preexec_fn=os.setpgrp"] {
+        let repo = Repo::shop("");
+        repo.session("alice").ok("sed -i s/hello/hi/ shop.py");
+        let agent = repo.outside_file(format!(
+            r#"
+import contextlib, os, subprocess
+def shell(line):
+    return subprocess.run(["bash", "-c", line], capture_output=True, text=True, {apart})
+def edit(old, new):
+    text = open("shop.py").read()
+    with contextlib.suppress(PermissionError), open("shop.py", "w") as file:
+        file.write(text.replace(old, new))
+def hears(words):
+    while words not in shell("cat shop.py").stderr:
+        pass
+shell("sed -i s/paid/due/ shop.py")
+edit("due", "due now")
+edit('"hi', '"hey')
+hears("held by alice")
+assert "held by alice" in shell("leasefs why").stdout
+shell("LEASEFS_SESSION=bob leasefs simulate-collision --node shop.py::checkout --peer-agent "
+      "$(leasefs status --json | python3 -c 'import json; print(json.load(open(0))[\"you\"][\"session\"])')")
+hears("checkout")
+shell("leasefs commit -m Mine").check_returncode()
+"#
+        ));
+        repo.stranger(&format!("python3 {agent:?}")).succeeded();
+        let committed = repo.session("alice").ok("git show HEAD:shop.py");
+        assert_eq!(committed, SHOP.replace("paid", "due now"));
+    }
+}
+
+#[test]
 fn a_persons_editor_outlives_its_launcher_and_yields_to_their_terminal() {
     let repo = Repo::shop("");
     let saves = "t=$(< shop.py); echo \"${t/paid/due}\" > shop.py; echo saved; read -r _";

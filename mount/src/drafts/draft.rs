@@ -146,7 +146,7 @@ impl Draft {
         if !self.state.lock().is_pinned {
             let path = self.tree().inodes().path(self.inode);
             if let Ok(path) = path {
-                self.lander.keeper.tell_read(caller, &path, false);
+                self.lander.keeper.tell_read(caller, &path);
             }
             self.pin()?;
         }

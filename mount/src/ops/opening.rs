@@ -29,11 +29,6 @@ use crate::tree::Tree;
 const FOR_EXEC: OFlags = OFlags::from_bits_retain(0x20);
 const UNCACHED_READER: FopenFlags = FopenFlags::FOPEN_DIRECT_IO.union(FopenFlags::FOPEN_NOFLUSH);
 
-/// Whether the opener can read what the file holds now.
-fn can_see(flags: OFlags) -> bool {
-    !flags.intersects(OFlags::WRONLY | OFlags::TRUNC)
-}
-
 /// The kernel marks each write that appends or must be synced, so only the access mode is passed on.
 pub fn access_on_disk(flags: OFlags) -> OFlags {
     if flags.contains(OFlags::WRONLY) {
@@ -95,9 +90,6 @@ impl Opening {
         name: Option<&Name>,
         flags: OFlags,
     ) -> io::Result<Opened> {
-        if can_see(flags) && !self.drafts.get(id).is_some_and(|draft| draft.is_pending()) {
-            self.tell_read(caller, name, true);
-        }
         let handle = self.handles.next_id();
         let draft = self.drafts.open(caller, handle, id, name)?;
         self.add_writer(handle, draft, flags)
@@ -172,7 +164,7 @@ impl Opening {
         if !can_write(flags) {
             self.tree.inodes().opened(id, None);
             if !draft.is_pending() {
-                self.tell_read(&caller, draft.name().as_ref(), false);
+                self.tell_read(&caller, draft.name().as_ref());
             }
             let opened = self.handles.add(Handle::DraftReader, UNCACHED_READER);
             return Ok(Answer::Now(opened));
@@ -200,7 +192,7 @@ impl Opening {
         let path = inodes.path(id).ok().filter(|_| is_named);
         drop(inodes);
         if let Some(path) = path {
-            self.lander.keeper.tell_read(caller, &path, false);
+            self.lander.keeper.tell_read(caller, &path);
         }
         // Checked after the gate has heard, so that no reader gets older text than the gate thinks.
         if let Err(error) = self.settle_reader(caller, id, flags) {
@@ -256,9 +248,6 @@ impl Opening {
             if flags.contains(OFlags::TRUNC) {
                 file.set_len(0)?;
             }
-            if let Some(path) = path.filter(|_| can_see(flags)) {
-                keeper.tell_read(&caller, &path, true);
-            }
             Ok(this.add_in_place(caller, id, file, flags, treatment))
         })
     }
@@ -297,9 +286,9 @@ impl Opening {
         Ok(())
     }
 
-    fn tell_read(&self, caller: &Caller, name: Option<&Name>, for_update: bool) {
+    fn tell_read(&self, caller: &Caller, name: Option<&Name>) {
         if let Some(Ok(path)) = name.map(|name| self.tree.path_of(name)) {
-            self.lander.keeper.tell_read(caller, &path, for_update);
+            self.lander.keeper.tell_read(caller, &path);
         }
     }
 

@@ -63,10 +63,7 @@ fn crash(relay: &Relay, engine: EngineEnd) -> bool {
 fn the_next_engine_hears_the_unstored_reads_and_then_the_unanswered_change() {
     let relay = Relay::start().unwrap();
     let mut engine = connect(&relay);
-    let read = Event::Read {
-        path: "a".into(),
-        for_update: false,
-    };
+    let read = Event::Read { path: "a".into() };
     relay.tell(Caller::default(), read.clone());
     let asking = ask(&relay, "a");
     assert!(
@@ -95,8 +92,7 @@ fn a_dead_engines_receipt_holds_up_the_next_and_does_not_reach_it() {
     asking.join().unwrap().unwrap();
     crash(&relay, engine);
     assert!(!relay.state.lock().granted.is_empty());
-    let (path, for_update) = ("a".into(), false);
-    relay.tell(Caller::default(), Event::Read { path, for_update });
+    relay.tell(Caller::default(), Event::Read { path: "a".into() });
     relay.tell(Caller::default(), Event::Applied(Receipt(1)));
     relay.await_receipts();
 
