@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod authorship;
+pub mod checkouts;
 pub mod cli;
 mod dashboard;
 pub mod engine;

@@ -26,6 +26,12 @@ impl Disk {
         Ok(Disk { root })
     }
 
+    /// A folder inside this one, which it stays with if that is renamed.
+    pub fn folder(&self, path: &Path) -> io::Result<Disk> {
+        let root = self.open_with(path, OFlags::RDONLY | OFlags::DIRECTORY)?;
+        Ok(Disk { root: root.into() })
+    }
+
     /// Opens for reading, without waiting on a FIFO.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
         self.open_with(path, OFlags::RDONLY | OFlags::NONBLOCK)

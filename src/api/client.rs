@@ -18,8 +18,9 @@ const WAIT_STEP: Duration = Duration::from_millis(100);
 /// it outlives a remount.
 #[derive(Clone, Debug)]
 pub struct Client {
+    mount_point: PathBuf,
     root: PathBuf,
-    /// Relative to `root`.
+    /// Relative to `mount_point`.
     directory: PathBuf,
     chat: Option<Chat>,
 }
@@ -44,16 +45,31 @@ impl Client {
                 _ if dead.is_some() => break,
                 Ok(_) => {
                     return Ok(Self {
+                        mount_point: root.to_owned(),
                         root: root.to_owned(),
                         directory: directory.strip_prefix(root).unwrap_or(root).to_owned(),
                         chat: None,
-                    });
+                    }
+                    .in_its_checkout());
                 }
                 Err(error) if is_absent(&error) => {}
                 Err(error) => obstacle = obstacle.or(Some(error)),
             }
         }
         Err(dead.map_or_else(|| not_mounted(&directory, obstacle), dead_mount))
+    }
+
+    /// Only the daemon knows whether a `.git` on the way up is a checkout's.
+    fn in_its_checkout(mut self) -> Self {
+        let has_git = |folder: &Path| {
+            folder.parent().is_some() && self.mount_point.join(folder).join(".git").exists()
+        };
+        if self.directory.ancestors().any(has_git)
+            && let Ok(RepoPath(top)) = self.ask(Request::Checkout)
+        {
+            self.root.extend(&top);
+        }
+        self
     }
 
     /// Speaks for one chat of an agent that runs several in a process.
@@ -63,14 +79,14 @@ impl Client {
         self
     }
 
-    /// The mount point.
+    /// The top of the checkout: the mount point, or a repository inside the mount.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
     /// The folder that this client was found from, by way of the mount.
     pub fn directory(&self) -> PathBuf {
-        self.root
+        self.mount_point
             .components()
             .chain(self.directory.components())
             .collect()
@@ -81,25 +97,30 @@ impl Client {
     pub fn stale_directory_warning(&self) -> Option<String> {
         let device = |path: &Path| fs::metadata(path).map(|metadata| metadata.dev()).ok();
         let named = working_directory().ok()?;
-        (named.starts_with(&self.root) && device(Path::new(".")) != device(&named)).then(|| {
-            "this shell's working directory dates from before the mount, so its edits go round \
+        (named.starts_with(&self.mount_point) && device(Path::new(".")) != device(&named)).then(
+            || {
+                "this shell's working directory dates from before the mount, so its edits go round \
              leasefs; run `cd \"$PWD\"`"
-                .to_owned()
-        })
+                    .to_owned()
+            },
+        )
     }
 
     pub fn call(&self, request: Request) -> Result<Reply, Failure> {
         let envelope = Envelope {
-            root: RepoPath(self.root.clone()),
+            root: RepoPath(self.mount_point.clone()),
             directory: RepoPath(self.directory.clone()),
             chat: self.chat.clone(),
             request,
         };
         let answer = self.exchange(&envelope).map_err(|error| {
             if is_dead(&error) {
-                dead_mount(&self.root)
+                dead_mount(&self.mount_point)
             } else {
-                not_mounted(&self.root, Some(error).filter(|error| !is_absent(error)))
+                not_mounted(
+                    &self.mount_point,
+                    Some(error).filter(|error| !is_absent(error)),
+                )
             }
         })?;
         serde_json::from_slice(&answer).map_err(|_| other_release())?
@@ -129,7 +150,7 @@ impl Client {
     }
 
     fn exchange(&self, envelope: &Envelope) -> io::Result<Vec<u8>> {
-        let mut control = open_control(&self.root)?;
+        let mut control = open_control(&self.mount_point)?;
         control.write_all(&serde_json::to_vec(envelope)?)?;
         let mut answer = Vec::with_capacity(64 * 1024);
         // Through `take`, because a file's own `read_to_end` first asks for its size and position.

@@ -26,6 +26,7 @@ pub enum Reply {
     CommitPlan(CommitPlan),
     Handoffs(Vec<Negotiation>),
     Started(Party),
+    Checkout(RepoPath),
 }
 
 /// Lets `Client::ask` take a reply apart by the type of its content.
@@ -61,6 +62,7 @@ contents!(
     CommitPlan(CommitPlan),
     Handoffs(Vec<Negotiation>),
     Started(Party),
+    Checkout(RepoPath),
 );
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]

@@ -40,6 +40,8 @@ pub enum Request {
     Overview(OverviewQuery),
     /// Only a person may give one.
     Order(Order),
+    /// Gives `Checkout`: the top of the one that the client is in, from the mount's root.
+    Checkout,
     /// Gives `Nodes`.
     Nodes {
         path: RepoPath,

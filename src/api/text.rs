@@ -66,6 +66,7 @@ impl Reply {
                 handoffs_table(negotiations, now),
                 "Nobody has asked for a handoff.",
             ),
+            Self::Checkout(top) => top.to_string(),
             Self::Started(party) => format!("Started {party}."),
         }
     }

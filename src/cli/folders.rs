@@ -65,6 +65,13 @@ pub fn status_of(mount_point: &Path) -> Result<Status, Failure> {
     Client::find_from(mount_point)?.ask(Request::Status)
 }
 
+/// The status of `folder`, if a mount further up governs it as a checkout of its own.
+pub fn nested_checkout(folder: &Path) -> Result<Option<Status>, Failure> {
+    let is_inside = enclosing_mount(folder)?.is_some_and(|point| point != folder);
+    let status = is_inside.then(|| probe(folder, status_of)?.ok()).flatten();
+    Ok(status.filter(|status| *status.mount.root == *folder))
+}
+
 /// A path as part of a command that the user may paste.
 pub fn word(path: &Path) -> String {
     shell_word(&path.to_string_lossy())

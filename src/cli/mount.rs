@@ -7,10 +7,12 @@ use std::process::ExitCode;
 use leasefs_mount::MountState;
 use serde_json::json;
 
-use super::folders::{enclosing_mount, mount_points, probe, repository_around, resolve, word};
+use super::folders::{
+    enclosing_mount, mount_points, nested_checkout, probe, repository_around, resolve, word,
+};
 use super::output::{say, warn};
 use super::{Format, Outcome, detach, occupants};
-use crate::api::{Failure, RepoPath};
+use crate::api::{Failure, RepoPath, Status};
 use crate::{front, policy, setup};
 
 #[derive(clap::Args)]
@@ -63,6 +65,18 @@ impl Mount {
                 RepoPath(state_home)
             )));
         }
+        if mount_point == root
+            && let Some(status) = nested_checkout(&root)?
+        {
+            let plan = Plan {
+                is_below_git: false,
+                lacks_git_hook: false,
+                recovered: false,
+                root,
+                mount_point,
+            };
+            return plan.announce_nested(&status, self.format);
+        }
         let log = detach::Log::lock(&state_home, &mount_point)?;
         let plan = Plan::check(root, mount_point)?;
         if self.foreground {
@@ -84,8 +98,9 @@ impl Plan {
     fn check(root: PathBuf, mount_point: PathBuf) -> Result<Self, Failure> {
         let recovered = clear_dead_mount(&mount_point)? | clear_dead_mount(&root)?;
         require_folder(&root)?;
-        // A worktree or submodule inside a mounted repository is a checkout in its own right.
-        if let Some(outer) = enclosing_mount(&root)?.filter(|_| !root.join(".git").exists()) {
+        // A repository that the mount around it leaves ungoverned can have a mount of its own.
+        let is_governed = !root.join(".git").exists() || nested_checkout(&root)?.is_some();
+        if let Some(outer) = enclosing_mount(&root)?.filter(|_| is_governed) {
             return Err(Failure::Error(format!(
                 "{} is already governed, as part of the mount at {}; work in it as it is",
                 RepoPath(root),
@@ -113,6 +128,18 @@ impl Plan {
             mount_point,
             recovered,
         })
+    }
+
+    fn announce_nested(&self, status: &Status, format: Format) -> Outcome {
+        if format.json {
+            self.announce(status.mount.pid, &status.warnings, format)?;
+        } else {
+            let root = &status.mount.root;
+            say(format_args!(
+                "{root} is governed already, by the mount around it."
+            ))?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
 
     fn announce(&self, pid: u32, warnings: &[String], format: Format) -> Result<(), Failure> {

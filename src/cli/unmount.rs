@@ -7,7 +7,9 @@ use leasefs_mount::MountError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::folders::{enclosing_mount, mount_points, probe, resolve, status_of, word};
+use super::folders::{
+    enclosing_mount, mount_points, nested_checkout, probe, resolve, status_of, word,
+};
 use super::output::warn;
 use super::{Format, Outcome, occupants, view};
 use crate::api::{Done, Failure, Reply, RepoPath};
@@ -34,6 +36,17 @@ impl Unmount {
         let folder = resolve(self.dir.as_deref().unwrap_or(Path::new(".")))?;
         let mount_point = match enclosing_mount(&folder)? {
             Some(point) if point == folder || self.dir.is_none() => point,
+            Some(point) if nested_checkout(&folder)?.is_some() => {
+                let message = format!(
+                    "{} has no mount of its own, and is governed until `leasefs unmount {}`.",
+                    RepoPath(folder),
+                    word(&point)
+                );
+                return self.format.show(&Reply::Done(Done {
+                    message,
+                    ..Done::default()
+                }));
+            }
             around => return Err(not_a_mount_point(&folder, around.as_deref())),
         };
         // Or this command would be what keeps it busy.

@@ -12,6 +12,7 @@ use super::chores::{self, Chores};
 use super::drafts::{self, Drafts};
 use super::error::{Result, SaveError, report};
 use super::mail::Posted;
+use super::nesting::{self, Crossing, PeersFile};
 use super::recovery::{self, Parts};
 use super::requests::{self, Answer, Call, Question};
 use super::state::landed::EntryDetails;
@@ -21,7 +22,8 @@ use super::world::{Found, User};
 use super::{admission, booking, bypass, calls, checkpoint, git_guard, landing, moves};
 use crate::api::wording::errors::Problem;
 use crate::api::wording::hints::Hint;
-use crate::api::{Envelope, Failure, Reply};
+use crate::api::{Envelope, Failure, Refusal, Reply};
+use crate::ids::SessionId;
 use crate::leases;
 use crate::link::Mail;
 use crate::sessions::{Identity, Origin};
@@ -41,13 +43,17 @@ pub enum Input {
         repeats: Option<Timestamp>,
     },
     Request(Box<ClientRequest>),
+    Crossing(Arc<Identity>, Crossing),
     PolicyChanged,
     /// Time has passed.
     Tick,
     /// The engine is about to stop. Another may take over, with drafts still open.
     Stop,
+    /// The checkout has been removed, and no engine takes over.
+    Gone,
 }
 
+#[derive(Clone)]
 pub struct ClientRequest {
     pub who: Arc<Identity>,
     pub user: User,
@@ -105,6 +111,23 @@ impl Engine {
         self.checkout.warnings.insert(subject, warning);
     }
 
+    pub fn last_refusal(&self, session: &SessionId) -> Option<Refusal> {
+        requests::last_refusal(&self.checkout, session)
+    }
+
+    pub fn has_work_of(&self, session: &str) -> bool {
+        !(self.checkout.authorship.paths_of(|it| **it == *session)).is_empty()
+    }
+
+    pub fn work_of_peers(&mut self, who: &Identity) -> Vec<PeersFile> {
+        nesting::work_of_peers(&mut self.checkout, who)
+    }
+
+    /// Tells whether all reads so far are now stored.
+    pub fn store_reads(&mut self) -> bool {
+        !self.checkout.reads.has_unstored() || checkpoint::store(&mut self.checkout).is_ok()
+    }
+
     /// Gives the journal back, as a kill would leave it.
     pub fn into_journal(self) -> crate::store::Journal {
         self.checkout.journal
@@ -138,6 +161,16 @@ impl Engine {
                 report("taking in an event", self.event(&who, event, repeats));
             }
             Input::Request(request) => self.request(*request, &mut output),
+            Input::Crossing(who, crossing) => {
+                let outcome = nesting::cross(&mut self.checkout, &who, crossing);
+                let fail =
+                    |error| Outcome::Fail(admission::explain(&mut self.checkout, &who, &error));
+                output.outcome = Some(outcome.unwrap_or_else(fail));
+            }
+            Input::Gone => {
+                nesting::close(&mut self.checkout);
+                stop(&mut self.checkout);
+            }
             Input::PolicyChanged => landing::reload_policy(&mut self.checkout, None),
             Input::Tick => output.chores = self.chores.run(&mut self.checkout),
             Input::Stop => stop(&mut self.checkout),

@@ -9,7 +9,7 @@
 //! | The one function | `dispatch` |
 //! | Starting, and time passing | `recovery`, `upgrade`, `chores` |
 //! | Commands | `requests` |
-//! | Kinds of change | `drafts`, `moves` |
+//! | Kinds of change | `drafts`, `moves`, `nesting` |
 //! | Granting or refusing | `git_guard`, `save`, `losses`, `unseen`, `admission` |
 //! | What no change announces | `upkeep`, `bypass`, `calls`, `mail` |
 //! | Taking in what has landed | `landing`, `booking`, `checkpoint` |
@@ -33,6 +33,7 @@ mod landing;
 mod losses;
 mod mail;
 mod moves;
+mod nesting;
 mod recovery;
 mod requests;
 mod save;

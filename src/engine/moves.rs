@@ -240,14 +240,23 @@ fn move_file(
     if is_from_governed {
         steps.push(plan_removal(checkout, who, from, None)?);
     }
-    // A rename over a governed file is a save of the source's content.
+    steps.push(plan_arrival(checkout, who, to, source)?);
+    Ok(())
+}
+
+/// A rename over a governed file is a save of the source's content.
+pub fn plan_arrival(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    to: &Path,
+    source: Option<Found>,
+) -> Result<Step> {
     let is_text = source.as_ref().is_some_and(|it| !it.is_symlink());
     if !is_text && checkout.is_leased(to) {
         admission::admit_removal(checkout, who, to, false)?;
     }
     let mut attempt = Attempt::new(who, if is_text { Base::Read } else { Base::Exact });
-    steps.push(save::plan(checkout, &mut attempt, to, source)?);
-    Ok(())
+    save::plan(checkout, &mut attempt, to, source)
 }
 
 /// A file goes to a free name, and its ids, leases and owners go with it.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use leasefs_mount::protocol::{Change, Event, Outcome, Request};
+use leasefs_mount::protocol::{Change, Event, Outcome, RawPath, Request};
 use leasefs_mount::{Caller, Kinship, Treatment};
 
 use super::binary::Installation;
@@ -78,9 +78,11 @@ impl Gate {
     }
 
     fn is_git_looking(&self, program: Option<&Arc<Program>>, change: &Change) -> bool {
+        let is =
+            |path: &RawPath, name| self.rules.in_its_checkout(path.as_ref()) == Path::new(name);
         let is_about_the_lock = match change {
-            Change::OpenInPlace { path } | Change::Remove { path } => path == INDEX_LOCK,
-            Change::Rename { from, to } => from == INDEX_LOCK && to == ".git/index",
+            Change::OpenInPlace { path } | Change::Remove { path } => is(path, INDEX_LOCK),
+            Change::Rename { from, to } => is(from, INDEX_LOCK) && is(to, ".git/index"),
             _ => false,
         };
         let git = || resolve(program?, &self.rules.policy()).git;
@@ -90,11 +92,15 @@ impl Gate {
 
     /// Whether the engine has any use for the event.
     fn matters(&self, event: &Event) -> bool {
-        let is_of_git = |path: &Path| is_inside_git(path) && !path.starts_with(".git/objects");
         let rules = &self.rules;
+        let is_of_git = |path: &Path| {
+            is_inside_git(path) && !rules.in_its_checkout(path).starts_with(".git/objects")
+        };
         match event {
             Event::Read { path, .. } => {
-                is_git_entrance(Path::new(path)) || rules.is_governed(Path::new(path))
+                let path = Path::new(path);
+                rules.is_governed(path)
+                    || (is_inside_git(path) && is_git_entrance(&rules.in_its_checkout(path)))
             }
             Event::ModeChanged { path, .. } => rules.is_governed(Path::new(path)),
             Event::Touched { path } => {

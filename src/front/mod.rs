@@ -81,7 +81,7 @@ pub fn serve(
     }
     let _lock = lock_checkout(&state_home, root)?;
     let disk = Disk::open(root).map_err(|error| StartError::Root(root.into(), error))?;
-    let rules = Arc::new(Rules::load(root, disk.clone())?);
+    let rules = Arc::new(Rules::load(root, mount_point, disk.clone())?);
     let greeting = Greeting {
         root: root.to_owned(),
         mount_point: mount_point.to_owned(),

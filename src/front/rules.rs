@@ -1,6 +1,7 @@
 //! The front's own copy of the policy and of git's rules, so that no read or ignored file waits
 //! for the engine.
 
+use std::borrow::Cow;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,9 +12,9 @@ use std::time::Duration;
 use leasefs_mount::{Disk, Treatment};
 use parking_lot::{Mutex, RwLock};
 
-use crate::git::{Ignores, Repo};
+use crate::checkouts::Checkouts;
 use crate::policy::{self, FILE_NAME, Policy, PolicyError};
-use crate::treatment::{self, holds_rules};
+use crate::treatment::is_inside_git;
 
 /// The index and the user's settings can lie outside the mount, where they change unannounced.
 const POLL: Duration = Duration::from_millis(100);
@@ -23,24 +24,19 @@ type Stamps = Vec<Option<(u64, i64, i64)>>;
 
 pub struct Rules {
     disk: Disk,
-    repo: Option<Repo>,
-    ignores: Ignores,
+    checkouts: Checkouts,
     /// The last good one. The engine tells users what is wrong with a newer.
     policy: RwLock<Arc<Policy>>,
     policy_files: Mutex<Stamps>,
-    index: Mutex<Option<u64>>,
 }
 
 impl Rules {
-    pub fn load(root: &Path, disk: Disk) -> Result<Self, PolicyError> {
+    pub fn load(root: &Path, mount_point: &Path, disk: Disk) -> Result<Self, PolicyError> {
         let backing = disk.proc_path();
-        let repo = Repo::discover(root, &backing);
         Ok(Self {
             policy_files: Mutex::new(policy_stamps(&backing)),
             policy: RwLock::new(Arc::new(policy::load(root)?)),
-            ignores: Ignores::new(&backing, repo.as_ref()),
-            index: Mutex::default(),
-            repo,
+            checkouts: Checkouts::new(root, mount_point, disk.clone()),
             disk,
         })
     }
@@ -50,17 +46,20 @@ impl Rules {
     }
 
     pub fn treatment(&self, path: &Path, is_dir: bool) -> Treatment {
-        treatment::treatment(path, is_dir, &self.policy(), &self.ignores)
+        self.checkouts.treatment(path, is_dir, &self.policy())
     }
 
     pub fn is_governed(&self, path: &Path) -> bool {
-        treatment::is_governed(path, &self.policy(), &self.ignores)
+        self.checkouts.is_governed(path, &self.policy())
+    }
+
+    /// The path from the top of its checkout, whose git folder is `.git`.
+    pub fn in_its_checkout<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
+        self.checkouts.locate(path).1
     }
 
     pub fn changed(&self, path: &Path, is_dir: bool) {
-        if is_dir || holds_rules(path) {
-            self.ignores.forget_rules();
-        }
+        self.checkouts.changed(path, is_dir);
         // A policy that is being replaced is missing for a moment; the poll sees a real removal.
         if path == Path::new(FILE_NAME) && self.disk.metadata(path).is_ok() {
             self.follow_policy();
@@ -73,7 +72,7 @@ impl Rules {
             .disk
             .metadata(path)
             .map_or(true, |found| found.is_dir());
-        self.changed(path, may_be_dir && !treatment::is_inside_git(path));
+        self.changed(path, may_be_dir && !is_inside_git(path));
     }
 
     /// Never returns. Unless the disk `is_watched`, any rule file may change unannounced.
@@ -83,22 +82,15 @@ impl Rules {
             self.follow_index();
             self.follow_policy();
             match (polls.is_multiple_of(POLLS_PER_OUTER_RULES), is_watched) {
-                (true, true) => self.ignores.forget_outer_rules_if_changed(),
-                (true, false) => self.ignores.forget_rules(),
+                (true, true) => self.checkouts.follow_outer_rules(),
+                (true, false) => self.checkouts.forget_rules(),
                 (false, _) => {}
             }
         }
     }
 
     pub fn follow_index(&self) {
-        let Some(repo) = &self.repo else { return };
-        let stamp = Some(repo.stamp().index);
-        if std::mem::replace(&mut *self.index.lock(), stamp) != stamp {
-            match repo.tracked() {
-                Ok(tracked) => self.ignores.set_tracked(tracked),
-                Err(error) => tracing::warn!("cannot list the tracked files: {error}"),
-            }
-        }
+        self.checkouts.follow();
     }
 
     fn follow_policy(&self) {

@@ -127,9 +127,9 @@ fn read(layout: &Layout, files: &[ConfigFile]) -> Option<Settings> {
         home_dir: home.as_deref(),
         ..Default::default()
     };
-    // `includeIf "gitdir:…"` goes by the path that users see, which gix may `lstat` but never opens.
+    let git_dir = layout.git_dir_for_includes();
     let conditions = includes::conditional::Context {
-        git_dir: Some(&layout.git_dir),
+        git_dir: Some(&git_dir),
         branch_name: None,
     };
     all.resolve_includes(init::Options {

@@ -21,7 +21,8 @@ pub struct Ignores {
     outer: RwLock<Outer>,
     /// Replaced whole, so that a slow reader cannot put an outdated rule back.
     cache: RwLock<Arc<Cache>>,
-    /// Sorted hashes of the tracked files and their folders. A clash only governs one file too many.
+    /// Sorted hashes of the tracked files and their folders, and those of the folders again, inverted.
+    /// A clash only governs one file too many.
     tracked: RwLock<Option<Vec<u64>>>,
 }
 
@@ -93,18 +94,25 @@ impl Ignores {
             .is_some_and(|tracked| tracked.binary_search(&hash(path)).is_ok())
     }
 
+    /// False for a submodule, of which only the folder itself is tracked.
+    pub fn holds_tracked(&self, folder: &Path) -> bool {
+        (self.tracked.read().iter()).any(|tracked| tracked.binary_search(&!hash(folder)).is_ok())
+    }
+
     pub fn knows_tracked(&self) -> bool {
         self.tracked.read().is_some()
     }
 
     /// Rule files outside the mount change unannounced, so they have to be looked at now and then.
-    pub fn forget_outer_rules_if_changed(&self) {
-        if let Some(now) = self.config.as_deref().map(Outer::of)
-            && now != *self.outer.read()
-        {
-            *self.outer.write() = now;
-            self.forget_rules();
-        }
+    /// Tells whether they had.
+    pub fn forget_outer_rules_if_changed(&self) -> bool {
+        let now = self.config.as_deref().map(Outer::of);
+        let Some(now) = now.filter(|now| *now != *self.outer.read()) else {
+            return false;
+        };
+        *self.outer.write() = now;
+        self.forget_rules();
+        true
     }
 
     /// Whether `.gitattributes` marks the file as `linguist-generated`.
@@ -128,11 +136,10 @@ impl Ignores {
         let mut hashes = Vec::with_capacity(paths.len());
         let mut previous = PathBuf::new();
         for path in paths {
-            hashes.extend(
-                path.ancestors()
-                    .take_while(|part| !previous.starts_with(part))
-                    .map(hash),
-            );
+            for part in path.ancestors().take_while(|it| !previous.starts_with(it)) {
+                hashes.push(hash(part));
+                hashes.extend((part != path).then(|| !hash(part)));
+            }
             previous = path;
         }
         hashes.sort_unstable();

@@ -9,10 +9,22 @@ use std::path::{Component, Path, PathBuf};
 /// As many as the kernel follows in one path.
 const MOST_SYMLINKS: u32 = 40;
 
-/// Every field but `backing` is a path as users see it, to be opened only through [`Self::reach`].
-pub(super) struct Layout {
+/// The folder that a mount serves.
+#[derive(Clone)]
+pub struct Served {
+    /// Canonical.
     pub root: PathBuf,
-    backing: PathBuf,
+    /// Git names folders by way of this, when it runs in the mount.
+    pub mount_point: PathBuf,
+    /// Leads to `root`, beneath any mount that covers it.
+    pub backing: PathBuf,
+}
+
+/// Every field but `served` is a path as users see it, to be opened only through [`Self::reach`].
+pub(super) struct Layout {
+    /// The served folder, or the top of a repository inside it.
+    pub root: PathBuf,
+    served: Served,
     /// The top of the working tree.
     pub top: PathBuf,
     /// From `top` to `root`.
@@ -24,14 +36,12 @@ pub(super) struct Layout {
 impl Layout {
     /// Like git, this takes the nearest `.git` at or above `root` on the same filesystem.
     pub fn discover(root: &Path, backing: &Path) -> Option<Self> {
-        let mut layout = Self {
+        let served = Served {
             root: root.to_owned(),
+            mount_point: root.to_owned(),
             backing: backing.to_owned(),
-            top: PathBuf::new(),
-            prefix: PathBuf::new(),
-            git_dir: PathBuf::new(),
-            common_dir: PathBuf::new(),
         };
+        let mut layout = Self::at(root.to_owned(), served);
         let device = |folder| Some(fs::metadata(layout.reach(folder)).ok()?.dev());
         let own_device = device(root)?;
         let (top, (git_dir, common_dir)) = root
@@ -42,6 +52,32 @@ impl Layout {
         root.strip_prefix(top).ok()?.clone_into(&mut layout.prefix);
         (layout.git_dir, layout.common_dir) = (git_dir, common_dir);
         (!layout.prefix.starts_with(".git")).then_some(layout)
+    }
+
+    /// The repository whose `.git` is in `top`, a folder inside the served one.
+    pub fn nested(served: &Served, top: &Path) -> Option<Self> {
+        let mut layout = Self::at(served.root.join(top), served.clone());
+        (layout.git_dir, layout.common_dir) = layout.git_dirs_of(&layout.top)?;
+        Some(layout)
+    }
+
+    fn at(root: PathBuf, served: Served) -> Self {
+        Self {
+            top: root.clone(),
+            root,
+            served,
+            prefix: PathBuf::new(),
+            git_dir: PathBuf::new(),
+            common_dir: PathBuf::new(),
+        }
+    }
+
+    /// What `includeIf "gitdir:…"` is matched with. gix may `lstat` it, and a nested repository is
+    /// first read while a request locks folders of the mount, so that one goes by the folder above.
+    pub fn git_dir_for_includes(&self) -> PathBuf {
+        let above = self.served.root.parent();
+        let above = above.filter(|_| self.root != self.served.root);
+        above.map_or_else(|| self.git_dir.clone(), |folder| folder.join(""))
     }
 
     fn git_dirs_of(&self, top: &Path) -> Option<(PathBuf, PathBuf)> {
@@ -64,8 +100,10 @@ impl Layout {
 
     /// The way to a path that holds no symlink.
     pub fn reach(&self, path: &Path) -> PathBuf {
-        path.strip_prefix(&self.root)
-            .map_or_else(|_| path.to_owned(), |inside| self.backing.join(inside))
+        path.strip_prefix(&self.served.root).map_or_else(
+            |_| path.to_owned(),
+            |inside| self.served.backing.join(inside),
+        )
     }
 
     /// The way to any path, which need not exist yet.
@@ -95,7 +133,10 @@ impl Layout {
                 Component::ParentDir => drop(at.pop()),
                 _ => {
                     at.push(part);
-                    if *at != self.root
+                    if *at == self.served.mount_point {
+                        at.clone_from(&self.served.root);
+                    }
+                    if *at != self.served.root
                         && *symlinks < MOST_SYMLINKS
                         && let Ok(target) = fs::read_link(self.reach(at))
                     {

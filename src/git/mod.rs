@@ -21,6 +21,7 @@ mod trees;
 
 pub use command::{GitCommand, Invocation, Plan, Reach};
 pub use ignores::Ignores;
+pub use layout::Served;
 pub use pathspec::{Pathspecs, without_dots};
 pub use ref_write::{STASH, moves_refs, written_refs};
 pub use refs::{Head, Stamp};

@@ -12,7 +12,7 @@ use gix_object::Kind;
 
 use super::config::Config;
 use super::conversion::Conversion;
-use super::layout::{Layout, version};
+use super::layout::{Layout, Served, version};
 use super::objects::Objects;
 use super::refs::{Head, Refs, Stamp};
 use super::rules;
@@ -37,7 +37,16 @@ impl Repo {
     /// The repository that the canonical path `root` belongs to. `backing` leads to the same folder,
     /// beneath any mount that covers it.
     pub fn discover(root: &Path, backing: &Path) -> Option<Self> {
-        let layout = Arc::new(Layout::discover(root, backing)?);
+        Self::open(Layout::discover(root, backing)?)
+    }
+
+    /// The repository whose `.git` is in `top`, a folder inside the served one.
+    pub fn nested(served: &Served, top: &Path) -> Option<Self> {
+        Self::open(Layout::nested(served, top)?)
+    }
+
+    fn open(layout: Layout) -> Option<Self> {
+        let layout = Arc::new(layout);
         let config = Arc::new(Config::open(&layout)?);
         let settings = config.settings();
         let objects = Arc::new(Objects::new(&layout, settings.hash));
@@ -52,6 +61,15 @@ impl Repo {
         // A folder that an outer repository ignores, such as one of dotfiles, is no part of it.
         let is_left_out = repo.ignores_root() && repo.tracked().is_ok_and(|all| all.is_empty());
         (!settings.is_bare && !is_left_out).then_some(repo)
+    }
+
+    pub fn git_dir(&self) -> &Path {
+        &self.layout.git_dir
+    }
+
+    /// Whether the git folder has a file of this name.
+    pub fn has_file(&self, name: &str) -> bool {
+        self.layout.in_git_dir(name).exists()
     }
 
     /// The same for every worktree of one repository.

@@ -18,8 +18,8 @@ pub use glob::{Glob, is_glob};
 pub use ledger::Ledger;
 pub use node_ref::{NodeRef, bare_name};
 pub use rules::admission::{
-    Stage, admit, admit_path, admit_removal, admit_writer, blocking_leases, needs_leases,
-    refuse_stale,
+    Stage, admit, admit_path, admit_removal, admit_uprooting, admit_writer, blocking_leases,
+    needs_leases, refuse_stale,
 };
 pub use rules::claims::{claim, claim_zone, release};
 pub use rules::collisions::simulate_collision;
@@ -52,7 +52,7 @@ pub use rules::presence::{
 pub use rules::references::{calls_matter, check_references, record_calls};
 pub use rules::refusals::refuse_plainly;
 pub use rules::survey::survey;
-pub use rules::sweep::{bury, end_session, expire, lifelines, tidy};
+pub use rules::sweep::{bury, close_checkout, end_session, expire, lifelines, tidy};
 pub use rules::waiting::{stop_waiting, wait};
 pub use rules::zones::ask_for_zone;
 pub use saved::Saved;

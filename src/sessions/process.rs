@@ -194,6 +194,10 @@ impl Program {
     pub fn lineage(&self) -> impl Iterator<Item = &Self> + Clone {
         iter::successors(Some(self), |program| program.parent.as_deref())
     }
+
+    pub fn directory_now(&self) -> Option<PathBuf> {
+        directory_of(self.stat.process.pid)
+    }
 }
 
 /// The programs behind requests, each read once.
@@ -301,6 +305,11 @@ impl Programs {
         known.insert(pid, Arc::clone(&program));
         program
     }
+}
+
+/// Only the link's text is read.
+fn directory_of(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
 /// Empty when the process is gone or not ours to read.

@@ -109,13 +109,6 @@ fn the_hook_lets_through_what_is_not_its_business() {
 }
 
 #[test]
-fn a_worktree_inside_the_mount_is_not_judged_as_the_mount() {
-    let repo = both_edit("");
-    let script = "git worktree add -q build/other && cd build/other && sed -i s/checks/n/ shop.py && git commit -qam elsewhere";
-    repo.session("bob").ok(script);
-}
-
-#[test]
 fn gits_hooks_run_and_a_failure_leaves_everything_as_it_was() {
     let repo = both_edit("");
     let bob = repo.session("bob");

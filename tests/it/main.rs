@@ -21,6 +21,7 @@ mod lifetimes;
 mod losses;
 mod mcp;
 mod mounting;
+mod nested;
 mod notices;
 mod policy;
 mod recovery;

@@ -149,14 +149,15 @@ fn at_serves_the_repository_elsewhere() {
 }
 
 #[test]
-fn a_worktree_inside_a_mount_can_be_mounted_and_goes_first() {
+fn an_ignored_clone_inside_a_mount_can_be_mounted_and_goes_first() {
     let repo = Repo::shop("");
-    repo.session("alice").ok("git worktree add -q build/tree");
+    repo.session("alice").ok("git clone -q . build/tree");
     repo.mount_folder(&repo.root.join("build/tree"));
     let alice = repo.session("alice").in_folder("build/tree");
     alice.edit("shop.py", "hello", "hi").succeeded();
     repo.session("bob")
-        .edit("shop.py", "hello", "hey")
+        .in_folder("build/tree")
+        .edit("shop.py", "hi ", "hey ")
         .refused();
     repo.run_outside("leasefs unmount repo")
         .exited(1)

@@ -20,6 +20,7 @@ pub enum LeaseEnd {
     WindowPassed,
     SessionEnded,
     JobExited,
+    CheckoutRemoved,
 }
 
 pub fn leases_ended(nodes: &[&str], why: LeaseEnd) -> String {
@@ -30,6 +31,7 @@ pub fn leases_ended(nodes: &[&str], why: LeaseEnd) -> String {
         LeaseEnd::TakenBack => "its change was taken back",
         LeaseEnd::WindowPassed => "its window passed",
         LeaseEnd::SessionEnded => "its session ended",
+        LeaseEnd::CheckoutRemoved => "its checkout was removed",
         LeaseEnd::JobExited => "its job exited",
     };
     format!("{}: {why}", some_of(nodes))

@@ -6,6 +6,7 @@ pub mod git;
 pub mod hints;
 pub mod history;
 pub mod log;
+pub mod nesting;
 pub mod notices;
 pub mod orders;
 pub mod outages;

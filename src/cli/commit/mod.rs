@@ -17,8 +17,8 @@ use super::signals::Held;
 use super::{Format, Outcome, connect};
 use crate::api::wording::some_of;
 use crate::api::{
-    Client, CommitPlan, Done, Failure, PlannedFile, Reply, RepoPath, Request, StagedFile,
-    printable, working_directory,
+    Client, CommitPlan, Done, Failure, Reply, RepoPath, Request, StagedFile, printable,
+    working_directory,
 };
 use crate::hooks;
 use attempt::{Attempt, Ending, land_fixes};
@@ -80,8 +80,10 @@ impl Commit {
     fn work(&self, client: &Client) -> Result<Work, Failure> {
         let session = self.session.clone();
         let mut plan: CommitPlan = client.ask(Request::CommitPlan { session })?;
-        let files = without_nested(client.root(), std::mem::take(&mut plan.files));
-        let files = files::planned(files);
+        if plan.files.is_empty() {
+            plan.notes.iter().for_each(warn);
+        }
+        let files = files::planned(std::mem::take(&mut plan.files));
         Ok(Work { files, plan })
     }
 
@@ -232,24 +234,6 @@ fn no_commit(is_fixed: bool) -> Failure {
         false => "your changes are as they were",
     };
     Failure::Error(format!("git made no commit, for the reason above; {state}"))
-}
-
-/// Staging a file of a submodule would replace the submodule's link with that file.
-fn without_nested(root: &Path, mut files: Vec<PlannedFile>) -> Vec<PlannedFile> {
-    files.retain(|file| {
-        let mut folders = file.path.ancestors().skip(1);
-        let nested = folders
-            .find(|folder| folder.parent().is_some() && root.join(folder).join(".git").exists());
-        if let Some(folder) = nested {
-            warn(format_args!(
-                "left out {}, as {} is a repository of its own; commit it there with git",
-                file.path,
-                RepoPath::from(folder)
-            ));
-        }
-        nested.is_none()
-    });
-    files
 }
 
 /// The pre-commit hook. Only a refusal stops the commit.

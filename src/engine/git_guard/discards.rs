@@ -96,6 +96,22 @@ pub fn admit_plan(
     Ok(())
 }
 
+/// Judges a command that is about to remove the whole checkout.
+pub fn admit_wiping(checkout: &mut Checkout, who: &Identity) -> Result<()> {
+    let paths = checkout.authorship.paths_of(|it| who.is_peer_of(it));
+    admit_whole_files(checkout, who, &paths)
+}
+
+/// Judges the loss of all work in these files, before anything has changed.
+pub fn admit_whole_files(checkout: &mut Checkout, who: &Identity, paths: &[PathBuf]) -> Result<()> {
+    for path in paths {
+        if let Some(work) = peers_work(checkout, who, path)? {
+            admit_discard(checkout, who, path, &peers_from(&work, who, 0), true)?;
+        }
+    }
+    Ok(())
+}
+
 /// The files with a record that the pathspecs name.
 fn named_paths(checkout: &Checkout, who: &Identity, typed: &[String]) -> Vec<PathBuf> {
     let (Some(git), Some(repository)) = (&who.git, checkout.world.repository()) else {
@@ -182,7 +198,7 @@ pub fn admit_file(
 }
 
 /// Refuses to discard peers' work in a file. `is_early` says that git has changed none yet.
-pub fn admit_discard(
+fn admit_discard(
     checkout: &mut Checkout,
     who: &Identity,
     path: &Path,

@@ -28,6 +28,7 @@ use crate::sessions::{Identity, Process};
 use crate::treatment::{INDEX_LOCK, is_inside_git};
 
 pub use commits::{admit_branch, admit_staged};
+pub use discards::admit_wiping;
 
 /// Comes before any change. Gives an outcome where the caller has had its explanation already.
 pub fn admit(

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::discards::{admit_discard, is_stopped, peers_work};
+use super::discards::{admit_whole_files, is_stopped};
 use crate::api::wording::git::{GitHint, GitReason};
 use crate::engine::admission;
 use crate::engine::checkout::Checkout;
@@ -31,12 +31,8 @@ pub fn admit_entry(
         return Ok(());
     }
     if shows_files {
-        for path in repository.changed_paths(&format!("{commit}^2"), commit)? {
-            if let Some(work) = peers_work(checkout, who, &path)? {
-                let peers = work.owners().into_iter().filter(|it| who.is_peer_of(it));
-                admit_discard(checkout, who, &path, &Vec::from_iter(peers.cloned()), true)?;
-            }
-        }
+        let paths = repository.changed_paths(&format!("{commit}^2"), commit)?;
+        admit_whole_files(checkout, who, &paths)?;
     }
     let (commit, by) = (commit.clone(), who.session.clone());
     (checkout.fleet).defer(move |tx| leases::record_maker(tx, &commit, &by, Timer::ShelvedWork));

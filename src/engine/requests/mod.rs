@@ -19,7 +19,7 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use call::{Answer, Answered, Call, Question};
-pub use look::warnings;
+pub use look::{last_refusal, warnings};
 pub use pull::advise as advise_on_pull;
 pub use rewrite::effect;
 pub use target::from_root;
@@ -182,6 +182,7 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         Request::Predict { path, text } => hold::predict(call, &path, text),
         Request::EndChat => hold::end_chat(call),
         Request::Sweep => hold::sweep(call),
+        Request::Checkout => Ok(Reply::Checkout(Path::new("").into()).into()),
         Request::Restart => Err(Problem::Unreadable("it is for the front").into()),
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use leasefs_mount::protocol::{Change, Event, Request as Asked};
 
+use super::paths;
 use crate::api::wording::errors::Problem;
 use crate::api::{Envelope, Failure, RepoPath, Request};
 use crate::engine::dispatch::{ClientRequest, Input};
@@ -12,18 +13,6 @@ use crate::engine::world::User;
 use crate::link::Caller;
 use crate::policy::Policy;
 use crate::sessions::{Identity, Sessions};
-
-fn path_of(change: &Change) -> Option<&Path> {
-    Some(Path::new(match change {
-        Change::Open(draft) | Change::Write(draft, _) | Change::Save(draft, ..) => &draft.path,
-        Change::OpenInPlace { path }
-        | Change::WriteInPlace { path, .. }
-        | Change::Make { path, .. }
-        | Change::Remove { path } => path,
-        Change::Rename { to, .. } => to,
-        Change::Request { .. } | Change::Failed { .. } => return None,
-    }))
-}
 
 pub fn of_event(
     sessions: &Sessions,
@@ -87,11 +76,10 @@ pub fn of_change(
             };
             (plainly(request), turns, true)
         }
-        change => {
-            return Ok(Input::Change(
-                sessions.identify(program, path_of(&change), policy),
-                change,
-            ));
+        mut change => {
+            let path = paths::of_change(&mut change).map(|path| Path::new(path));
+            let who = sessions.identify(program, path, policy);
+            return Ok(Input::Change(who, change));
         }
     };
     let mut who = match &envelope.chat {

@@ -1,56 +1,44 @@
 //! The engine's process: it takes the front's messages one at a time, and does the I/O that the
-//! engine's outputs ask for. A panic ends it, and the front starts another.
+//! engine's outputs ask for. Each checkout in the mount has an engine of its own, behind `router`.
+//! A panic ends the process, and the front starts another.
 
+mod commands;
+mod engines;
 mod inputs;
 mod log;
 mod open;
+mod paths;
 mod post;
+mod removal;
+mod renames;
+mod router;
 mod world;
 
 use std::io;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use leasefs_mount::protocol::Outcome;
 
 use super::dispatch::{Input, encode};
 use crate::link::{EngineEnd, Message};
-use crate::sessions::{Origin, Sessions};
-use open::Opened;
+use engines::Engines;
+use open::Opener;
+use router::Router;
 
 const TICK: Duration = Duration::from_millis(50);
 
 /// Serves the front that started this process, until that is done with it.
 pub fn serve() -> io::Result<()> {
     let (mut front, greeting) = EngineEnd::accept()?;
-    let Opened {
-        mut engine,
-        fleet,
-        log,
-        mut rules,
-    } = match open::open(&greeting) {
-        Ok(opened) => opened,
+    let mut router = match Opener::new(greeting, front.answerer()).and_then(Engines::start) {
+        Ok(engines) => Router::new(engines),
         Err(error) => {
             front.ready(Err(error.to_string()));
             return Ok(());
         }
     };
-    let (answerer, questions) = (front.answerer(), log::start(log, front.answerer())?);
-    let mut sessions = Sessions::default();
-    fleet.peek(|tx| {
-        for session in tx
-            .ledger
-            .presence
-            .iter()
-            .filter(|it| it.origin == Origin::Agent)
-        {
-            session
-                .chat_id
-                .iter()
-                .for_each(|chat| sessions.remember_chat(chat, &session.id()));
-        }
-    });
-    front.ready(Ok(engine.warnings()));
+    let answerer = front.answerer();
+    front.ready(Ok(router.engines.root().engine.warnings()));
 
     let (mut last_tick, mut is_busy) = (Instant::now(), false);
     loop {
@@ -68,30 +56,36 @@ pub fn serve() -> io::Result<()> {
         let message = match received {
             Ok(message) => message,
             Err(error) => {
-                engine.handle(Timestamp::now(), Input::Stop);
+                router.handle(Input::Stop, None);
                 return (error.kind() == io::ErrorKind::UnexpectedEof)
                     .then_some(())
                     .ok_or(error);
             }
         };
-        let (policy, mut asker) = (fleet.policy(), None);
+        let engines = &mut router.engines;
+        let (policy, mut asker, mut program) = (engines.root().fleet.policy(), None, None);
         let input = match message {
-            None if is_tick_due && rules.poll() => Input::PolicyChanged,
+            None if is_tick_due && engines.opener.poll() => Input::PolicyChanged,
             None => Input::Tick,
             Some(Message::Event {
                 caller,
                 event,
                 is_repeat,
-            }) => inputs::of_event(&sessions, &policy, &caller, event, is_repeat),
+            }) => inputs::of_event(&engines.sessions, &policy, &caller, event, is_repeat),
             Some(Message::Change {
                 id,
                 caller,
                 change,
                 is_repeat,
             }) => {
-                asker = id;
-                let setting = (&*policy, &*greeting.mount_point);
-                match inputs::of_change(&mut sessions, setting, &caller, (change, is_repeat)) {
+                (asker, program) = (id, caller.program.clone());
+                let setting = (&*policy, &*engines.opener.greeting.mount_point);
+                match inputs::of_change(
+                    &mut engines.sessions,
+                    setting,
+                    &caller,
+                    (change, is_repeat),
+                ) {
                     Ok(input) => input,
                     Err(failure) => {
                         id.inspect(|id| {
@@ -104,27 +98,33 @@ pub fn serve() -> io::Result<()> {
         };
         let _span = asker.map(|id| tracing::debug_span!("change", id = id.0).entered());
         let is_tick = matches!(input, Input::Tick);
-        let mut output = engine.handle(Timestamp::now(), input);
+        engines.asker = asker;
+        if is_tick && is_tick_due {
+            engines.close_missing();
+        }
+        let outcome = router.handle(input, program.as_deref());
+        let mut outputs = std::mem::take(&mut router.engines.outputs);
         if is_tick {
-            is_busy = output.chores.is_busy;
+            is_busy = outputs.iter().any(|it| it.chores.is_busy);
             last_tick = if is_tick_due {
                 Instant::now()
             } else {
                 last_tick
             };
         }
-        post::send(&mut front, &mut output);
-        if let Some((id, outcome)) = asker.zip(output.outcome) {
-            answerer.answer(id, outcome);
-        } else if let Some(question) = asker.zip(output.question) {
-            questions
-                .send(question)
-                .map_err(|_| io::ErrorKind::BrokenPipe)?;
+        for output in &mut outputs {
+            post::send(&mut front, output);
         }
-        if output.chores.has_stored_reads {
+        if let Some((id, outcome)) = asker.zip(outcome) {
+            answerer.answer(id, outcome);
+        }
+        let mut open = router.engines.open.values_mut();
+        if outputs.iter().any(|it| it.chores.has_stored_reads)
+            && open.all(|it| it.engine.store_reads())
+        {
             front.reads_stored();
         }
-        if output.chores.has_edits {
+        if outputs.iter().any(|it| it.chores.has_edits) {
             front.wake();
         }
     }

@@ -12,19 +12,38 @@ use leasefs_mount::protocol::LARGEST_TEXT;
 use leasefs_mount::{Disk, Treatment};
 use rustix::fs::{AtFlags, Gid, Uid};
 
+use super::paths::beneath;
 use crate::authorship::{FileMode, Text};
+use crate::checkouts::{Checkouts, WorkingTree};
 use crate::engine::text;
 use crate::engine::world::{Access, Found, Kind, Repository, User, World};
-use crate::git::{Head, Ignores, Index, Repo};
+use crate::git::{Head, Index, Repo};
 use crate::ids::CommitId;
 use crate::policy::{self, Policy};
 use crate::sessions::Process;
 use crate::treatment;
 
 pub struct RealWorld {
+    /// The checkout's own folder.
     pub disk: Disk,
-    pub repo: Option<Arc<Repo>>,
-    pub ignores: Arc<Ignores>,
+    pub tree: Arc<WorkingTree>,
+    pub checkouts: Arc<Checkouts>,
+    /// The mount's, whose policy governs every checkout in it.
+    pub backing: PathBuf,
+}
+
+impl RealWorld {
+    /// False inside a nested checkout.
+    fn is_own(&self, path: &Path, is_dir: bool) -> bool {
+        let folder = path.parent().filter(|_| !is_dir).unwrap_or(path);
+        let top = &self.tree.top;
+        // One that has been moved or removed is still asked about its own files.
+        let nearest = match top.parent() {
+            Some(_) => self.checkouts.around(&beneath(top, folder)),
+            None => self.checkouts.around(folder),
+        };
+        top.starts_with(&nearest.top)
+    }
 }
 
 fn kind_of(kind: FileType) -> Kind {
@@ -138,19 +157,24 @@ impl World for RealWorld {
     }
 
     fn treatment(&self, path: &Path, is_dir: bool, policy: &Policy) -> Treatment {
-        treatment::treatment(path, is_dir, policy, &self.ignores)
+        match self.is_own(path, is_dir) {
+            true => treatment::treatment(path, is_dir, policy, &self.tree.ignores),
+            false => Treatment::Free,
+        }
     }
 
     fn is_leased(&self, path: &Path, policy: &Policy) -> bool {
-        treatment::is_leased(path, policy, &self.ignores)
+        self.is_own(path, false)
+            && treatment::is_leased(path, policy, &self.tree.ignores)
+            && (self.tree.top.parent().is_none() || !policy.is_unleased(&self.tree.top.join(path)))
     }
 
     fn forget_rules(&self) {
-        self.ignores.forget_rules();
+        self.checkouts.forget_rules();
     }
 
     fn policy(&self) -> Result<Policy, String> {
-        policy::load(&self.disk.proc_path()).map_err(|error| error.to_string())
+        policy::load(&self.backing).map_err(|error| error.to_string())
     }
 
     fn is_alive(&self, process: Process) -> bool {
@@ -158,7 +182,7 @@ impl World for RealWorld {
     }
 
     fn repository(&self) -> Option<&dyn Repository> {
-        self.repo.as_deref().map(|repo| repo as _)
+        self.tree.repo.as_deref().map(|repo| repo as _)
     }
 }
 

@@ -152,6 +152,19 @@ pub fn admit_removal(
     )
 }
 
+/// Refuses to move or remove this whole checkout while a peer is at work in it.
+pub fn admit_uprooting(tx: &mut Transaction, who: &Identity) -> Result<(), Box<Refusal>> {
+    // `git worktree move` is no checkout of files, and is judged as `mv` is.
+    let mut mover = who.clone();
+    mover.git = None;
+    let leases = blocking_leases(tx, &mover, Path::new(""), true).into_iter();
+    let here = leases.filter(|lease| lease.checkout == *tx.here);
+    let held: Vec<_> = here.map(|lease| (lease, None)).collect();
+    (held.first()).map_or(Ok(()), |(first, _)| {
+        refuse_held(tx, who, &first.node.path, &held)
+    })
+}
+
 pub fn blocking_leases(tx: &Transaction, who: &Identity, path: &Path, is_dir: bool) -> Vec<Lease> {
     let blocks = |lease: &Lease| {
         !acts_for(&who.session, &lease.session) && lease.is_live(tx.now) && blocks(tx, lease, who)

@@ -28,6 +28,16 @@ pub fn end_session(tx: &mut Transaction, name: &SessionId, how: Resolution) {
     tx.ledger.presence.end(name);
 }
 
+/// This checkout is gone, with all that was not committed in it.
+pub fn close_checkout(tx: &mut Transaction) {
+    let held = tx.ledger.holds.select(|lease| lease.checkout == *tx.here);
+    end_leases(tx, &held, Resolution::Release, LeaseEnd::CheckoutRemoved);
+    let edits = &mut tx.ledger.edits;
+    for edit in edits.select(|edit| edit.checkout == *tx.here && edit.uncommitted) {
+        edits.forget(&edit);
+    }
+}
+
 /// The processes that this checkout's sessions and leases end with.
 pub fn lifelines(tx: &Transaction) -> HashSet<Process> {
     let anchors = tx

@@ -1,0 +1,97 @@
+//! What a checkout is asked when it shares its mount with others: files cross between them, and a
+//! nested one is moved or removed whole.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use leasefs_mount::protocol::Outcome;
+
+use super::checkout::Checkout;
+use super::committed::settle_work;
+use super::drafts::grant;
+use super::error::{Result, report};
+use super::upkeep::{self, Asker};
+use super::world::Found;
+use super::{admission, booking, git_guard, moves, text};
+use crate::authorship::{FileMode, Text};
+use crate::ids::SessionId;
+use crate::leases;
+use crate::sessions::{Identity, acts_for};
+
+pub enum Crossing {
+    /// A rename takes these files to another checkout. Gives `Land`.
+    Out(Vec<PathBuf>),
+    /// A rename brings these from another checkout. Gives `Land`.
+    In(Vec<(PathBuf, Found)>),
+    /// The whole checkout is about to be moved. Gives `Proceed`.
+    Move,
+    /// The whole checkout is about to be removed. Gives `Proceed`.
+    Removal,
+}
+
+/// A file as the last of its `owners` left it.
+pub struct PeersFile {
+    pub path: PathBuf,
+    pub owners: Vec<SessionId>,
+    pub text: Text,
+}
+
+pub fn cross(checkout: &mut Checkout, who: &Arc<Identity>, crossing: Crossing) -> Result<Outcome> {
+    upkeep::follow_head(checkout);
+    let steps = match crossing {
+        Crossing::Move | Crossing::Removal => {
+            let top = Path::new("");
+            booking::catch_up_on_peers(checkout, who, top)?;
+            admission::check(checkout, top, |tx| leases::admit_uprooting(tx, who))?;
+            if matches!(crossing, Crossing::Removal) && who.git.is_some() {
+                git_guard::admit_wiping(checkout, who)?;
+            }
+            return Ok(Outcome::Proceed);
+        }
+        Crossing::Out(paths) => moves::planning(checkout, who, |checkout, steps| {
+            for path in paths {
+                if checkout.is_governed(&path) {
+                    steps.push(moves::plan_removal(checkout, who, &path, None)?);
+                }
+            }
+            Ok(())
+        }),
+        Crossing::In(files) => moves::planning(checkout, who, |checkout, steps| {
+            for (path, file) in files {
+                steps.push(moves::plan_arrival(checkout, who, &path, Some(file))?);
+            }
+            Ok(())
+        }),
+    };
+    Ok(grant(checkout, who, steps?))
+}
+
+/// The uncommitted files of others that would go with the checkout, or that `who` has just removed.
+pub fn work_of_peers(checkout: &mut Checkout, who: &Identity) -> Vec<PeersFile> {
+    let is_peer = |owner: &SessionId| !acts_for(owner, &who.session);
+    let paths = checkout.authorship.paths_of(is_peer);
+    let file_at = |path: PathBuf| {
+        let work = report("settling work", settle_work(checkout, &path, false))??;
+        let mut states = work.layers.iter().rev().filter_map(|layer| layer.state);
+        let file = states.next().filter(|it| it.mode != FileMode::Symlink)?;
+        let text = report("reading work", checkout.text(Some(file.text)))?;
+        let owners = work.owners().into_iter().filter(|it| is_peer(it));
+        let owners: Vec<_> = owners.cloned().collect();
+        let is_worth_keeping = !owners.is_empty() && !text::is_stand_in(&text);
+        is_worth_keeping.then_some(PeersFile { path, owners, text })
+    };
+    paths.into_iter().filter_map(file_at).collect()
+}
+
+/// The checkout is gone, and so are its leases and its uncommitted changes.
+pub fn close(checkout: &mut Checkout) {
+    upkeep::follow_head(checkout);
+    upkeep::settle_lives(checkout, Asker::Stop);
+    let recorded = checkout.authorship.all().map(|(path, _)| path.to_owned());
+    let waiting = checkout.backlog.paths().cloned();
+    for path in recorded.chain(waiting).collect::<Vec<_>>() {
+        checkout.backlog.forget(&path);
+        checkout.authorship.put(&path, Default::default());
+    }
+    checkout.fleet.defer(leases::close_checkout);
+}
