@@ -308,7 +308,10 @@ fn note_read(
     repeats: Option<Timestamp>,
 ) -> Result<()> {
     if is_inside_git(path) {
-        checkout.head.saw(who);
+        // A git that is only starting has had no part in a move of HEAD before it.
+        if checkout.head.is_new_mover(who) {
+            admission::begin(checkout, who);
+        }
         return Ok(());
     }
     if let Some(at) = repeats {

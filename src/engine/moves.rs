@@ -16,9 +16,7 @@ use super::error::Result;
 use super::state::grants::Step;
 use super::state::landed::{EntryDetails, Vacancy};
 use super::world::{Found, Kind, source_text};
-use super::{admission, booking, bypass, landing, save, upkeep};
-use crate::api::RepoPath;
-use crate::api::wording::hints::Hint;
+use super::{admission, booking, bypass, landing, save};
 use crate::api::wording::history::Story;
 use crate::authorship::{FileMode, Text};
 use crate::leases;
@@ -78,9 +76,6 @@ pub fn remove(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Resu
         && (checkout.world.read(path)?).is_some_and(|it| it.text.is_empty());
     if is_placeholder || !checkout.is_governed(path) {
         return Ok(Outcome::Proceed);
-    }
-    if is_kept_from_patch(checkout, who, path)? {
-        return Ok(Outcome::Fail(libc::EACCES));
     }
     let is_replacing =
         REPLACERS.contains(&who.program.as_str()) && checkout.moving_out != Some(who.process);
@@ -156,33 +151,6 @@ pub fn plan_removal(
             Err(error)
         }
     }
-}
-
-/// `git apply` unlinks a file before it patches it. If that fails, it renames the new text over
-/// the file instead, which can be judged by node. So its unlink is no collision yet.
-fn is_kept_from_patch(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Result<bool> {
-    if who.git.as_ref().is_none_or(|git| git.subcommand != "apply") {
-        return Ok(false);
-    }
-    booking::catch_up_on_peers(checkout, who, path)?;
-    let holder = |checkout: &Checkout| {
-        let held = (checkout.fleet).peek(|tx| leases::blocking_leases(tx, who, path, false));
-        held.into_iter().next().map(|lease| lease.session)
-    };
-    if holder(checkout).is_some() {
-        upkeep::catch_up(checkout);
-    }
-    let (path, holder) = (&RepoPath::from(path), holder(checkout));
-    Ok((holder.map(|holder| {
-        checkout.tell(
-            who,
-            Hint::PatchKeepsFile {
-                path,
-                holder: &holder,
-            },
-        )
-    }))
-    .is_some())
 }
 
 pub fn rename(

@@ -135,7 +135,8 @@ fn read_head(checkout: &mut Checkout, by: &Committers) {
     let head = &mut checkout.head;
     head.stamp = Some(repository.refs_stamp());
     let old = std::mem::replace(&mut head.position, position_of(repository).into());
-    head.unannounced = Some(head.movers.last().map(|mover| mover.session.clone()));
+    let last_mover = head.movers.last().map(|mover| mover.session.clone());
+    head.unannounced = Some(head.writer.take().or(last_mover));
     let changed: Option<BTreeSet<PathBuf>> = match (&old.commit, &head.position.commit) {
         (old, new) if old == new => Some(BTreeSet::new()),
         (Some(old), Some(new)) => repository

@@ -62,8 +62,10 @@ pub struct GitCommand {
 pub struct Invocation {
     pub subcommand: String,
     arguments: Vec<String>,
-    /// Where its pathspecs start from. It is relative when that is not known.
+    /// Where its pathspecs start from, by `PWD` and `-C`. It is relative when that is not known.
     pub directory: PathBuf,
+    /// The same for certain, if the mount saw it look for its repository.
+    pub seen_in: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

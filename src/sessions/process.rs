@@ -128,7 +128,7 @@ pub struct Variables {
     pub agent_pid: Option<u32>,
     /// An editor's agent, not a person, types in this terminal.
     pub agent_terminal: bool,
-    /// Where it was started. Git leaves that folder at once, and keeps its name only in memory.
+    /// Where it was started, if whatever started it keeps `PWD` right.
     pub directory: Option<String>,
     /// What `leasefs run --human` handed down.
     pub person_token: Option<String>,
@@ -179,6 +179,8 @@ pub struct Program {
     pub variables: Variables,
     /// Its working directory was in the mount when it was first seen.
     pub works_in_mount: bool,
+    /// For git, where it was when first seen. It reads HEAD before it moves to the top of the tree.
+    pub first_directory: Option<String>,
     #[serde(skip)]
     pub parent: Option<Arc<Program>>,
     /// The agent that its environment names, which an orphan has no other way back to.
@@ -281,7 +283,10 @@ impl Programs {
         };
         let variables = Variables::parse(&read(pid, "environ", ENVIRONMENT_BYTES));
         let command_line = read(pid, "cmdline", ARGUMENT_BYTES);
+        let directory = directory_of(pid);
+        let of_git = directory.as_ref().filter(|_| stat.name == "git");
         let program = Arc::new(Program {
+            first_directory: of_git.and_then(|it| it.to_str()).map(str::to_owned),
             arguments: String::from_utf8_lossy(&command_line)
                 .trim_end_matches('\0')
                 .split('\0')
@@ -289,10 +294,8 @@ impl Programs {
                 .collect(),
             parent: before.map_or_else(|| elder(stat.parent), |before| before.parent.clone()),
             launcher: variables.agent_pid.and_then(elder),
-            works_in_mount: self.mount_point.as_ref().is_some_and(|mount_point| {
-                fs::read_link(format!("/proc/{pid}/cwd"))
-                    .is_ok_and(|it| it.starts_with(mount_point))
-            }),
+            works_in_mount: (directory.as_ref().zip(self.mount_point.as_ref()))
+                .is_some_and(|(directory, mount_point)| directory.starts_with(mount_point)),
             variables,
             stat,
             chat: OnceLock::new(),

@@ -20,7 +20,9 @@ impl Program {
     fn as_git(&self) -> Option<Invocation> {
         let arguments = self.arguments.get(1..).filter(|_| self.name() == "git")?;
         let directory = self.variables.directory.as_deref().unwrap_or_default();
-        Some(Invocation::parse(arguments, Path::new(directory)))
+        let mut invocation = Invocation::parse(arguments, Path::new(directory));
+        invocation.seen_in = self.first_directory.as_ref().map(Into::into);
+        Some(invocation)
     }
 
     pub(super) fn is_shell(&self) -> bool {
@@ -296,6 +298,7 @@ mod tests {
                     works_in_mount: false,
                     parent,
                     launcher: None,
+                    first_directory: None,
                     chat: OnceLock::new(),
                 }))
             });

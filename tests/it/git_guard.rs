@@ -142,6 +142,22 @@ fn a_switch_of_branch_stops_one_commit_unless_it_was_heard_of() {
 }
 
 #[test]
+fn a_switch_is_put_down_to_whoever_wrote_head() {
+    let repo = held("");
+    let ann = sessions(&repo).0;
+    for switch in [
+        "switch -qc one",
+        "branch -m two",
+        "symbolic-ref HEAD refs/heads/main",
+    ] {
+        let commit = "git commit -q --allow-empty -m next";
+        (ann.run(&format!("LEASEFS_SESSION=ben git {switch}; {commit}")))
+            .refused()
+            .said("ben switched");
+    }
+}
+
+#[test]
 fn a_peers_commit_is_not_undone_unsaid() {
     let repo = Repo::shop("");
     let (ann, ben) = sessions(&repo);

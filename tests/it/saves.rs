@@ -427,6 +427,17 @@ fn a_patch_beside_a_held_function_lands_without_a_collision() {
 
     ben.run("git diff --no-index shop.py /dev/null | git apply")
         .said("ann holds part of shop.py");
+    let mut notices = Vec::new();
+    eventually("ben hears that the file stayed", || {
+        notices = ben.events("impact");
+        !notices.is_empty()
+    });
+    assert_eq!(notices.len(), 1);
+    assert!(notices[0].to_string().contains("did not delete"));
+    ben.run("git add shop.py; git diff --no-index shop.py /dev/null | git apply --index")
+        .refused()
+        .said("did not delete");
+    assert_eq!(ben.ok("git status --porcelain"), "M  shop.py\n");
     assert_eq!(repo.text(FILE), with(&[FSUM, HI]));
 }
 

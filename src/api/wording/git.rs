@@ -33,6 +33,7 @@ pub enum GitReason<'a> {
     },
     Switched(Switched<'a>),
     UndoesCommit(Undone<'a>),
+    PatchDeletes(NotDeleted<'a>),
     /// A commit's hook has taken uncommitted work out of the tree.
     SetAside {
         by: &'a str,
@@ -52,6 +53,37 @@ pub struct Undone<'a> {
     pub maker: &'a str,
     /// The commit stays, and this file goes back to what it was before. Else it leaves the branch.
     pub reverted: Option<&'a RepoPath>,
+}
+
+#[derive(Clone, Copy)]
+pub struct NotDeleted<'a> {
+    pub path: &'a RepoPath,
+    pub holder: &'a str,
+}
+
+impl Display for NotDeleted<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { path, holder } = self;
+        write!(
+            f,
+            "`git apply` did not delete or move {path}, as {holder} holds part of it"
+        )
+    }
+}
+
+impl NotDeleted<'_> {
+    fn next_step(&self) -> String {
+        let path = self.path.to_string();
+        format!("`leasefs wait {}`, and then remove it", shell_word(&path))
+    }
+
+    pub fn notice(&self) -> Wording {
+        Wording {
+            kind: Kind::Impact,
+            detail: self.to_string(),
+            action: self.next_step(),
+        }
+    }
 }
 
 fn short(commit: &str) -> &str {
@@ -105,7 +137,9 @@ impl GitReason<'_> {
             Self::Discards { .. } | Self::TakesStash { .. } | Self::UndoesCommit(_) => {
                 Cause::DiscardsWork
             }
-            Self::CommitTakesWork { .. } | Self::SetAside { .. } => Cause::Held,
+            Self::CommitTakesWork { .. } | Self::SetAside { .. } | Self::PatchDeletes(_) => {
+                Cause::Held
+            }
             Self::Switched(_) => Cause::Stale,
         };
         Refusal {
@@ -141,6 +175,7 @@ impl GitReason<'_> {
             }
             Self::Switched(switched) => format!("{switched}, so nothing was committed"),
             Self::UndoesCommit(undone) => format!("this {undone}, so nothing was committed"),
+            Self::PatchDeletes(kept) => format!("{kept}, so nothing was staged"),
             Self::SetAside { by } => format!(
                 "a commit of {by}'s has put all unstaged work aside while its hooks run, and would lose this"
             ),
@@ -189,6 +224,7 @@ impl GitReason<'_> {
                 "HEAD is not your commit, as `git log -3` shows; make a new one: `leasefs commit -m MESSAGE`".into(),
                 again(),
             ],
+            Self::PatchDeletes(kept) => vec![kept.next_step()],
             Self::SetAside { .. } => vec!["wait a few seconds, then re-read the file and redo the edit".into()],
         }
     }
@@ -209,6 +245,7 @@ pub enum GitHint<'a> {
     CommitsWork(&'a [SessionId]),
     Switched(Switched<'a>),
     UndidCommit(Undone<'a>),
+    PatchKeepsFile(NotDeleted<'a>),
 }
 
 impl GitHint<'_> {
@@ -242,6 +279,9 @@ impl GitHint<'_> {
                     some_of(owners)
                 )
             }
+            Self::PatchKeepsFile(NotDeleted { path, holder }) => format!(
+                "{holder} holds part of {path}, so a patch may change the rest, but does not delete or move it; `leasefs status` shows the lease"
+            ),
             Self::Switched(switched) => switched.to_string(),
             Self::UndidCommit(undone) if undone.reverted.is_some() => format!("this {undone}"),
             Self::UndidCommit(undone) => format!("this {undone}; {}", undone.way_back()),

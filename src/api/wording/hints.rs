@@ -22,10 +22,6 @@ pub enum Hint<'a> {
         peers: &'a [SessionId],
         entry: EntryId,
     },
-    PatchKeepsFile {
-        path: &'a RepoPath,
-        holder: &'a str,
-    },
     /// The disk failed a save that had been granted.
     NotWritten {
         path: &'a RepoPath,
@@ -58,11 +54,6 @@ impl Display for Hint<'_> {
                 f,
                 "saved {path}, but that removed lines which {} added or relies on; `leasefs retry {entry}` takes that back",
                 printable(&some_of(peers))
-            ),
-            Self::PatchKeepsFile { path, holder } => write!(
-                f,
-                "{} holds part of {path}, so a patch may change the rest, but does not delete or move it; `leasefs status` shows the lease",
-                printable(holder)
             ),
             Self::NotWritten { path, error, draft } => {
                 write!(f, "{path} was not changed: {error}")?;

@@ -120,9 +120,10 @@ fn named_paths(checkout: &Checkout, who: &Identity, typed: &[String]) -> Vec<Pat
     let root = &checkout.mount.point;
     let top = root.ancestors().nth(repository.prefix().iter().count());
     let top = top.unwrap_or(root);
-    // A program that starts git in another folder often leaves `PWD` as it was.
-    let directory = Some(without_dots(&root.join(&git.step.directory)));
-    let directory = directory.filter(|it| it.starts_with(top));
+    // A mount of a subfolder first sees git when that has moved to the top.
+    let seen_in = git.step.seen_in.clone().filter(|_| top == root);
+    let told = without_dots(&root.join(&git.step.directory));
+    let directory = (seen_in.into_iter().chain([told])).find(|it| it.starts_with(top));
     let pathspecs = Pathspecs::new(typed, directory.as_deref().unwrap_or(root), top);
     let recorded = checkout.authorship.all().map(|(path, _)| path);
     (recorded.filter(|path| pathspecs.matches(&root.join(path))))

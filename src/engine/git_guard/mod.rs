@@ -5,12 +5,13 @@
 //! | When | What | File |
 //! |---|---|---|
 //! | Its first change, which is a lock | All that its plan would discard, or take off the stash | `discards`, `stashes` |
-//! | Each file that it replaces | What the plan did not show | `discards` |
+//! | Each file that it replaces | What the plan did not show | `discards`, `patches` |
 //! | Its write of a ref's new id | The commit, whoever made it | `commits`, `history` |
 
 mod commits;
 mod discards;
 mod history;
+mod patches;
 mod stashes;
 
 use std::path::Path;
@@ -68,7 +69,10 @@ pub fn admit(
             };
         }
     }
-    Ok(None)
+    match who.git.iter().any(|git| git.subcommand == "apply") {
+        true => patches::admit(checkout, who, process, change),
+        false => Ok(None),
+    }
 }
 
 fn is_judged(checkout: &Checkout, who: &Identity) -> bool {
@@ -127,6 +131,9 @@ pub fn admit_ref_write(
             commits::admit(checkout, who, &commit)?;
         }
     }
+    if !file.starts_with("refs") {
+        checkout.head.writer = Some(who.session.clone());
+    }
     Ok(Outcome::Proceed)
 }
 
@@ -148,8 +155,11 @@ pub fn sweep(checkout: &mut Checkout) {
     (git_runs.set_aside).take_if(|(hook, _)| !world.is_alive(*hook));
     let has_exited = |process: &Process, _: &mut GitRun| !world.is_alive(*process);
     let exited = git_runs.by_process.extract_if(has_exited);
-    for loss in exited.filter_map(|(_, run)| run.loss).collect::<Vec<_>>() {
-        discards::leave_word_of(checkout, &loss);
+    for (_, GitRun { loss, kept, .. }) in exited.collect::<Vec<_>>() {
+        if let Some(loss) = loss {
+            discards::leave_word_of(checkout, &loss);
+        }
+        (kept.iter()).for_each(|it| patches::leave_word_of(checkout, it));
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::api::RepoPath;
 use crate::authorship::State;
 use crate::ids::{CommitId, EntryId, SessionId};
 use crate::sessions::{Identity, Process};
@@ -29,6 +30,15 @@ pub struct GitRun {
     /// Files in which it leaves peers' work alone, for as long as they are in this state.
     pub spared: HashMap<PathBuf, State>,
     pub loss: Option<Loss>,
+    pub kept: Vec<Kept>,
+}
+
+/// A held file that `git apply` was not allowed to unlink, and has not patched since.
+#[derive(Clone)]
+pub struct Kept {
+    pub who: Arc<Identity>,
+    pub path: RepoPath,
+    pub holder: SessionId,
 }
 
 /// Peers' work that a command has been allowed to discard, and has not been told of.

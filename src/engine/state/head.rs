@@ -56,6 +56,8 @@ pub struct HeadWatch {
     pub unannounced: Option<Option<SessionId>>,
     /// Git commands that may move HEAD, oldest first.
     pub movers: Vec<Arc<Identity>>,
+    /// Who has written HEAD since it was read, where the mount sees that.
+    pub writer: Option<SessionId>,
     /// Sessions whose commit the pre-commit hook has passed.
     pub checked: Vec<SessionId>,
     /// Where `leasefs pull` is moving HEAD. Work that this brings is nobody's taking.
@@ -68,9 +70,13 @@ pub struct HeadWatch {
 }
 
 impl HeadWatch {
-    pub fn saw(&mut self, who: &Arc<Identity>) {
+    pub fn is_new_mover(&self, who: &Identity) -> bool {
         let may_move = (who.git.iter()).any(|git| MOVES_HEAD.contains(&git.subcommand.as_str()));
-        if may_move && !self.movers.iter().any(|it| it.process == who.process) {
+        may_move && !self.movers.iter().any(|it| it.process == who.process)
+    }
+
+    pub fn saw(&mut self, who: &Arc<Identity>) {
+        if self.is_new_mover(who) {
             self.movers.push(Arc::clone(who));
         }
     }
