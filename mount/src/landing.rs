@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use crate::disk::{Bytes, Identity, if_present, open_in, reopen, stat_in};
+use crate::disk::{Bytes, Identity, if_present, kind_of, open_in, reopen, stat_in};
 use crate::gate::Treatment;
 use crate::gatekeeper::Gatekeeper;
 use crate::inodes::{Name, ROOT};
@@ -174,9 +174,14 @@ impl Lander {
             rustix::fs::fchmod(&new.file, Mode::from_raw_mode(mode))?;
         }
         let ready = Ready::file(&folder, &new.file, new.durability)?;
+        let old = replaced.as_deref().map(rustix::fs::fstat).transpose()?;
 
         let names = tree.changing_names();
-        ready.put(&name.file)?;
+        if old.is_some_and(|old| kind_of(&old).is_file() && old.st_size == 0) {
+            ready.put_over_empty(&name.file)?;
+        } else {
+            ready.put(&name.file)?;
+        }
         let stat = stat_in(&folder, &name.file)?;
         let mut inodes = tree.inodes();
         let id = inodes.land(name, &stat, replaced.clone(), new.extends.is_some());

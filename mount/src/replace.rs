@@ -1,4 +1,4 @@
-//! Replacing a file on the disk in one step. [`Ready::put`] is the only way that it is done.
+//! Replacing a file on the disk in one step. [`Ready`] is the only way that it is done.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::buffer::spare_capacity;
-use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Uid, XattrFlags};
+use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, RenameFlags, Uid, XattrFlags};
 use rustix::io::Errno;
 
 use crate::disk::{Bytes, descriptor_path, kind_of, open_in, reopen};
@@ -95,6 +95,18 @@ impl<'a> Ready<'a> {
         }
         self.temporary = None;
         Ok(())
+    }
+
+    /// As `put`, over a file that has no text to lose. A rename over it would have ext4 start to
+    /// write the new one out, which it does not do for a new file on a plain disk.
+    pub fn put_over_empty(self, name: &OsStr) -> io::Result<()> {
+        let (folder, flags) = (self.folder, RenameFlags::EXCHANGE);
+        let exchange =
+            |temporary| rustix::fs::renameat_with(folder, temporary, folder, name, flags);
+        match self.temporary.as_ref().map(exchange) {
+            Some(Ok(())) => Ok(()),
+            _ => self.put(name),
+        }
     }
 
     fn made_by(folder: &'a File, make: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<Self> {
