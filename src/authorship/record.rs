@@ -40,10 +40,10 @@ impl Authorship {
         self.within(Path::new(""))
     }
 
-    /// The files in which any of the chosen sessions has a layer.
+    /// The files in which any of the chosen sessions has a layer, or may have once they are settled.
     pub fn paths_of(&self, is_chosen: impl Fn(&SessionId) -> bool) -> Vec<PathBuf> {
         self.all()
-            .filter(|(_, work)| work.owners().into_iter().any(&is_chosen))
+            .filter(|(_, work)| work.claimants().any(&is_chosen))
             .map(|(path, _)| path.to_owned())
             .collect()
     }
@@ -85,17 +85,18 @@ impl Authorship {
         self.changed.insert(path.to_owned());
     }
 
-    /// A file has moved to a free name. The mover owns the move, and the layers go along.
+    /// A file has moved to a free name. The mover owns the move, and the layers go along. What
+    /// `file` has beyond `base` with no layer for it stays nobody's.
     pub fn record_move(
         &mut self,
         mover: &Owner,
         [from, to]: [&Path; 2],
-        file: State,
+        [base, file]: [State; 2],
         head: Option<&CommitId>,
         at: Timestamp,
     ) {
         let mut moved = Work::default();
-        self.update(from, file, head, |work| {
+        self.update(from, base, head, |work| {
             work.push(Layer::new(None, file));
             moved = work.clone();
             (work.layers, work.moved_from) = (Vec::new(), None);

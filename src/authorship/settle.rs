@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::merge::{Overlap, merge, text_of};
 use super::views;
-use super::work::{Layer, Owner, State, Texts, Unavailable, Work, steps};
+use super::work::{File, Layer, Owner, State, Text, Texts, Unavailable, Work, steps};
 use crate::ids::SessionId;
 use crate::nodes::text;
 
@@ -97,7 +97,8 @@ fn remake(
     let is_kept = |layer: &Layer| layer.owner.as_ref().is_none_or(|it| !dropped.contains(it));
     let kept = steps(old_base, &old).filter(|(_, layer)| is_kept(layer));
     let rest = replay(path, work, kept, target, texts)?;
-    close(work, target, rest, texts)
+    // What the dropped did to the others' lines is in no commit yet.
+    close(work, target, rest.or(dropped.first().cloned()), texts)
 }
 
 /// Splits the layer at `place` into shelved work that it brought back, and the rest.
@@ -160,7 +161,24 @@ fn replay<'a>(
     };
     let mut last = None;
     for (beneath, layer) in layers {
-        let merged = merge(path, [beneath, layer.state, work.top()], &is_closer, texts)?;
+        let sides = [beneath, layer.state, work.top()];
+        let mut merged = merge(path, sides, &is_closer, texts)?;
+        if let Some(file) = target.filter(|_| !merged.overlaps.is_empty() && sides.contains(&None))
+        {
+            // A file that is there in the end was only emptied on the way.
+            let text = texts.put(Text::default());
+            let sides = sides.map(|side| side.or(Some(File { text, ..file })));
+            merged = merge(path, sides, &is_closer, texts)?;
+        }
+        if merged.overlaps.is_empty() && merged.state != target && !sides.contains(&merged.state) {
+            // Of two additions at one place, either may have come first.
+            let other = merge(path, [beneath, work.top(), layer.state], &is_closer, texts)?;
+            if other.overlaps.is_empty()
+                && distance(other.state, target, texts)? < distance(merged.state, target, texts)?
+            {
+                merged = other;
+            }
+        }
         if !merged.overlaps.is_empty() {
             last.clone_from(&layer.owner);
         }

@@ -183,12 +183,12 @@ fn a_move_is_the_movers_and_takes_the_layers_along() {
     let (from, to, file) = (Path::new("m.py"), Path::new("n.py"), tree.work.top());
     let mut all = Authorship::new([(from.to_owned(), tree.work.clone())]);
     let (bob, now) = (Some("bob".into()), Timestamp::UNIX_EPOCH);
-    all.record_move(&bob, [from, to], file, None, now);
+    all.record_move(&bob, [from, to], [file; 2], None, now);
     let owners = |all: &Authorship, path| all.get(path).map(|work| format!("{:?}", work.owners()));
     assert_eq!(all.get(to).unwrap().moved_from, Some(from.into()));
     assert_eq!(all.paths_of(|it| &**it == "ann"), [to]);
     assert_eq!(all.paths_of(|it| &**it == "bob"), [from, to]);
-    all.record_move(&bob, [to, from], file, None, now);
+    all.record_move(&bob, [to, from], [file; 2], None, now);
     assert_eq!(all.get(from).unwrap().layers, tree.work.layers);
     assert_eq!(owners(&all, to), None);
 }

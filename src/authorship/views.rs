@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::merge::{Merged, Overlap, merge, syntax_errors, text_of, whole};
 use super::work::{Layer, Owner, State, Texts, Unavailable, Work, steps};
@@ -36,7 +36,11 @@ pub fn changes(
     for (beneath, layer) in steps(work.base, &work.layers).filter(|(_, it)| is_of(it, chosen)) {
         if let Some([_, after]) = changes.last_mut() {
             let merged = merge(path, [beneath, layer.state, *after], &|_| true, texts)?;
-            if merged.overlaps.is_empty() {
+            // Taking a peer's change back merges into nothing.
+            if merged.overlaps.is_empty()
+                && gained_words([*after, merged.state], texts)?
+                    == gained_words([beneath, layer.state], texts)?
+            {
                 *after = merged.state;
                 continue;
             }
@@ -45,6 +49,24 @@ pub fn changes(
     }
     changes.retain(|[before, after]| before != after);
     Ok(changes)
+}
+
+/// How many more of each word there are after a change.
+fn gained_words(
+    [before, after]: [State; 2],
+    texts: &mut dyn Texts,
+) -> Result<FxHashMap<Vec<u8>, isize>, Unavailable> {
+    let (before, after) = (text_of(before, texts)?, text_of(after, texts)?);
+    let mut gained = FxHashMap::default();
+    for hunk in text::line_hunks(&before, &after) {
+        for (lines, sign) in [(&before[hunk.old], -1), (&after[hunk.new], 1)] {
+            for word in text::tokens(lines).filter(|it| *it != b",") {
+                *gained.entry(word.to_vec()).or_default() += sign;
+            }
+        }
+    }
+    gained.retain(|_, count| *count != 0);
+    Ok(gained)
 }
 
 /// HEAD plus the chosen sessions' work, and the others' lines that it cannot do without.

@@ -123,6 +123,14 @@ impl Work {
         owners
     }
 
+    /// The owners, and those whose shelved work may have come back.
+    pub fn claimants(&self) -> impl Iterator<Item = &SessionId> {
+        let may_restore = self.layers.iter().any(|layer| layer.may_restore);
+        let shelves = self.shelves.iter().filter(move |_| may_restore);
+        let layers = shelves.flat_map(|shelf| &shelf.layers).chain(&self.layers);
+        layers.flat_map(|layer| &layer.owner)
+    }
+
     /// Nothing would be lost with this record.
     pub fn is_empty(&self) -> bool {
         self.owners().is_empty() && self.shelves.is_empty()
@@ -143,7 +151,7 @@ impl Work {
     pub fn record(&mut self, owner: Owner, before: State, after: State, how: How, at: Timestamp) {
         self.push(Layer::new(None, before));
         let is_second_half = self.layers.last().is_some_and(|top| top.may_restore);
-        if how == How::Replace && !is_second_half && !self.owners().is_empty() {
+        if how == How::Replace && !is_second_half && !self.layers.is_empty() {
             if self.shelves.len() == MOST_SHELVES {
                 self.shelves.remove(0);
             }

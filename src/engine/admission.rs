@@ -24,6 +24,7 @@ use crate::leases::{self, Stage, Transaction};
 use crate::policy::FILE_NAME;
 use crate::sessions::{Identity, Origin};
 use crate::store::{EntryState, StoreError};
+use crate::treatment::is_inside_git;
 use crate::verdict::{Change, Conflict};
 
 type Ruling<R> = std::result::Result<R, Box<Refusal>>;
@@ -70,8 +71,9 @@ pub fn check(
 }
 
 /// What comes before any change: a commit must be seen before the next change hides what it took in.
-pub fn begin(checkout: &mut Checkout, who: &Arc<Identity>) {
-    if upkeep::has_head_moved(checkout) {
+pub fn begin(checkout: &mut Checkout, who: &Arc<Identity>, paths: &[&Path]) {
+    let is_of_git = paths.iter().copied().any(is_inside_git);
+    if checkout.head.is_in_doubt(who.process, is_of_git) && upkeep::has_head_moved(checkout) {
         upkeep::follow_head(checkout);
     }
     checkout.head.saw(who);
@@ -135,7 +137,7 @@ pub fn admit_removal(
     is_dir: bool,
 ) -> Result<()> {
     guard_set_aside(checkout, who, path)?;
-    booking::catch_up_on_peers(checkout, who, path)?;
+    booking::catch_up_on_peers(checkout, &who.session, path)?;
     let mut writers = checkout.writers.values();
     let maker = writers
         .find(|it| it.is_new_file && it.path.starts_with(path) && it.who.session != who.session);
@@ -243,6 +245,7 @@ pub fn keep_draft(
                 .map(|it| it.version)
                 .collect(),
             refusal: Some((*refusal).clone()),
+            who: Some(Arc::new(who.clone())),
             ..EntryDetails::default()
         };
         let state = if is_partial {

@@ -16,9 +16,9 @@ use super::versions::{self, revision};
 use super::world::{Found, source_text};
 use crate::api::RepoPath;
 use crate::authorship::{FileMode, How};
+use crate::ids::SessionId;
 use crate::leases::{self, NodeRef, NodeState, Progress, Saved, Transaction, short};
 use crate::nodes::Version;
-use crate::sessions::Identity;
 use crate::verdict;
 
 /// Books all of a file's backlog. The ledger has it when this returns.
@@ -30,9 +30,9 @@ pub fn catch_up(checkout: &mut Checkout, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Books what anyone but `who` has saved at or beneath `top`, since that may stand in its way.
-pub fn catch_up_on_peers(checkout: &mut Checkout, who: &Identity, top: &Path) -> Result<()> {
-    let paths = checkout.backlog.saved_by(top, |it| *it != who.session);
+/// Books what anyone but `session` has saved at or beneath `top`, since that may stand in its way.
+pub fn catch_up_on_peers(checkout: &mut Checkout, session: &SessionId, top: &Path) -> Result<()> {
+    let paths = checkout.backlog.saved_by(top, |it| it != session);
     paths.iter().for_each(|path| book_backlog(checkout, path));
     Ok(paths.first().map_or(Ok(()), |_| checkout.fleet.flush())?)
 }
@@ -120,7 +120,7 @@ pub fn book(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>)
         Some(Verdict { landing, .. }) => (Arc::clone(&landing.version), landing.changes.clone()),
         None => {
             let text = checkout.text(landed.sources()[1])?;
-            let is_restoring = details.how != How::Edit || entry.before.is_none();
+            let is_restoring = details.how != How::Edit || before.text().is_empty();
             let after = versions::file(checkout, &entry.path)?.next(text, is_restoring);
             let changes = verdict::changes(&before, &after);
             (after, changes)
@@ -134,6 +134,7 @@ pub fn book(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>)
     let Some(who) = details.who.clone() else {
         defer_as_of(checkout, entry.at, move |tx| {
             leases::record_bypass(tx, &path, &changes, Some(id));
+            leases::mark_booked(tx, id);
         });
         return Ok(());
     };
@@ -148,7 +149,8 @@ pub fn book(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>)
         checkout.fleet.defer(move |tx| leases::log_sync(tx, &saved));
     } else if details.by_checkout {
         defer_as_of(checkout, entry.at, move |tx| {
-            leases::record_checkout(tx, &saved)
+            leases::record_checkout(tx, &saved);
+            leases::mark_booked(tx, id);
         });
     } else {
         let provisional = checkout.lives.provisional(&entry.path);
@@ -159,11 +161,17 @@ pub fn book(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>)
         defer_as_of(checkout, entry.at, move |tx| {
             leases::record_save(tx, &saved);
             if !is_held_back {
-                leases::log_save(tx, &saved);
+                log_save(tx, &saved);
             }
         });
     }
     Ok(())
+}
+
+/// A save is booked only once it is in the log.
+pub fn log_save(tx: &mut Transaction, saved: &Saved) {
+    leases::log_save(tx, saved);
+    leases::mark_booked(tx, saved.entry);
 }
 
 /// The addresses of peers' changes that a merge kept.
@@ -180,7 +188,9 @@ pub fn book_move(checkout: &mut Checkout, left: &Landed, arrived: &Landed) -> Re
     let gone = file.read_as(Default::default());
     advance(checkout, left, gone)?;
     advance(checkout, arrived, Arc::clone(&moved))?;
+    let entries = [left.entry.id, arrived.entry.id];
     checkout.fleet.defer(move |tx| {
+        entries.iter().for_each(|id| leases::mark_booked(tx, *id));
         let address_of = |id: &_| moved.node(id).map(|node| node.address.to_string());
         leases::follow_move(tx, &from, &to, &address_of);
     });
@@ -236,6 +246,9 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
             version
         }
     };
+    if !position.stashes.is_empty() {
+        checkout.fleet.flush()?;
+    }
     // Only what git has just written, or a move of HEAD or the stash, can bring a stash into play.
     let may_be_stashed = !written.is_empty()
         || (checkout.fleet)

@@ -47,6 +47,8 @@ pub struct Writer {
     pub who: Arc<Identity>,
     pub path: PathBuf,
     pub is_new_file: bool,
+    /// Its session had just removed the file that was there.
+    pub replaces: bool,
 }
 
 pub struct Checkout {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::checkout::Checkout;
 use super::state::life::Life;
 use crate::ids::{CommitId, EntryId};
+use crate::leases;
 use crate::store::{Checkpoint, StoreError};
 
 /// How far the journal had been taken in. This is a stored format.
@@ -47,6 +48,11 @@ pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
         Life::Vacated(vacated) => Some(&vacated.removal),
         _ => None,
     });
+    let unlogged = checkout.lives.iter().flat_map(|(_, life)| match life {
+        Life::Provisional(provisional) => &provisional.unlogged[..],
+        _ => &[],
+    });
+    let waiting = checkout.backlog.landings().map(|it| it.entry.id);
     let progress = Progress {
         through: checkout.journal.newest()?,
         open: runs(
@@ -56,7 +62,7 @@ pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
                 .chain(vacated)
                 .map(|it| it.entry.id),
         ),
-        unbooked: runs(checkout.backlog.landings().map(|it| it.entry.id)),
+        unbooked: runs(waiting.chain(unlogged.map(|saved| saved.entry))),
         head: checkout.head.position.commit.clone(),
         is_upgraded: checkout.is_upgraded,
     };
@@ -75,6 +81,9 @@ pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
             reads: &checkout.reads.unstored(),
             progress: progress.clone(),
         })?;
+    }
+    if (checkout.fleet).peek(|tx| !tx.ledger.checkouts.booked(tx.here).is_empty()) {
+        checkout.fleet.defer(leases::forget_booked);
     }
     checkout.stored_progress = progress;
     checkout.authorship.mark_stored();

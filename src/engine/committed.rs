@@ -56,7 +56,7 @@ pub fn file_at_head(checkout: &Checkout, path: &Path) -> Result<Option<Found>> {
     file_at(checkout, head, path, || Ok(checkout.world.read(path)?))
 }
 
-fn state_at(
+pub fn state_at(
     checkout: &mut Checkout,
     commit: Option<&CommitId>,
     path: &Path,

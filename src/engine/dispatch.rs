@@ -189,7 +189,7 @@ impl Engine {
             change,
             Change::Write(..) | Change::Failed { .. } | Change::Request { .. }
         ) {
-            admission::begin(checkout, who);
+            admission::begin(checkout, who, &change.paths());
             if let Some(outcome) = git_guard::admit(checkout, who, &change)? {
                 return Ok(outcome);
             }
@@ -310,7 +310,7 @@ fn note_read(
     if is_inside_git(path) {
         // A git that is only starting has had no part in a move of HEAD before it.
         if checkout.head.is_new_mover(who) {
-            admission::begin(checkout, who);
+            admission::begin(checkout, who, &[path]);
         }
         return Ok(());
     }
@@ -388,6 +388,7 @@ fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -
         };
         let (draft, path, error) = (keep().ok(), &landed.entry.path, &error);
         checkout.tell(&who, Hint::NotWritten { path, error, draft });
+        (checkout.refusals).note_unheard(&who.session, path, checkout.now);
     }
     Outcome::Fail(errno)
 }

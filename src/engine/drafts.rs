@@ -43,7 +43,10 @@ struct Judging {
 }
 
 fn note_open(checkout: &mut Checkout, who: &Arc<Identity>, draft: &Draft) {
+    let vacated = checkout.lives.vacated(draft.path.as_ref());
+    let replaces = vacated.is_some_and(|it| it.removal.entry.session == who.session);
     let writer = Writer {
+        replaces: replaces || (checkout.writers.get(&draft.id)).is_some_and(|it| it.replaces),
         who: Arc::clone(who),
         path: draft.path.clone().into(),
         is_new_file: draft.is_new_file,
@@ -227,7 +230,8 @@ impl Drafts {
         if let Some(judging) = self.0.remove(&draft.id) {
             landing::give_back(checkout, &who.session, judging.attempt.taken);
         }
-        if let Some(writer) = checkout.writers.remove(&draft.id) {
+        let writer = checkout.writers.remove(&draft.id);
+        if let Some(writer) = &writer {
             checkout.fleet.set_writing(&writer.who.session, false);
         }
         let path = Path::new(&draft.path);
@@ -235,22 +239,34 @@ impl Drafts {
             // A refused save may have had the old file put back.
             bypass::read(checkout, path)?;
         }
-        let is_contested =
-            checkout.grants.covers(path) || checkout.writers.values().any(|it| it.path == path);
+        // The empty file may be another writer's, unless this one has just emptied a peer's path.
+        let has_emptied =
+            checkout.lives.vacated(path).is_some() && !checkout.refusals.has_stopped(who.process);
+        let is_rival = |it: &Writer| !has_emptied || it.who.session == who.session;
+        let mut writers = checkout.writers.values().filter(|it| it.path == path);
+        let is_contested = checkout.grants.covers(path) || writers.any(is_rival);
         if !draft.is_new_file || who.is_sandbox() || is_contested || !checkout.is_governed(path) {
             return Ok(());
         }
         // Nothing was written, so no save has said that the file is there.
         let Some(empty) = checkout.world.read(path)?.filter(|it| it.text.is_empty()) else {
+            if writer.is_some_and(|it| it.replaces) && !checkout.refusals.has_stopped(who.process) {
+                let error = admission::refuse(checkout, who, path, &Reason::EmptyingOvertaken);
+                admission::explain(checkout, who, &error);
+            }
             return Ok(());
         };
-        let mut attempt = Attempt {
-            base: Base::Exact,
-            ..attempt_of(who, draft, None)
-        };
         if checkout.lives.vacated(path).is_some() {
-            let step = save::plan(checkout, &mut attempt, path, Some(empty))?;
-            landing::take_in_all(checkout, Some(who), vec![step]);
+            // Its close has succeeded, so a refusal can only be told, and the file put back.
+            match save::plan(
+                checkout,
+                &mut attempt_of(who, draft, None),
+                path,
+                Some(empty),
+            ) {
+                Ok(step) => landing::take_in_all(checkout, Some(who), vec![step]),
+                Err(error) => _ = admission::explain(checkout, who, &error),
+            }
         } else if checkout
             .trails
             .get(path, &checkout.journal)?

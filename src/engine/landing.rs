@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::booking;
 use super::checkout::Checkout;
+use super::committed::state_at;
 use super::error::{Result, report};
 use super::state::backlog::Fact;
 use super::state::grants::{Grant, Step, Verdict};
@@ -168,6 +169,12 @@ pub fn queue(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>
         let written = Written { who, before };
         checkout.head.git_wrote(path, written, checkout.now);
     }
+    if checkout.backlog.was_booked(entry) {
+        checkout.head.due.insert(path.to_owned());
+        return checkout.files.forget(path);
+    }
+    let by_peers = booking::catch_up_on_peers(checkout, &entry.session, path);
+    report("booking a save", by_peers);
     let (is_of_no_concern, is_alone) = checkout.fleet.peek(|tx| {
         (
             leases::is_of_no_concern(tx, &entry.session, &entry.path),
@@ -188,7 +195,9 @@ pub fn queue(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>
     checkout.backlog.push(path, fact, entry.at);
     if !(is_alone && checkout.is_lazy && !checkout.fleet.is_remote) {
         report("booking a save", booking::catch_up(checkout, path));
-    } else if let Some(who) = details.who.as_ref().filter(|_| !details.by_checkout) {
+    } else if let Some(who) = &details.who
+        && !(details.by_checkout || details.is_quiet)
+    {
         greet(checkout, who, true);
     }
 }
@@ -221,11 +230,17 @@ fn take_in_move(checkout: &mut Checkout, left: &Landed, arrived: &Landed, has_ro
         checkout.reads.publish(&entry.path, entry.id);
     }
     let (mover, file) = (Some(left.entry.session.clone()), left.states()[0]);
-    let head = checkout.head.position.commit.as_ref();
-    (checkout.authorship).record_move(&mover, [from, to], file, head, left.entry.at);
+    let head = checkout.head.position.commit.clone();
+    let committed = report(
+        "reading HEAD",
+        state_at(checkout, head.as_ref(), from, file),
+    );
+    let files = [committed.flatten().or(file), file];
+    (checkout.authorship).record_move(&mover, [from, to], files, head.as_ref(), left.entry.at);
     let booked = [from, to].map(|path| booking::catch_up(checkout, path));
     let has_stake = (checkout.fleet).peek(|tx| leases::has_stake_in(tx, &left.entry.path));
     let is_followed = booked.iter().all(Result::is_ok)
+        && !checkout.backlog.was_booked(&left.entry)
         && (has_room || has_stake)
         && checkout.is_leased(from)
         && checkout.is_leased(to)
@@ -241,8 +256,9 @@ fn take_in_move(checkout: &mut Checkout, left: &Landed, arrived: &Landed, has_ro
 }
 
 /// A new file is provisional for as long as only its maker saves it.
-fn follow_life(checkout: &mut Checkout, Landed { entry, details }: &Landed) {
-    if checkout.lives.is_temporary_of(&entry.path, &entry.session) {
+fn follow_life(checkout: &mut Checkout, landed: &Landed) {
+    let entry = &landed.entry;
+    if entry.after.is_some() && checkout.lives.is_temporary_of(&entry.path, &entry.session) {
         let provisional = checkout.lives.provisional(&entry.path);
         provisional
             .into_iter()
@@ -250,8 +266,7 @@ fn follow_life(checkout: &mut Checkout, Landed { entry, details }: &Landed) {
         return;
     }
     settle(checkout, &entry.path);
-    let is_an_edit = details.who.is_some() && details.how == How::Edit && !details.is_synced;
-    if is_an_edit && entry.before.is_none() && entry.after.is_some() {
+    if landed.may_be_temporary() {
         let provisional = Provisional {
             maker: entry.session.clone(),
             since: entry.at,
@@ -271,7 +286,7 @@ pub fn settle(checkout: &mut Checkout, path: &Path) {
         Life::Provisional(Provisional { unlogged, .. }) if unlogged.is_empty() => {}
         Life::Provisional(Provisional { unlogged, .. }) => {
             (checkout.fleet)
-                .defer(move |tx| unlogged.iter().for_each(|it| leases::log_save(tx, it)));
+                .defer(move |tx| unlogged.iter().for_each(|it| booking::log_save(tx, it)));
         }
         Life::Vacated(vacated) => {
             let Vacated { removal, taken } = *vacated;
@@ -333,6 +348,8 @@ fn forget_temporary(checkout: &mut Checkout, path: &Path) {
         checkout
             .fleet
             .defer(move |tx| leases::forget_file(tx, &path));
+        // Its entries have gone, so after a crash nothing would end its leases.
+        report("forgetting a temporary file", checkout.fleet.flush());
     }
 }
 

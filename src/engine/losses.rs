@@ -61,14 +61,8 @@ fn owners_of(
 }
 
 fn has_peers(checkout: &Checkout, saver: &SessionId, path: &Path) -> bool {
-    let layers = checkout
-        .authorship
-        .get(path)
-        .into_iter()
-        .flat_map(|it| &it.layers);
-    layers
-        .flat_map(|layer| &layer.owner)
-        .any(|owner| owner != saver)
+    let work = checkout.authorship.get(path);
+    work.is_some_and(|work| work.claimants().any(|owner| owner != saver))
 }
 
 pub fn outside_nodes(

@@ -90,7 +90,7 @@ pub fn remove(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Resu
 
 /// Whether removing the file would be refused.
 fn must_stay(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<bool> {
-    booking::catch_up_on_peers(checkout, who, path)?;
+    booking::catch_up_on_peers(checkout, &who.session, path)?;
     Ok(path == Path::new(FILE_NAME)
         || (checkout.fleet).peek(|tx| leases::admit_removal(tx, who, path, false).is_err()))
 }

@@ -41,7 +41,7 @@ pub fn cross(checkout: &mut Checkout, who: &Arc<Identity>, crossing: Crossing) -
     let steps = match crossing {
         Crossing::Move | Crossing::Removal => {
             let top = Path::new("");
-            booking::catch_up_on_peers(checkout, who, top)?;
+            booking::catch_up_on_peers(checkout, &who.session, top)?;
             admission::check(checkout, top, |tx| leases::admit_uprooting(tx, who))?;
             if matches!(crossing, Crossing::Removal) && who.git.is_some() {
                 git_guard::admit_wiping(checkout, who)?;

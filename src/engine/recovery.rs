@@ -14,6 +14,7 @@ use super::state::fleet::Fleet;
 use super::state::grants::Step;
 use super::state::head::Position;
 use super::state::landed::Landed;
+use super::state::life::Life;
 use super::state::reads::Reads;
 use super::world::World;
 use super::{bypass, landing, upgrade, upkeep};
@@ -21,8 +22,11 @@ use crate::api::wording::hints::Warning;
 use crate::authorship::Authorship;
 use crate::ids::{EntryId, TextId};
 use crate::leases;
-use crate::store::{EntryState, Filter, Journal, StoreError};
+use crate::store::{Entry, EntryState, Filter, Journal, StoreError};
 use crate::timers::Timer;
+
+/// A read is repeated within moments, so its file has had fewer saves since.
+const MOST_SINCE_A_READ: u32 = 256;
 
 /// What an engine is made of.
 pub struct Parts {
@@ -91,6 +95,7 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
     }
     .into();
     replay(&mut checkout, &progress)?;
+    recall_refusals(&mut checkout)?;
     // Files may have changed while nothing was mounted.
     for path in checkout.authorship.paths_of(|_| true) {
         report(
@@ -106,20 +111,19 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
 
 /// The versions that an open of `path` may have got, at a time before this engine started.
 pub fn versions_at(checkout: &Checkout, path: &Path, at: Timestamp) -> Result<Vec<EntryId>> {
-    let checkpoint = checkout.reads.before_restart();
-    if checkout.reads.latest(path) == checkpoint {
-        return Ok(vec![checkpoint]);
-    }
     let newest_first = checkout.journal.find(&Filter {
         states: EntryState::LANDINGS,
         path: Some(path),
-        after: Some(checkpoint),
+        limit: MOST_SINCE_A_READ,
         ..Filter::default()
     })?;
-    let earlier = newest_first.iter().filter(|entry| entry.at < at);
-    // The last of them was written before it landed, so the open may have got the one before.
-    let versions = earlier.map(|entry| entry.id).chain([checkpoint]);
-    Ok(versions.take(2).collect())
+    let replaced_by = |entry: &Entry| EntryId(entry.id.0.saturating_sub(1));
+    Ok(match newest_first.iter().find(|entry| entry.at < at) {
+        // It was written before it landed, so the open may have got the one before.
+        Some(last) if last.id > checkout.reads.before_restart() => vec![last.id, replaced_by(last)],
+        Some(last) => vec![last.id],
+        None => vec![(newest_first.last()).map_or(checkout.reads.latest(path), replaced_by)],
+    })
 }
 
 /// A remote store may be down for now.
@@ -138,6 +142,33 @@ fn rejoin(checkout: &mut Checkout) -> Result<()> {
         Ok(()) | Err(StoreError::Unreachable(_)) => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+/// A program that was refused a moment ago may go on as if it had not been.
+fn recall_refusals(checkout: &mut Checkout) -> Result<()> {
+    let recent = checkout.journal.find(&Filter {
+        states: &[EntryState::Refused, EntryState::Partial],
+        since: Some(Timer::UnheardRefusal.cutoff(checkout.now)),
+        ..Filter::default()
+    })?;
+    for Landed { entry, details } in recent.into_iter().rev().map(Landed::from) {
+        let saved_since = checkout.journal.find(&Filter {
+            states: EntryState::LANDINGS,
+            path: Some(&entry.path),
+            session: Some(&entry.session),
+            after: Some(entry.id),
+            limit: 1,
+            ..Filter::default()
+        })?;
+        let refusals = &mut checkout.refusals;
+        if !details.merged && saved_since.is_empty() {
+            refusals.note_unheard(&entry.session, &entry.path, entry.at);
+        }
+        if let Some(who) = details.who {
+            refusals.note_stopped(who.process);
+        }
+    }
+    Ok(())
 }
 
 /// Oldest first.
@@ -170,7 +201,8 @@ fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
         last.insert(&landed.entry.path, (landed, was_vacated));
     }
     let mut unapplied = Vec::new();
-    for (path, (Landed { entry, .. }, was_vacated)) in last {
+    for (path, (landed, was_vacated)) in last {
+        let Landed { entry, details } = landed;
         let on_disk = checkout
             .world
             .read(path)
@@ -180,13 +212,24 @@ fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
         let is_missing = on_disk.is_none_or(|it| it == TextId::of(b""));
         let is_as_before =
             on_disk == entry.before || (is_missing && (was_vacated || entry.before.is_none()));
-        unapplied.extend((on_disk != entry.after && is_as_before).then_some(entry.id));
+        // An empty file in a vacancy is a save that has yet to come.
+        let is_applied = on_disk == entry.after
+            || (is_missing && details.vacancy.is_some())
+            || (on_disk.is_none() && landed.may_be_temporary());
+        unapplied.extend((!is_applied && is_as_before).then_some(entry.id));
     }
     if !unapplied.is_empty() {
         checkout.journal.remove(&unapplied)?;
         new.retain(|landed| !unapplied.contains(&landed.entry.id));
     }
-    for landed in landings(checkout, &progress.unbooked)? {
+    let unbooked = landings(checkout, &progress.unbooked)?;
+    let booked = (checkout.fleet).peek(|tx| tx.ledger.checkouts.booked(tx.here).to_vec());
+    for Landed { entry, .. } in unbooked.iter().chain(&new) {
+        if booked.iter().any(|run| run.contains(&entry.id.0)) {
+            checkout.backlog.note_booked(entry);
+        }
+    }
+    for landed in unbooked {
         landing::queue(checkout, &landed, None);
     }
     let mut new = new.into_iter().peekable();
@@ -203,5 +246,15 @@ fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
         let steps = [landed].into_iter().chain(other_end).map(step).collect();
         landing::take_in_all(checkout, who.as_ref(), steps);
     }
+    // A temporary file's end has no entry.
+    let is_over = |(path, life): &(&Path, &Life)| {
+        matches!(life, Life::Provisional(_)) && checkout.world.kind(path).is_none()
+    };
+    let end = |(path, _)| Step {
+        was_temporary: true,
+        ..Step::at(path)
+    };
+    let ends = checkout.lives.iter().filter(is_over).map(end).collect();
+    landing::take_in_all(checkout, None, ends);
     Ok(())
 }

@@ -17,10 +17,10 @@ use crate::api::RepoPath;
 use crate::api::wording::hints::Hint;
 use crate::api::wording::history::{ANOTHER_CHECKOUT, Story};
 use crate::api::wording::refusals::Reason;
-use crate::authorship::{FileMode, Text};
+use crate::authorship::{FileMode, How, Text};
 use crate::ids::TextId;
 use crate::leases;
-use crate::nodes::NodeId;
+use crate::nodes::{NodeId, Version, has_grammar, text};
 use crate::policy::FILE_NAME;
 use crate::sessions::Identity;
 use crate::store::EntryState;
@@ -32,8 +32,11 @@ pub fn current(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Resul
     let found = bypass::read(checkout, path)?;
     if let Some(vacated) = checkout.lives.vacated(path) {
         let removal = &vacated.removal;
+        let is_another_git =
+            |by: &Arc<Identity>| by.git.is_some() && by.process != attempt.who.process;
         let is_meant = removal.details.vacancy == Some(Vacancy::Unlink)
-            && removal.entry.session != attempt.who.session;
+            && (removal.entry.session != attempt.who.session
+                || removal.details.who.as_ref().is_some_and(is_another_git));
         if !is_meant {
             let (state, permissions) = (removal.states()[0], removal.details.permissions);
             return Ok(checkout.found(state)?.map(|it| Found { permissions, ..it }));
@@ -52,7 +55,7 @@ pub fn needs_verdict(checkout: &mut Checkout, attempt: &Attempt, path: &Path) ->
     if checkout.set_aside_by(who).is_some() {
         return Ok(true);
     }
-    booking::catch_up_on_peers(checkout, who, path)?;
+    booking::catch_up_on_peers(checkout, &who.session, path)?;
     let fleet = &checkout.fleet;
     if who.checks_out() && fleet.peek(|tx| leases::is_of_no_concern(tx, &who.session, &key)) {
         return Ok(false);
@@ -122,6 +125,7 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<V
         reads,
         until,
         is_exact,
+        restores: attempt.how != How::Edit || matches!(attempt.base, Base::Synced),
     };
     Ok(versions::file(checkout, path)?.view(saver, window, now))
 }
@@ -157,7 +161,7 @@ fn plan_step(
         return Ok(());
     }
     let before = current(checkout, attempt, path)?;
-    let draft = source_text(new.as_ref());
+    let [old, draft] = [&before, &new].map(|it| source_text(it.as_ref()));
     let is_judged = needs_verdict(checkout, attempt, path)?;
     tracing::debug!(is_judged, session = %who.session, "saving");
     let view = is_judged
@@ -165,7 +169,7 @@ fn plan_step(
         .transpose()?;
     let judged = match &view {
         Some(view) => judge(checkout, attempt, path, view, &draft).map(Some),
-        None => admission::admit_writer(checkout, &who, path).map(|()| None),
+        None => admit_unjudged(checkout, attempt, path, [&old, &draft]).map(|()| None),
     };
     let landing = judged.map_err(|error| match (&attempt.base, &new) {
         (Base::Read | Base::Appended, Some(_)) => {
@@ -289,11 +293,19 @@ fn judge(
     let judged = attempt.judged.take();
     let landing = match judged.filter(|it| Arc::ptr_eq(&it.0, current) && it.1 == *draft) {
         Some((_, _, landing)) => landing,
-        None => verdict::judge(&view.context(), draft.clone(), &mut view.allocator())
-            .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?,
+        None => {
+            let mut context = view.context();
+            // An empty text is nobody's old copy, so it has no echoes.
+            context.exact |= draft.is_empty() && view.history.last().is_some_and(|it| it.seen);
+            verdict::judge(&context, draft.clone(), &mut view.allocator())
+                .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?
+        }
     };
     guard_revival(checkout, &who, path, view, &landing)?;
-    if attempt.writer_died && draft.len() < view.base().text().len() {
+    let written = landing.draft.as_ref().unwrap_or(&landing.version);
+    let lacks_last_node =
+        (view.base().nodes().last()).is_some_and(|last| written.node(&last.id).is_none());
+    if attempt.writer_died && (lacks_last_node || stops_short(path, view.base().text(), draft)) {
         return Err(admission::refuse(checkout, &who, path, &Reason::CutShort));
     }
     admission::admit(checkout, attempt, path, &landing.changes)?;
@@ -308,7 +320,33 @@ fn judge(
     Ok(landing)
 }
 
-/// Merging with a peer's removal of the whole file would leave an empty or gutted one.
+/// For a file that belongs to its last writer, or in which no peer has a stake.
+fn admit_unjudged(
+    checkout: &mut Checkout,
+    attempt: &Attempt,
+    path: &Path,
+    [old, draft]: [&Text; 2],
+) -> Result<()> {
+    let who = &attempt.who;
+    admission::admit_writer(checkout, who, path)?;
+    if attempt.writer_died && stops_short(path, old, draft) {
+        return Err(admission::refuse(checkout, who, path, &Reason::CutShort));
+    }
+    if checkout.is_leased(path) && !who.checks_out() {
+        landing::greet(checkout, who, true);
+    }
+    Ok(())
+}
+
+/// Whether a draft may have been cut off. One that adds text above can be, and still be longer.
+fn stops_short(path: &Path, old: &[u8], draft: &[u8]) -> bool {
+    let last = text::lines(old).filter(|line| !text::is_blank(line)).last();
+    let is_missing = |last: &[u8]| !text::lines(draft).any(|line| line.starts_with(last));
+    draft.len() < old.len() || (!has_grammar(path) && last.is_some_and(is_missing))
+}
+
+/// Merging with a peer's removal of the whole file would leave an empty or gutted one. So would
+/// merging a truncation, and what a shell then appends would double the lines that stayed.
 pub fn guard_revival(
     checkout: &mut Checkout,
     who: &Identity,
@@ -316,7 +354,8 @@ pub fn guard_revival(
     view: &View,
     landing: &Landing,
 ) -> Result<()> {
-    if landing.draft.is_none() || !view.current.text().is_empty() {
+    let is_empty = |version: &Arc<Version>| version.text().is_empty();
+    if !(landing.draft.as_ref()).is_some_and(|draft| is_empty(draft) || is_empty(&view.current)) {
         return Ok(());
     }
     let conflict = Conflict {

@@ -266,12 +266,15 @@ impl Living {
     }
 }
 
-/// `git apply` unlinks all of its files before it writes any, and gives up at a refusal.
+/// `git apply` unlinks all of its files before it writes any, and gives up at a refusal. So does
+/// `mv` with its one file.
 fn must_return(checkout: &Checkout, vacated: &Vacated) -> bool {
     let details = &vacated.removal.details;
-    let is_refused_git =
-        |who: &Arc<Identity>| who.git.is_some() && checkout.refusals.has_stopped(who.process);
-    details.vacancy == Some(Vacancy::Borrowed) || details.who.as_ref().is_some_and(is_refused_git)
+    let was_stopped = |who: &Arc<Identity>| {
+        let meant_to_write = who.git.is_some() || details.vacancy == Some(Vacancy::Aside);
+        meant_to_write && checkout.refusals.has_stopped(who.process)
+    };
+    details.vacancy == Some(Vacancy::Borrowed) || details.who.as_ref().is_some_and(was_stopped)
 }
 
 /// The files that were removed for a save which will not come, and have to be put back.

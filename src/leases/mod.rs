@@ -47,7 +47,8 @@ pub use rules::negotiation::{decide, request};
 pub use rules::notify::{deliver, unread};
 pub use rules::orders::obey;
 pub use rules::presence::{
-    beat, greet, set_checkout, set_intent, set_tool, start_work, switch_branch,
+    beat, forget_booked, greet, mark_booked, set_checkout, set_intent, set_tool, start_work,
+    switch_branch,
 };
 pub use rules::references::{calls_matter, check_references, record_calls};
 pub use rules::refusals::refuse_plainly;

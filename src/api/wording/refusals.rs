@@ -29,6 +29,8 @@ pub enum Reason<'a> {
     BeingWritten(&'a str),
     /// The saver's copy is of a file that is no longer there.
     FileRemoved,
+    /// A peer's save filled the empty file that the saver had made in the old one's place.
+    EmptyingOvertaken,
     AppendAfterRefusal,
     UnmanagedWriter,
     Held {
@@ -79,8 +81,8 @@ impl Reason<'_> {
             Self::StoreUnavailable(_) => Cause::StoreUnavailable,
             Self::CutShort => Cause::Incomplete,
             Self::BeingWritten(_) => Cause::Held,
-            Self::FileRemoved | Self::AppendAfterRefusal => Cause::Stale,
             Self::Held { .. } | Self::UpstreamMeetsWork { .. } => Cause::Held,
+            Self::FileRemoved | Self::EmptyingOvertaken | Self::AppendAfterRefusal => Cause::Stale,
             Self::InZone { .. } => Cause::Zone,
             Self::ChangedElsewhere { .. } => Cause::ChangedElsewhere,
             Self::StaleFile { .. } | Self::StaleNode { .. } | Self::StaleAndHeld { .. } => {
@@ -96,6 +98,7 @@ impl Reason<'_> {
             Self::CutShort => "the writer was killed, and left the file cut short".into(),
             Self::BeingWritten(maker) => format!("{maker} has just made it, and is still writing it"),
             Self::FileRemoved => "a peer removed, moved or emptied the file after you read it".into(),
+            Self::EmptyingOvertaken => "a peer saved the file while you were emptying it".into(),
             Self::AppendAfterRefusal => {
                 "your last save of it was refused, so this would be added to the text that you meant to replace".into()
             }
@@ -162,7 +165,7 @@ impl Reason<'_> {
                 let without = "to go on without that change, and merge it later: `leasefs retry --exact`".into();
                 [now].into_iter().chain(place.branch.map(merge)).chain([without]).collect()
             }
-            Self::StaleFile { .. } => vec![reread()],
+            Self::StaleFile { .. } | Self::EmptyingOvertaken => vec![reread()],
             Self::StaleNode { .. } => vec![reread(), "if you do mean to replace the newer text: `leasefs retry --exact`".into()],
             Self::UpstreamMeetsWork { place, owner: Some(owner) } => vec![
                 format!("its owner takes it back with `leasefs undo {}`, and redoes it after the pull: {}", shell_word(place), send(owner)),

@@ -131,7 +131,7 @@ pub fn admit_staged(
     if !is_gated(&checkout.policy(), who) {
         return Ok(owners);
     }
-    booking::catch_up_on_peers(checkout, who, path)?;
+    booking::catch_up_on_peers(checkout, &who.session, path)?;
     let key = RepoPath::from(path);
     if (checkout.fleet).peek(|tx| leases::leases_in(tx, &key).any(|it| it.session != who.session)) {
         admit_nodes(checkout, who, &key, &work, staged)?;

@@ -209,7 +209,7 @@ fn admit_discard(
     if !is_stopped(&checkout.policy(), who, true) {
         return Ok(());
     }
-    booking::catch_up_on_peers(checkout, who, path)?;
+    booking::catch_up_on_peers(checkout, &who.session, path)?;
     let (command, key) = (
         who.git.as_ref().map_or("", |it| &it.subcommand),
         path.into(),

@@ -55,7 +55,7 @@ fn holder_in(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<Opt
     if !checkout.is_governed(path) {
         return Ok(None);
     }
-    booking::catch_up_on_peers(checkout, who, path)?;
+    booking::catch_up_on_peers(checkout, &who.session, path)?;
     let holder = |checkout: &Checkout| {
         let held = (checkout.fleet).peek(|tx| leases::blocking_leases(tx, who, path, false));
         held.into_iter().next().map(|lease| lease.session)

@@ -108,7 +108,7 @@ fn parts(
     if checkout.is_leased(path) {
         booking::catch_up(checkout, path)?;
         let file = versions::file(checkout, path)?;
-        let [before, after] = [&before, &after].map(|it| file.read_as(source_text(it.as_ref())));
+        let [before, after] = file.read_pair([&before, &after].map(|it| source_text(it.as_ref())));
         let mut seen = HashSet::new();
         let nodes = [&after, &before].map(|version| target::refs(path, version));
         for node in nodes

@@ -292,7 +292,7 @@ pub fn session(checkout: &Checkout, name: &str) -> Result<SessionId, Failure> {
         checkout
             .authorship
             .all()
-            .flat_map(|(_, work)| work.owners())
+            .flat_map(|(_, work)| work.claimants())
             .cloned(),
     );
     let unknown = || Problem::NoSession(name, &nearest(name, names.iter().map(|it| &**it))).into();

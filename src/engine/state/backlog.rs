@@ -10,8 +10,9 @@ use jiff::Timestamp;
 
 use super::head::{Position, Written};
 use super::landed::Landed;
-use crate::ids::SessionId;
+use crate::ids::{EntryId, SessionId};
 use crate::leases::Committers;
+use crate::store::Entry;
 
 pub enum Fact {
     Landed(Box<Landed>),
@@ -31,6 +32,8 @@ pub struct Backlog {
     facts: BTreeMap<PathBuf, VecDeque<Fact>>,
     /// Paths by when they got their first fact. Some have been taken since.
     order: VecDeque<(PathBuf, Timestamp)>,
+    /// Each file's last entry that an earlier engine booked after its last checkpoint.
+    booked: BTreeMap<PathBuf, EntryId>,
 }
 
 fn landings(facts: &VecDeque<Fact>) -> impl Iterator<Item = &Landed> {
@@ -47,6 +50,15 @@ impl Backlog {
 
     pub fn has(&self, path: &Path) -> bool {
         self.facts.contains_key(path)
+    }
+
+    pub fn note_booked(&mut self, entry: &Entry) {
+        let last = self.booked.entry(entry.path.0.clone()).or_default();
+        *last = entry.id.max(*last);
+    }
+
+    pub fn was_booked(&self, entry: &Entry) -> bool {
+        (self.booked.get(&*entry.path)).is_some_and(|last| entry.id <= *last)
     }
 
     pub fn push(&mut self, path: &Path, fact: Fact, now: Timestamp) {

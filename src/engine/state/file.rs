@@ -56,6 +56,8 @@ pub struct Saver<'a> {
     pub until: EntryId,
     /// Its text lands as written.
     pub is_exact: bool,
+    /// It puts back a version that there once was.
+    pub restores: bool,
 }
 
 /// A file as one saver knows it.
@@ -65,6 +67,7 @@ pub struct View {
     pub current: Arc<Version>,
     pub names: Names,
     pub exact: bool,
+    restores: bool,
     pub reads: Vec<Read>,
 }
 
@@ -77,10 +80,11 @@ impl View {
         }
     }
 
-    /// A text that is written as it is puts nodes back, so they get the ids that they had.
+    /// Gives the ids that [`File::next`] would, were the save not judged.
     pub fn allocator(&self) -> impl FnMut(&str, u128) -> NodeId {
-        |address, fingerprint| {
-            (self.names).allocate(&self.current, address, fingerprint, self.exact)
+        let restoring = self.restores || self.current.text().is_empty();
+        move |address, fingerprint| {
+            (self.names).allocate(&self.current, address, fingerprint, restoring)
         }
     }
 
@@ -131,6 +135,16 @@ impl File {
             version.shed_tree();
         }
         version
+    }
+
+    /// Two texts to be compared. The older takes its ids from the newer, and not from the current
+    /// version, where one of its nodes may look like another's old self.
+    pub fn read_pair(&self, [old, new]: [Text; 2]) -> [Arc<Version>; 2] {
+        let new = self.read_as(new);
+        let old = new.next(old, &mut |address, fingerprint| {
+            self.names.allocate(&new, address, fingerprint, true)
+        });
+        [Arc::new(old), new]
     }
 
     pub fn knows(&self, number: EntryId) -> bool {
@@ -217,6 +231,7 @@ impl File {
             current: Arc::clone(self.version()),
             names: self.names.clone(),
             exact: saver.is_exact,
+            restores: saver.restores,
             reads: saver.reads,
         }
     }

@@ -52,6 +52,8 @@ pub struct HeadWatch {
     /// The repository's stamp when `position` was read.
     pub stamp: Option<u64>,
     pub position: Arc<Position>,
+    /// The process of the last change, unless git has been at work since.
+    pub last_changer: Option<Process>,
     /// The ledger has yet to be told of the branch, and of who moved HEAD.
     pub unannounced: Option<Option<SessionId>>,
     /// Git commands that may move HEAD, oldest first.
@@ -79,6 +81,13 @@ impl HeadWatch {
         if self.is_new_mover(who) {
             self.movers.push(Arc::clone(who));
         }
+    }
+
+    /// Whether HEAD may have moved since the last change. It has not within one process's run of
+    /// changes to the tree, which spares a bulk change a dozen system calls for each file.
+    pub fn is_in_doubt(&mut self, changer: Process, is_of_git: bool) -> bool {
+        let last = std::mem::replace(&mut self.last_changer, (!is_of_git).then_some(changer));
+        is_of_git || last != Some(changer) || self.movers.iter().any(|it| it.process != changer)
     }
 
     pub fn git_wrote(&mut self, path: &Path, written: Written, now: Timestamp) {

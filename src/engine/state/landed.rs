@@ -96,6 +96,16 @@ impl Landed {
             .map(|(text, mode)| text.map(|text| File { text, mode }))
     }
 
+    /// It makes a file that its maker may remove or rename in a moment.
+    pub fn may_be_temporary(&self) -> bool {
+        let Self { entry, details } = self;
+        let is_an_edit = details.who.is_some() && details.how == How::Edit && !details.is_synced;
+        is_an_edit
+            && details.moved_from.is_none()
+            && entry.before.is_none()
+            && entry.after.is_some()
+    }
+
     /// As `states`, for the texts that have nodes.
     pub fn sources(&self) -> [Option<TextId>; 2] {
         let is_source = |file: &File| file.mode != FileMode::Symlink;

@@ -100,7 +100,7 @@ impl Reads {
         (self.latest.get(&hash(path)).copied()).unwrap_or(self.first_version)
     }
 
-    /// The oldest version that a read which the last engine did not store can have been of.
+    /// The last entry that the checkpoint covered, from which this engine started.
     pub fn before_restart(&self) -> EntryId {
         self.first_version
     }

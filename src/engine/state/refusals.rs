@@ -27,8 +27,7 @@ pub struct Refusals {
 
 impl Refusals {
     pub fn remember(&mut self, who: &Identity, refusal: &Refusal) {
-        self.processes.truncate(MOST_REMEMBERED);
-        self.processes.push_front(who.process);
+        self.note_stopped(who.process);
         if self.last.len() >= MOST_REMEMBERED {
             let oldest = self.last.iter().min_by_key(|(_, last)| last.refusal.at);
             let oldest = oldest.map(|(session, _)| session.clone());
@@ -50,6 +49,11 @@ impl Refusals {
         let last = self.last.get_mut(session)?;
         let was_given = std::mem::replace(&mut last.is_given_to_a_hook, true);
         (!was_given).then(|| last.refusal.clone())
+    }
+
+    pub fn note_stopped(&mut self, process: Process) {
+        self.processes.truncate(MOST_REMEMBERED);
+        self.processes.push_front(process);
     }
 
     pub fn has_stopped(&self, process: Process) -> bool {

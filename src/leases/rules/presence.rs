@@ -4,7 +4,7 @@ use super::lookup::branch_of;
 use super::notify::{Notice, notify};
 use crate::api::wording::{log, notices};
 use crate::api::{Figure, Kind, LogEntry};
-use crate::ids::SessionId;
+use crate::ids::{EntryId, SessionId};
 use crate::leases::rows::key;
 use crate::leases::state::presence::{Session, Switch};
 use crate::leases::transaction::Transaction;
@@ -102,6 +102,16 @@ pub(super) fn has_tool_in_flight(tx: &Transaction, name: &SessionId) -> bool {
 
 pub fn set_checkout(tx: &mut Transaction, branch: Option<String>, mounted: bool) {
     tx.ledger.checkouts.set(tx.here, branch, mounted, tx.now);
+}
+
+/// So that an engine which reads its journal back after a crash books no entry twice.
+pub fn mark_booked(tx: &mut Transaction, entry: EntryId) {
+    tx.ledger.checkouts.add_booked(tx.here, entry);
+}
+
+/// A checkpoint has been stored, and says what is booked.
+pub fn forget_booked(tx: &mut Transaction) {
+    tx.ledger.checkouts.forget_booked(tx.here);
 }
 
 /// Shows other checkouts that this one is alive, and who is writing in it.

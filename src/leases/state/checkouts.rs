@@ -1,11 +1,12 @@
 //! The fleet's checkouts, and when each was last heard from.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{CheckoutId, SessionId};
+use crate::ids::{CheckoutId, EntryId, SessionId};
 use crate::leases::rows::{Row, machine};
 use crate::timers::{Timer, later};
 
@@ -17,6 +18,9 @@ pub struct Checkout {
     pub seen: Timestamp,
     /// Sessions with a file open for writing.
     pub writing: Vec<SessionId>,
+    /// The entries of its journal that the ledger has taken in since its last checkpoint.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    booked: Vec<RangeInclusive<u64>>,
 }
 
 impl Checkout {
@@ -50,13 +54,30 @@ impl Checkouts {
         mounted: bool,
         now: Timestamp,
     ) {
+        let booked = self.rows.get(id).map(|it| it.booked.clone());
         self.rows.put(Checkout {
             id: id.clone(),
             branch,
             mounted,
             seen: now,
             writing: Vec::new(),
+            booked: booked.unwrap_or_default(),
         });
+    }
+
+    pub fn booked(&self, here: &CheckoutId) -> &[RangeInclusive<u64>] {
+        self.rows.get(here).map_or(&[], |mine| &mine.booked)
+    }
+
+    pub(in crate::leases) fn add_booked(&mut self, here: &CheckoutId, EntryId(id): EntryId) {
+        self.rows.update(here, |mine| {
+            let run = mine.booked.pop_if(|run| run.end() + 1 == id);
+            mine.booked.push(run.map_or(id, |run| *run.start())..=id);
+        });
+    }
+
+    pub(in crate::leases) fn forget_booked(&mut self, here: &CheckoutId) {
+        self.rows.update(here, |mine| mine.booked.clear());
     }
 
     pub(in crate::leases) fn beat(

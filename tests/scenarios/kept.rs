@@ -1,0 +1,98 @@
+//! Scenarios that once failed, as they were shrunk.
+
+use crate::steps::*;
+
+macro_rules! kept {
+    ($($name:ident: $steps:expr;)+) => {$(
+        #[test]
+        fn $name() {
+            crate::check(&$steps).unwrap_or_else(|fault| panic!("{fault}"));
+        }
+    )+};
+}
+
+kept! {
+    taking_a_peers_change_back_shows_in_the_diff: [
+        Append(Bob, "deps.lock"),
+        Commit(Bob),
+        Append(Ann, "deps.lock"),
+        Save(Bob, "deps.lock", OldCopy, Change(1), InPlace),
+        Save(Ann, "deps.lock", OldCopy, Change(3), Pieces(2)),
+        Save(Bob, "deps.lock", OldCopy, Change(4), Mv),
+    ];
+    a_commit_names_the_peer_whose_new_file_it_rewrote: [
+        Save(Ann, "lib/b.py", Fresh, Clear, Pieces(4)),
+        Race(0),
+        Save(Person, "lib/b.py", Fresh, Change(3), InPlace),
+        Save(Ann, "lib/b.py", Fresh, Delete(3), Killed),
+        Save(Cat, "lib/b.py", OldCopy, Change(1), Unlink),
+        Save(Ann, "lib/b.py", OldCopy, Change(1), InPlace),
+    ];
+    nobodys_line_stays_nobodys_through_a_stash: [
+        Save(Ann, "notes.txt", Fresh, Add(4), Mv),
+        Run(Person, ResetHard),
+        Bypass("notes.txt", DeleteImport(4)),
+        Run(Person, Stash),
+        Run(Person, Pop),
+    ];
+    an_added_line_is_no_rename_of_one_that_a_peer_removed: [
+        Save(Ann, "notes.txt", Fresh, Add(3), Backup),
+        Save(Cat, "notes.txt", Fresh, Delete(2), Temporary),
+    ];
+    a_removal_keeps_its_owner_when_a_later_save_is_committed: [
+        Remove(Cat, "a.py"),
+        Save(Person, "a.py", OldCopy, Add(1), Truncate),
+        Save(Bob, "a.py", Fresh, AddImport, Backup),
+        Commit(Bob),
+    ];
+    a_refused_save_leaves_a_peers_empty_file: [
+        Save(Person, "lib/b.py", Fresh, Change(2), Truncate),
+        Save(Ann, "lib/b.py", OldCopy, Change(5), Backup),
+        Race(1),
+        Save(Ann, "lib/b.py", OldCopy, Add(3), Backup),
+        Save(Person, "lib/b.py", OldCopy, Clear, Mv),
+    ];
+    a_read_from_before_a_crash_still_shows_an_old_copy: [
+        Read(Bob, "pkg/b.py"),
+        Bypass("pkg/b.py", Change(4)),
+        Append(Ann, "pkg/b.py"),
+        Inject(KillBeforeApplied, 0),
+        Adopt(Person, Ann),
+        Save(Bob, "pkg/b.py", OldCopy, Change(4), Mv),
+    ];
+    deleting_a_peers_new_function_outlasts_the_deleters_commit: [
+        Save(Bob, "pkg/b.py", Fresh, Add(5), Scratch),
+        Append(Ann, "pkg/b.py"),
+        Save(Person, "pkg/b.py", Fresh, Add(4), Pieces(3)),
+        Inject(DiskFull, 2),
+        Save(Ann, "pkg/b.py", Fresh, Delete(4), InPlace),
+        Save(Bob, "pkg/b.py", OldCopy, Add(1), Pieces(4)),
+        Retry(Ann),
+    ];
+    a_temporary_file_keeps_no_leases_after_a_crash: [
+        Inject(KillBeforeApplied, 3),
+        Save(Ann, "notes.txt", Fresh, AddImport, Temporary),
+    ];
+    a_crash_gives_nobody_a_peers_function: [
+        Save(Bob, "c.py", Fresh, Clear, Truncate),
+        Save(Bob, "c.py", Fresh, Add(5), Scratch),
+        Audit,
+        Inject(KillBeforeOutcome, 2),
+        Save(Ann, "c.py", OldCopy, DeleteImport(0), Pieces(3)),
+    ];
+    a_bypass_ends_the_same_leases_lazily: [
+        Save(Bob, "pkg/b.py", OldCopy, DeleteImport(1), Truncate),
+        Chmod(Bob, "pkg/b.py"),
+        Bypass("pkg/b.py", Change(3)),
+    ];
+    an_undo_is_logged_through_a_crash: [
+        Save(Ann, "c.py", Fresh, Delete(1), InPlace),
+        Inject(KillBeforeApplied, 0),
+        UndoLast(Ann),
+    ];
+    emptying_a_file_is_not_overtaken_unsaid: [
+        Race(1),
+        Save(Bob, "a.py", OldCopy, Clear, Backup),
+        Save(Ann, "a.py", Fresh, Add(0), Pieces(1)),
+    ];
+}
