@@ -2,16 +2,13 @@
 //! difference beneath everyone's work.
 
 use std::fs;
-use std::path::Path;
 
-use super::files::Files;
 use super::git::{Git, IndexLock, Repository, not_run};
 use super::output::warn;
-use super::sent::Sent;
+use super::sent::Returned;
 use super::signals::Held;
 use super::{Format, Outcome, connect};
-use crate::api::{Client, Done, Failure, FileChange, PlannedFile, Reply, RepoPath, Request};
-use crate::authorship::carry;
+use crate::api::{Client, Done, Failure, Reply, RepoPath, Request};
 
 #[derive(clap::Args)]
 pub struct Pull {
@@ -112,6 +109,7 @@ impl Pull {
         let done = move_head(&client, &repository, [&old, &new])?;
         lock.catch_up(git, [&old, &new])?;
         git.run(&["update-ref", "ORIG_HEAD", &old])?;
+        make_submodule_folders(&repository, [&old, &new])?;
         if !matches!(way, Way::Rebase { .. }) {
             let mut hook =
                 git.command(&["hook", "run", "--ignore-missing", "post-merge", "--", "0"]);
@@ -258,13 +256,8 @@ fn move_head(
         let (from, to) = (from.to_owned(), to.to_owned());
         client.call(Request::Pull { from, to, returned })
     };
-    let records = Sent::all(repository);
-    let paths = records.iter().flat_map(Sent::paths).collect();
-    let (at_old, at_new) = (
-        repository.files_at(old, &paths)?,
-        repository.files_at(new, &paths)?,
-    );
-    let done = pull(old, new, returned(&records, at_old, &at_new))?;
+    let Returned { files, finished } = Returned::between(repository, [old, new])?;
+    let done = pull(old, new, files)?;
     if let Err(failure) =
         repository
             .git
@@ -273,44 +266,19 @@ fn move_head(
         pull(new, old, Vec::new())?;
         return Err(error(failure));
     }
-    let is_back = |record: &&Sent| record.files.iter().all(|it| has(&at_new, it));
-    records
-        .iter()
-        .filter(is_back)
-        .for_each(|it| it.forget(repository));
+    finished.iter().for_each(|it| it.forget(repository));
     Ok(done)
 }
 
-fn has(
-    files: &Files,
-    FileChange {
-        path,
-        before,
-        after,
-    }: &FileChange,
-) -> bool {
-    files.get(&path.0).is_some_and(|file| {
-        let carried = carry(path, [before, after, file]);
-        !carried.overlaps && carried.content == *file
-    })
-}
-
-/// The old HEAD's files, with the work that went to a branch and is now coming back.
-fn returned(records: &[Sent], at_old: Files, at_new: &Files) -> Vec<PlannedFile> {
-    let with_returned = |(path, old): (std::path::PathBuf, _)| {
-        let changes = records.iter().filter_map(|it| it.change_of(&path));
-        let mut changes = changes.filter(|it| has(at_new, it)).peekable();
-        changes.peek()?;
-        let content = changes.fold(old, |file, it| {
-            carry(&path, [&it.before, &it.after, &file]).content
-        });
-        Some(PlannedFile {
-            path: Path::new(&path).into(),
-            mode: content.as_ref().map(|it| it.mode).unwrap_or_default(),
-            text: content.map(|it| it.text),
-        })
-    };
-    at_old.into_iter().filter_map(with_returned).collect()
+/// Without its empty folder, git takes a new submodule for a deleted one.
+fn make_submodule_folders(repository: &Repository, [old, new]: [&str; 2]) -> Result<(), Failure> {
+    let arguments = ["diff-tree", "-r", "-z", "--diff-filter=AT", old, new];
+    for [change, path] in repository.git.paths(&arguments)?.as_chunks().0 {
+        if change.to_string_lossy().split(' ').nth(1) == Some("160000") {
+            fs::create_dir_all(repository.top.join(path)).map_err(Failure::from_error)?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

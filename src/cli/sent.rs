@@ -8,8 +8,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::files::Files;
 use super::git::Repository;
-use crate::api::{Failure, FileChange};
+use crate::api::{Failure, FileChange, PlannedFile, RepoPath};
+use crate::authorship::carry;
+
+/// How many of upstream's commits to a record's files are searched for its squash.
+const MOST_SEARCHED: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Sent {
@@ -64,5 +69,80 @@ impl Sent {
             .files
             .binary_search_by(|it| it.path.0.as_path().cmp(path));
         self.files.get(place.ok()?)
+    }
+
+    /// Whether a commit between the two has the work, whatever later ones did to it.
+    fn came_through(
+        &self,
+        repository: &Repository,
+        [old, new]: [&str; 2],
+    ) -> Result<bool, Failure> {
+        let (git, paths) = (&repository.git, self.paths());
+        if git.is_ancestor(&self.commit, new) {
+            return Ok(true);
+        }
+        // A squash changes every one of the files, so any one finds it.
+        let Some(path) = paths.first() else {
+            return Ok(false);
+        };
+        let range = format!("{old}..{new}");
+        let arguments =
+            ["--literal-pathspecs", "rev-list", "--reverse", &range, "--"].map(Path::new);
+        let commits = git.output(&[&arguments[..], &[path]].concat(), b"")?;
+        for commit in String::from_utf8_lossy(&commits)
+            .lines()
+            .take(MOST_SEARCHED)
+        {
+            let files = repository.files_at(commit, &paths)?;
+            if self.files.iter().all(|it| has(&files, it)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn has(files: &Files, change: &FileChange) -> bool {
+    files.get(&change.path.0).is_some_and(|file| {
+        let carried = carry(&change.path, [&change.before, &change.after, file]);
+        !carried.overlaps && carried.content == *file
+    })
+}
+
+/// The work that went to a branch, and that a move of HEAD brings back.
+pub struct Returned {
+    /// The old HEAD's files, with that work in them.
+    pub files: Vec<PlannedFile>,
+    /// The records of which all is back.
+    pub finished: Vec<Sent>,
+}
+
+impl Returned {
+    pub fn between(repository: &Repository, [old, new]: [&str; 2]) -> Result<Self, Failure> {
+        let records = Sent::all(repository);
+        let paths = records.iter().flat_map(Sent::paths).collect();
+        let at_old = repository.files_at(old, &paths)?;
+        let at_new = repository.files_at(new, &paths)?;
+        let (mut files, mut finished) = (Files::new(), Vec::new());
+        for record in records {
+            let is_back = record.files.iter().all(|it| has(&at_new, it))
+                || record.came_through(repository, [old, new])?;
+            for change in record.files.iter().filter(|it| is_back || has(&at_new, it)) {
+                let path = &change.path.0;
+                let file = files.entry(path.clone());
+                let file = file.or_insert_with(|| at_old.get(path).cloned().flatten());
+                *file = carry(path, [&change.before, &change.after, file]).content;
+            }
+            finished.extend(is_back.then_some(record));
+        }
+        let files = files.into_iter().map(|(path, content)| PlannedFile {
+            path: RepoPath(path),
+            mode: content.as_ref().map(|it| it.mode).unwrap_or_default(),
+            text: content.map(|it| it.text),
+        });
+        Ok(Self {
+            files: files.collect(),
+            finished,
+        })
     }
 }

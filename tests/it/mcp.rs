@@ -281,3 +281,33 @@ fn the_official_typescript_clients_on_both_protocols() {
         ],
     );
 }
+
+#[test]
+fn an_ended_sessions_work_is_read_branched_adopted_or_discarded() {
+    let repo = Repo::shop("");
+    let bob = repo.session("bob");
+    bob.ok("git clone -q . ../upstream; git -C ../upstream commit -q --allow-empty -m theirs");
+    for name in ["dan", "eve"] {
+        bob.ok(&format!(
+            "leasefs run --name {name} -- sh -c 'echo N = 1 > {name}.py'"
+        ));
+    }
+    let mut server = Server::start(&bob);
+    let log = server.ok("log", json!({"session": "dan"}))["log"].to_string();
+    assert!(log.contains("dan.py") && !log.contains("eve.py"), "{log}");
+    server.ok("pull", json!({"remote": "../upstream", "branch": "main"}));
+    server.ok(
+        "commit",
+        json!({"message": "his", "session": "dan", "branch": "his", "onto": "HEAD~"}),
+    );
+    assert_eq!(bob.ok("git log --format=%s his"), "his\nstart\n");
+    server.ok("adopt", json!({"session": "dan"}));
+    assert!(bob.ok("leasefs diff --session bob").contains("dan.py"));
+    let undone = server.ok("undo", json!({"all": true, "session": "eve"}));
+    assert_eq!(bob.ok("git status -s"), "?? dan.py\n");
+    server.ok(
+        "retry",
+        json!({"id": undone["way_back"][0], "through": undone["way_back"][1]}),
+    );
+    assert_eq!(repo.text("eve.py"), "N = 1\n");
+}

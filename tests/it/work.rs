@@ -153,6 +153,43 @@ fn work_that_went_on_after_its_pull_request_is_no_conflict() {
 }
 
 #[test]
+fn work_that_upstream_took_and_then_changed_leaves_nothing_behind() {
+    for merge in [
+        "merge -q greet",
+        "merge -q --squash greet; git commit -qm squashed",
+    ] {
+        let repo = both_at_work();
+        let (bob, teammate) = (repo.session("bob"), upstream(&repo));
+        bob.ok("leasefs commit --branch greet -m first; git push -q origin greet");
+        teammate.ok(&format!(
+            "git {merge}; sed -i 's/\"hi /\"ho /' shop.py; git add shop.py; \
+             git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),module; git commit -qm more"
+        ));
+        assert_eq!(
+            bob.ok("leasefs pull > /dev/null && git status -s"),
+            " M shop.py\n"
+        );
+        assert_eq!(repo.text("shop.py"), with(&[FSUM, HO]));
+        assert_eq!(owners(&repo), ["ann"]);
+        assert!(repo.held("bob").is_empty());
+    }
+}
+
+#[test]
+fn a_hook_may_reformat_a_function_that_a_peer_is_editing() {
+    let repo = both_at_work();
+    set_hook(&repo, "sed -i 's/ += 1/  +=  1/' shop.py; git add shop.py");
+    let bob = repo.session("bob");
+    bob.ok("leasefs commit -m greet");
+    assert_eq!(
+        bob.ok("git show HEAD:shop.py"),
+        with(&[HI, (" += 1", "  +=  1")])
+    );
+    assert!(repo.text("shop.py").contains(FSUM.1));
+    assert_eq!(owners(&repo), ["ann"]);
+}
+
+#[test]
 fn a_bad_branch_changes_nothing_and_a_person_commits_for_an_agent() {
     let repo = both_at_work();
     let bob = repo.session("bob");

@@ -123,6 +123,14 @@ impl Snapshot {
         let mut paths = git::split_paths(&listed);
         // A submodule is left to the mount.
         paths.retain(|path| fs::symlink_metadata(root.join(path)).is_ok_and(|it| !it.is_dir()));
+        // A listing brings a whole folder's times from the mount at once, and spares a request for each.
+        let folders: BTreeSet<_> = paths.iter().filter_map(|it| it.parent()).collect();
+        for listing in folders
+            .into_iter()
+            .flat_map(|it| fs::read_dir(tree.join(it)))
+        {
+            listing.for_each(drop);
+        }
         // Times come first, so that a save in between shows in one or the other.
         let mut times: Vec<_> = paths
             .iter()
