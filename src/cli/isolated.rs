@@ -14,7 +14,7 @@ use super::run::{exit_like, not_started};
 use super::signals::Held;
 use super::view::{Shows, View};
 use super::{Format, Outcome, connect, files};
-use crate::api::{Client, CommitPlan, Failure, IN_VIEW, Request};
+use crate::api::{Client, CommitPlan, Failure, IN_VIEW, RepoPath, Request};
 
 #[derive(clap::Args)]
 struct Program {
@@ -100,6 +100,13 @@ impl Batch {
             drop((view, signals));
             warn("the command failed, so none of its changes were saved");
             return self.program.exit(ended);
+        }
+        if let Some(folder) = view.changed_repository() {
+            return Err(Failure::Error(format!(
+                "nothing was saved: the command changed files in {}, which is a repository of its own; \
+                 run a batch in each repository",
+                RepoPath(folder)
+            )));
         }
         let request = Request::batch(view.into_changes(&repository)?, None)?;
         self.format.show(&client.call(request)?)

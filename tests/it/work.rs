@@ -341,6 +341,18 @@ fn a_batch_lands_whole_or_names_everyone_in_its_way() {
 }
 
 #[test]
+fn a_batch_that_reaches_into_another_repository_saves_nothing_and_says_so() {
+    let repo = both_at_work();
+    let bob = repo.session("bob");
+    bob.ok("git clone -q ../upstream inner");
+    let ran = bob.run("leasefs batch -- sed -i s/1/2/ old.py inner/old.py");
+    ran.exited(1).said("inner, which is a repository");
+    assert_eq!(repo.text("old.py"), "OLD = 1\n");
+    bob.ok("leasefs batch -- sed -i s/1/2/ old.py");
+    assert_eq!(bob.ok("cat old.py inner/old.py"), "OLD = 2\nOLD = 1\n");
+}
+
+#[test]
 fn a_batch_is_merged_with_what_was_saved_while_it_ran() {
     let repo = both_at_work();
     let script = "echo ready; read _; sed -i 's/\"hi /\"ho /' shop.py; mv old.py new.py";

@@ -46,7 +46,7 @@ pub enum Shows<'a> {
 /// The fields end in this order.
 pub struct View {
     _screen: Option<Screen>,
-    _overlay: Option<Overlay>,
+    overlay: Option<Overlay>,
     snapshot: Snapshot,
     _scratch: Scratch,
     root: PathBuf,
@@ -111,7 +111,7 @@ impl View {
             .map(|it| screen.raise(&root, own_layers(it)));
         Ok(Self {
             _screen: screen.transpose().map_err(failed)?,
-            _overlay: overlay,
+            overlay,
             snapshot,
             _scratch: scratch,
             root,
@@ -122,6 +122,26 @@ impl View {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// A submodule or other inner repository whose files were changed. `into_changes` omits those.
+    pub fn changed_repository(&self) -> Option<PathBuf> {
+        let written = self.overlay.as_ref()?.upper();
+        let mut folders = vec![PathBuf::new()];
+        while let Some(folder) = folders.pop() {
+            let (here, written) = (self.root.join(&folder), written.join(&folder));
+            if here != self.root && here.join(".git").exists() {
+                let listed = Git::at(&here).paths(&["ls-files", "-z", "-co", "--exclude-standard"]);
+                let is_written = |path: &PathBuf| fs::symlink_metadata(written.join(path)).is_ok();
+                if listed.iter().flatten().any(is_written) {
+                    return Some(folder);
+                }
+            }
+            let entries = fs::read_dir(written).into_iter().flatten().flatten();
+            let inner = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+            folders.extend(inner.map(|it| folder.join(it.file_name())));
+        }
+        None
     }
 
     /// Ends the view, and gives what was changed in it, but for ignored files.
