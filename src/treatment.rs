@@ -1,5 +1,6 @@
 //! Which paths are governed, and how. The front and the engine each ask with rules of their own.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -158,6 +159,13 @@ pub fn is_leased(path: &Path, policy: &Policy, ignores: &Ignores) -> bool {
         && !is_leftover
         && !policy.is_unleased(path)
         && !ignores.is_generated(path)
+}
+
+/// The files that a lock on `path` is about: that file, and `a.json` for `a.json.lock`.
+pub fn guarded_by_lock(path: &Path) -> impl Iterator<Item = &Path> {
+    let beside = path.as_os_str().as_bytes().strip_suffix(b".lock");
+    let beside = beside.map(|name| Path::new(OsStr::from_bytes(name)));
+    [path].into_iter().chain(beside)
 }
 
 #[cfg(test)]

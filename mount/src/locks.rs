@@ -85,6 +85,12 @@ impl Locks {
         locks.find(|lock| lock.blocks(wanted)).copied()
     }
 
+    pub fn is_exclusive(&self, family: u64, handle: u64) -> bool {
+        let held = self.held.lock();
+        let mut locks = held.get(&family).into_iter().flatten();
+        locks.any(|lock| lock.handle == handle && lock.access == Access::Exclusive)
+    }
+
     pub fn try_set(&self, family: u64, lock: Lock) -> bool {
         self.set_in(&mut self.held.lock(), family, lock)
     }

@@ -19,7 +19,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 /// A front outlives upgrades of its engine, so any change to how these values are encoded raises this.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// A larger file travels as its digest.
 pub const LARGEST_TEXT: u64 = 64 << 20;
@@ -145,6 +145,16 @@ pub enum Event {
         path: RawPath,
     },
     Applied(Receipt),
+    /// The caller has got an exclusive `flock` or `fcntl` lock, on the open file `handle`.
+    Locked {
+        path: RawPath,
+        handle: u64,
+    },
+    /// That lock has ended, after whatever was written through its handle has landed.
+    Unlocked {
+        path: RawPath,
+        handle: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

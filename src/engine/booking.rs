@@ -144,6 +144,7 @@ pub fn book(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>)
         changes,
         kept: verdict.map(kept).unwrap_or_default(),
         entry: id,
+        is_locked: details.is_locked,
     });
     if details.is_synced {
         checkout.fleet.defer(move |tx| leases::log_sync(tx, &saved));
@@ -183,8 +184,10 @@ pub fn kept(verdict: &Verdict) -> Vec<String> {
 /// Lets a moved file's ids and leases follow it.
 pub fn book_move(checkout: &mut Checkout, left: &Landed, arrived: &Landed) -> Result<()> {
     let (from, to) = (left.entry.path.clone(), arrived.entry.path.clone());
+    let is_whole = checkout.policy().is_whole(&to);
     let file = versions::file_before(checkout, &from, Some(left))?;
-    let moved = Arc::new(file.version().moved(&to, &mut |address, _| address.into()));
+    let by_address = &mut |address: &str, _| address.into();
+    let moved = Arc::new(file.version().moved(&to, is_whole, by_address));
     let gone = file.read_as(Default::default());
     advance(checkout, left, gone)?;
     advance(checkout, arrived, Arc::clone(&moved))?;
@@ -278,10 +281,11 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
             on_disk: fingerprint_in(&on_disk, node),
             at_head: fingerprint_in(&at_head, node),
             in_stashes: stashed.iter().map(|it| fingerprint_in(it, node)).collect(),
+            parts_differ: parts_differ([&on_disk, &at_head], node),
         };
         for (who, changes) in &by_git {
             for change in changes {
-                let node = NodeRef::new(&change.id, &change.address, &key);
+                let node = NodeRef::of_change(change, &key);
                 let state = state_of(&node);
                 let is_known = leases::edit_here(tx, &node.id)
                     .is_some_and(|edit| edit.uncommitted && edit.fingerprint == state.on_disk);
@@ -295,6 +299,18 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
         leases::compare_with_head(tx, &key, &state_of, &has_work, &by);
     });
     Ok(())
+}
+
+fn parts_differ(versions: [&Version; 2], node: &NodeRef) -> bool {
+    let [one, other] = versions.map(|version| {
+        let mut parts = match node.is_file() {
+            true => version.nodes().iter().collect(),
+            false => version.with_entries(&node.id),
+        };
+        parts.retain(|part| part.id != node.id);
+        parts.iter().map(|it| it.fingerprint).collect::<Vec<_>>()
+    });
+    one != other
 }
 
 /// By id, or by address for a node that was deleted and made again.

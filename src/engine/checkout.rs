@@ -18,6 +18,7 @@ use super::state::head::HeadWatch;
 use super::state::landed::{EntryDetails, Landed};
 use super::state::library::{Library, Reader};
 use super::state::life::Lives;
+use super::state::locks::Locks;
 use super::state::reads::Reads;
 use super::state::refusals::Refusals;
 use super::state::shown::Shown;
@@ -75,6 +76,7 @@ pub struct Checkout {
     pub files: Files,
     pub trails: Trails,
     pub lives: Lives,
+    pub locks: Locks,
     pub grants: Grants,
     pub reads: Reads,
     pub refusals: Refusals,

@@ -243,6 +243,10 @@ impl Engine {
             Event::Bypassed { path }
                 if is_inside_git(path.as_ref()) && !holds_rules(path.as_ref()) => {}
             Event::Bypassed { path } => bypass::noticed(checkout, path.as_ref())?,
+            Event::Locked { path, handle } => {
+                checkout.locks.begin(handle, &who.session, path.into())
+            }
+            Event::Unlocked { handle, .. } => checkout.locks.end(handle),
             Event::Applied(receipt) => {
                 if let Some(grant) = checkout.grants.redeem(receipt) {
                     tracing::debug!(files = grant.steps.len(), "landed");

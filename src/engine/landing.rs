@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::booking;
 use super::checkout::Checkout;
 use super::committed::state_at;
 use super::error::{Result, report};
@@ -15,6 +14,7 @@ use super::state::head::Written;
 use super::state::landed::Landed;
 use super::state::life::{Life, Provisional, Vacated};
 use super::state::reads::Read;
+use super::{booking, versions};
 use crate::api::wording::hints::{Hint, Warning};
 use crate::authorship::{How, Layer};
 use crate::ids::SessionId;
@@ -388,6 +388,7 @@ fn tell_ledger_of_merge(checkout: &Checkout, who: &Arc<Identity>, step: &Step) {
             changes: Vec::new(),
             kept,
             entry: checkout.reads.latest(&step.path),
+            is_locked: false,
         };
         checkout
             .fleet
@@ -431,14 +432,18 @@ pub fn reload_policy(checkout: &mut Checkout, by: Option<&Arc<Identity>>) {
     if (new.worktrees, &new.fleet_id) != (old.worktrees, &old.fleet_id) {
         (checkout.warnings).insert("fleet", Warning::FleetChanged.to_string());
     }
-    if new.window != old.window {
-        // Leases that are still to be worked out would get the new window from the old time.
+    let is_cut_anew = !new.holds_whole_as(&old);
+    if new.window != old.window || is_cut_anew {
+        // Leases that are still to be worked out belong to the old window and the old nodes.
         while booking::catch_up_on(checkout, usize::MAX) {}
     }
     let (is_switched, has_new_window) = (new.enabled != old.enabled, new.window != old.window);
     checkout.fleet.set_policy(new);
     if has_new_window {
         checkout.fleet.defer(leases::restamp_leases);
+    }
+    if is_cut_anew {
+        versions::cut_anew(checkout, &old);
     }
     if is_switched {
         // Files change unwatched while leasefs is off.

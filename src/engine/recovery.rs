@@ -76,6 +76,7 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
         head: Default::default(),
         git_runs: Default::default(),
         writers: Default::default(),
+        locks: Default::default(),
         in_place_writers: Default::default(),
         moving_out: None,
         greeted: Default::default(),

@@ -99,6 +99,7 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<V
         .lives
         .vacated(path)
         .and_then(|it| it.removal.details.vacancy);
+    let is_locked = until == NEVER && checkout.locks.covers(session, path);
     let current = &versions::file(checkout, path)?.current;
     // Whoever makes a file where there is none means all of it, unless they moved it aside to do
     // so, or have a copy from before a peer removed it.
@@ -110,8 +111,12 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<V
         Some(vacancy) => vacancy == Vacancy::Unlink,
         None => current.version.text().is_empty() && !has_old_copy && until == NEVER,
     };
+    // A program that locks a file and reads it means what it writes, even if that is an old value.
+    let takes_its_turn =
+        is_locked && (reads.last()).is_some_and(|read| current.numbers.contains(&read.version));
     let is_exact = !matches!(attempt.base, Base::Read | Base::Seen(_))
         || starts_afresh
+        || takes_its_turn
         || attempt.who.checks_out();
     for read in [reads.first(), reads.last()]
         .into_iter()
@@ -229,6 +234,7 @@ fn write_entry(
         how: attempt.how,
         written: written.as_deref().map(TextId::of),
         is_synced,
+        is_locked: checkout.locks.covers(&who.session, path),
         ..EntryDetails::default()
     };
     let session = if is_synced {

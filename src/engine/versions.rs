@@ -1,5 +1,6 @@
 //! Reads a file's versions back from the journal into memory.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,10 +10,12 @@ use super::error::Result;
 use super::state::file::{FEWEST_VERSIONS, File, NEVER, Revision};
 use super::state::landed::Landed;
 use super::world::source_text;
+use crate::api::RepoPath;
 use crate::authorship::Text;
 use crate::ids::EntryId;
 use crate::leases;
 use crate::nodes::{NodeId, Version};
+use crate::policy::Policy;
 use crate::store::{EntryState, Filter};
 use crate::timers::later;
 
@@ -120,6 +123,9 @@ fn outline(
     history: &[Landed],
 ) -> Result<Version> {
     let by_address = &mut |address: &str, _| NodeId::from(address);
+    if checkout.policy().is_whole(path) {
+        return Ok(Version::first_whole(path, text, by_address));
+    }
     let version = Version::first(path, text.clone(), by_address);
     let older = history.iter().filter_map(|landed| landed.sources()[0]);
     for older in (older.take(FEWEST_VERSIONS / 2)).take_while(|_| version.syntax_errors() > 0) {
@@ -142,6 +148,20 @@ fn replaced_by(file: &File, history: &[Landed], place: usize, text: Text) -> Rev
         replaced_at: Some(landed.entry.at),
         ..revision(file.read_as(text), maker)
     }
+}
+
+/// Drops the files that `files.whole` has come to name, or no longer does. Their holders keep them.
+pub fn cut_anew(checkout: &mut Checkout, old: &Policy) {
+    let new = checkout.policy();
+    let differs = |path: &Path| old.is_whole(path) != new.is_whole(path);
+    for path in checkout.files.paths().iter().filter(|path| differs(path)) {
+        checkout.files.forget(path);
+    }
+    let held: BTreeSet<RepoPath> = checkout.fleet.peek(|tx| {
+        let paths = tx.ledger.holds.iter().map(|lease| &lease.node.path);
+        paths.filter(|path| differs(path)).cloned().collect()
+    });
+    (checkout.fleet).defer(move |tx| held.iter().for_each(|path| leases::cover_file(tx, path)));
 }
 
 /// Brings a version that a saver started from back into memory, however old it is.

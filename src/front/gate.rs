@@ -17,7 +17,7 @@ use crate::api::{self, Done, Envelope, Failure, Reply};
 use crate::link;
 use crate::policy::Unmanaged;
 use crate::sessions::{Origin, Program, Programs, resolve, tell};
-use crate::treatment::{INDEX_LOCK, holds_rules, is_git_entrance, is_inside_git};
+use crate::treatment::{INDEX_LOCK, guarded_by_lock, holds_rules, is_git_entrance, is_inside_git};
 
 /// They take git's index lock only to refresh what the index remembers of files' times.
 const GIT_COMMANDS_THAT_LOOK: [&str; 10] = [
@@ -111,6 +111,9 @@ impl Gate {
                 let path = Path::new(path);
                 (holds_rules(path) || is_of_git(path) || rules.is_governed(path))
                     || rules.treatment(path, true) != Treatment::Free
+            }
+            Event::Locked { path, .. } | Event::Unlocked { path, .. } => {
+                guarded_by_lock(Path::new(path)).any(|path| rules.is_governed(path))
             }
             Event::Closed(_) | Event::Applied(_) => true,
         }

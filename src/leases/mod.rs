@@ -32,7 +32,7 @@ pub use rules::edits::{
 pub use rules::git::{
     hear_of_switch, is_at_work, is_protected, record_maker, refuse_over_work, tell_of_git,
 };
-pub use rules::holding::{end_with_process, give_back, restamp_leases};
+pub use rules::holding::{cover_file, end_with_process, give_back, restamp_leases};
 pub use rules::interest::{end_interest, snapshot, watch};
 pub use rules::landing::{
     adopt, follow_move, forget_file, hand_on, log_save, log_sync, record_bypass, record_checkout,

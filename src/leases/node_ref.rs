@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::api::RepoPath;
-use crate::nodes::NodeId;
+use crate::nodes::{Node, NodeId, Version, file_address};
+use crate::verdict::Change;
 
 /// A node and where it is now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +14,9 @@ pub struct NodeRef {
     pub id: NodeId,
     pub address: String,
     pub path: RepoPath,
+    /// The lists, section or type that it is part of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<NodeId>,
 }
 
 impl NodeRef {
@@ -21,7 +25,39 @@ impl NodeRef {
             id: id.clone(),
             address: address.to_owned(),
             path: path.into(),
+            within: Vec::new(),
         }
+    }
+
+    pub fn of_node(node: &Node, version: &Version, path: &Path) -> Self {
+        Self {
+            within: version.wholes_of(&node.id),
+            ..Self::new(&node.id, &node.address, path)
+        }
+    }
+
+    pub fn of_change(change: &Change, path: &Path) -> Self {
+        Self {
+            within: change.within.clone(),
+            ..Self::new(&change.id, &change.address, path)
+        }
+    }
+
+    /// All of a file, however it is cut.
+    pub fn of_file(path: &Path) -> Self {
+        let address = file_address(path);
+        Self::new(&address.as_str().into(), &address, path)
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.address.starts_with("file:") && self.address == file_address(&self.path)
+    }
+
+    /// Whether `other` is this node or a part of it.
+    pub fn includes(&self, other: &Self) -> bool {
+        self.is(other)
+            || other.within.contains(&self.id)
+            || (self.path == other.path && self.is_file())
     }
 
     /// Checkouts that gave a new node different ids still agree on its address.

@@ -17,16 +17,13 @@ pub struct Saved {
     pub kept: Vec<String>,
     /// Its entry in the checkout's history.
     pub entry: EntryId,
+    /// The saver held the file's lock, which does the work of a lease.
+    pub is_locked: bool,
 }
 
 impl Saved {
     pub(super) fn nodes(&self) -> impl Iterator<Item = (NodeRef, &Change)> {
-        self.changes.iter().map(|change| {
-            (
-                NodeRef::new(&change.id, &change.address, &self.path),
-                change,
-            )
-        })
+        (self.changes.iter()).map(|change| (NodeRef::of_change(change, &self.path), change))
     }
 
     pub(super) fn addresses(&self) -> Vec<&str> {

@@ -91,6 +91,7 @@ impl World {
             before: Some(0),
             after: Some(entry.into()),
             broken_name: None,
+            within: Vec::new(),
         };
         let saved = Saved {
             who: who(session),
@@ -98,6 +99,7 @@ impl World {
             changes: vec![change],
             kept: Vec::new(),
             entry: EntryId(entry),
+            is_locked: false,
         };
         self.transact(|tx| {
             let granted =

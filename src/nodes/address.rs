@@ -33,6 +33,11 @@ pub fn path_label(path: &Path) -> String {
     label
 }
 
+/// The address of all of a file, however it is cut.
+pub fn file_address(path: &Path) -> String {
+    format!("file:{}", path_label(path))
+}
+
 /// The address of each piece that is a node. `file` is the part before `::`.
 pub fn addresses(file: &str, pieces: &[Piece]) -> Vec<Option<Arc<str>>> {
     let mut uses: FxHashMap<Arc<str>, usize> = FxHashMap::default();

@@ -6,6 +6,8 @@ mod address;
 mod calls;
 mod comments;
 mod component;
+mod dividers;
+mod entries;
 mod fingerprint;
 mod identity;
 mod language;
@@ -29,8 +31,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use address::path_label;
+pub use address::{file_address, path_label};
 pub use calls::Call;
+pub(crate) use dividers::Dividers;
+pub(crate) use entries::wholes_of;
 pub(crate) use identity::Lineage;
 pub(crate) use languages::{kind_includes, kinds};
 pub(crate) use piece::{Form, Part, Rank, Role, Shape};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
-use super::text::{indent_before, newlines};
+use super::text::{contains, indent_before, newlines};
 use super::{Node, NodeId, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +57,8 @@ pub enum Rank {
     Divider,
     /// `if __name__ == "__main__"`.
     Last,
+    /// Only in the tables, for a statement such as Rake's `desc`. Like a comment, it gets no rank.
+    OfTheNext,
 }
 
 /// What a piece is, wherever it stands. Versions share the shapes of pieces with equal text.
@@ -268,21 +270,43 @@ impl<'v> Part<'v> {
         indent_before(self.version.text(), self.piece().head.start)
     }
 
-    /// Whether this is an entry or a bullet that nobody would list twice. A number may recur, and
-    /// so may `"--name"`, which means nothing without the entry after it.
+    /// Whether this is an entry or a bullet that nobody would list twice. A number or a step may
+    /// recur, and so may `"--name"` and the value after it, which mean nothing apart.
     pub fn is_unique(self) -> bool {
-        let source = self.head().strip_prefix(b"- ").unwrap_or(self.head());
-        let source = source
-            .strip_prefix(b"\"")
-            .or(source.strip_prefix(b"'"))
-            .unwrap_or(source);
+        let is_flag = |entry: Self| {
+            let source = entry.head().strip_prefix(b"- ").unwrap_or(entry.head());
+            matches!(source, [b'-', ..] | [b'"' | b'\'', b'-', ..])
+        };
+        let is_step = || {
+            self.head().starts_with(b"- ")
+                && (self.shape().container || contains(self.head(), ": "))
+        };
         match (self.shape().kind, self.shape().form) {
             ("entry", Form::Text) => true,
-            ("entry", _) => !source.starts_with(b"-") && source.iter().any(u8::is_ascii_alphabetic),
+            ("entry", _) => {
+                self.head().iter().any(u8::is_ascii_alphabetic)
+                    && !(is_flag(self) || is_step() || self.previous().is_some_and(is_flag))
+            }
             // In plain text, bullets under different headings are siblings.
             ("bullet", _) => self.version.is_prose(),
             _ => false,
         }
+    }
+
+    /// Whether this is a statement that does something each time that it occurs: a command, an
+    /// `#endif`, or what describes the next function.
+    pub fn may_recur(self) -> bool {
+        self.shape().kind == "statement"
+            && (self.version.prefix() == "sh"
+                || self.head().starts_with(b"#")
+                || self.shape().rank.is_none())
+    }
+
+    /// Whether this ends what an earlier sibling began, and so must take in nothing more.
+    pub fn closes(self) -> bool {
+        ["#endif", "#endregion", "endif", "</"]
+            .iter()
+            .any(|mark| self.head().starts_with(mark.as_bytes()))
     }
 
     /// Whether a blank line parts this piece from the one before it, or from its container's header.

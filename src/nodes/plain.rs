@@ -23,7 +23,7 @@ pub fn cut(dialect: &Dialect, text: &[u8], range: Range<usize>) -> Option<Vec<Pi
     let mut cutter = Cutter {
         dialect,
         text,
-        lines: lines(text, range),
+        lines: lines(dialect, text, range),
         pieces: Vec::new(),
     };
     cutter.units(0..cutter.lines.len(), None, 0)?;
@@ -46,10 +46,11 @@ struct Line {
     reach: usize,
 }
 
-fn lines(text: &[u8], range: Range<usize>) -> Vec<Line> {
+fn lines(dialect: &Dialect, text: &[u8], range: Range<usize>) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
     // For each kind of bracket, the lines of those still open, where they start a block.
     let mut open: [Vec<Option<usize>>; 3] = Default::default();
+    let mut fenced_from: Option<usize> = None;
     let (mut at, mut follows_blank) = (range.start, false);
     for whole in text::lines(&text[range]) {
         let start = at;
@@ -67,6 +68,12 @@ fn lines(text: &[u8], range: Range<usize>) -> Vec<Line> {
             follows_blank: std::mem::take(&mut follows_blank),
             reach: number,
         });
+        for _ in (dialect.fence.iter()).flat_map(|fence| memchr::memmem::find_iter(line, fence)) {
+            match fenced_from.take() {
+                Some(opening) => lines[opening].reach = number,
+                None => fenced_from = Some(number),
+            }
+        }
         let (code, mut quoted, mut escaped) = (line.trim_ascii(), false, false);
         for (column, &byte) in code.iter().enumerate() {
             let kind = |brackets: &[u8]| brackets.iter().position(|&bracket| bracket == byte);
@@ -172,6 +179,8 @@ impl<'a> Cutter<'a> {
         };
         match at - first {
             _ if is_indented(at) || (touches && before.ends_with(b"\\")) => true,
+            // One selector of several.
+            _ if self.dialect.kind == "rule" && before.ends_with(b",") => true,
             // A heading, with a rule below it and perhaps one above.
             1 if touches && name::is_rule(before) => is_underlined(),
             1 if touches && name::is_rule(line) => true,

@@ -11,7 +11,7 @@ use tree_sitter::Tree;
 
 use super::identity::{Lineage, inherit};
 use super::language::Language;
-use super::piece::{self, Form, Part, Piece, Role, Shape};
+use super::piece::{self, Part, Piece, Role, Shape};
 use super::reading::{Earlier, Method, Reading};
 use super::{Allocate, Node, NodeId, address, parse};
 
@@ -57,9 +57,13 @@ impl Version {
         self.derive(text, &Lineage::of(self), allocate)
     }
 
-    /// The same text at another path.
-    pub fn moved(&self, to: &Path, allocate: Allocate) -> Version {
-        let reading = Reading::of(to, &self.text, Some([self.earlier(); 2]));
+    /// The same text at another path, where it may have to stay one node.
+    pub fn moved(&self, to: &Path, is_whole: bool, allocate: Allocate) -> Version {
+        let past = (!self.is_always_whole()).then(|| [self.earlier(); 2]);
+        let reading = match is_whole {
+            true => Reading::whole(&self.text, Method::AlwaysWhole),
+            false => Reading::of(to, &self.text, past),
+        };
         let ids = inherit(&reading.pieces, &self.text, &Lineage::of(self));
         Self::label(to.into(), self.text.clone(), reading, ids, allocate)
     }
@@ -90,28 +94,6 @@ impl Version {
 
     pub fn node(&self, id: &NodeId) -> Option<&Node> {
         self.part(id)?.node()
-    }
-
-    /// What naming the node `id` stands for: that node, with the entries of its list, the blocks
-    /// of its section, or the annotations of its type. A class's members are not among them.
-    pub fn with_entries(&self, id: &NodeId) -> Vec<&Node> {
-        let Some(part) = self.part(id) else {
-            return Vec::new();
-        };
-        let mut entries = self.members(Some(id));
-        entries.retain(|member| part.shape().list.is_some() || member.shape().form == Form::Text);
-        entries.extend(
-            part.preamble()
-                .filter(|_| part.shape().form != Form::Annotation),
-        );
-        let families = entries
-            .into_iter()
-            .flat_map(|entry| [entry].into_iter().chain(entry.descendants()));
-        [part]
-            .into_iter()
-            .chain(families)
-            .filter_map(Part::node)
-            .collect()
     }
 
     pub fn node_text(&self, node: &Node) -> &[u8] {
@@ -216,7 +198,7 @@ impl Version {
             true => inherited.iter().flatten().cloned().collect(),
             false => FxHashSet::default(),
         };
-        let addresses = address::addresses(&file_address(&path, &reading), pieces);
+        let addresses = address::addresses(&address_start(&path, &reading), pieces);
         let (mut ids, mut nodes, mut node_places) = (Vec::new(), Vec::new(), Vec::new());
         for ((piece, inherited), address) in pieces.iter().zip(inherited).zip(addresses) {
             let fingerprint = piece.shape.fingerprint;
@@ -310,6 +292,11 @@ impl Version {
             .is_some_and(|language| language.is_prose)
     }
 
+    /// The first line names the columns of the others.
+    pub(crate) fn has_columns(&self) -> bool {
+        matches!(self.reading.method, Method::Plain(dialect) if dialect.has_columns)
+    }
+
     /// The file is cut by indentation and brackets.
     pub(crate) fn is_plain(&self) -> bool {
         matches!(self.reading.method, Method::Plain(_))
@@ -354,7 +341,7 @@ impl Version {
     }
 
     pub(super) fn describe(&self, shape: &Shape) -> String {
-        let file = file_address(&self.path, &self.reading);
+        let file = address_start(&self.path, &self.reading);
         format!("{file}::{} {}", shape.kind, shape.name)
             .trim_end()
             .to_owned()
@@ -381,7 +368,7 @@ impl fmt::Debug for Version {
     }
 }
 
-fn file_address(path: &Path, reading: &Reading) -> String {
+fn address_start(path: &Path, reading: &Reading) -> String {
     format!("{}:{}", reading.prefix(), address::path_label(path))
 }
 

@@ -210,6 +210,12 @@ impl Policy {
         covers(&self.whole, path)
     }
 
+    /// Whether the two list the same files as whole.
+    pub fn holds_whole_as(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|it| it.given.get("files.whole").map(|it| &it.value));
+        own == others
+    }
+
     /// The kind of agent that the policy says `program` is.
     pub fn agent_kind_of(&self, program: &str) -> Option<&str> {
         let runs_it = |agent: &AgentPolicy| agent.programs.iter().any(|name| name == program);

@@ -13,7 +13,7 @@ pub struct Assembly<'p> {
     pub placed: Vec<(usize, Part<'p>)>,
 }
 
-/// `None` if the members of a container end up indented unevenly where that matters.
+/// `None` if the members of a container end up indented unevenly, or none is left, where that matters.
 pub fn assemble<'p>(plan: &'p Plan<'p>) -> Option<Assembly<'p>> {
     let mut assembly = Assembly {
         text: Vec::with_capacity(plan.current.text().len()),
@@ -51,6 +51,14 @@ impl<'p> Assembly<'p> {
                 .next()
                 .is_some_and(|first| indents.any(|indent| indent != first))
         {
+            return None;
+        }
+        // The grammar for Python takes a block with nothing in it, and Python does not.
+        let is_block = parent.is_some_and(|parent| parent.piece().tail.is_empty());
+        let had_code = [ours, current]
+            .iter()
+            .all(|side| side.last_listed.is_some());
+        if plan.current.prefix() == "py" && is_block && had_code && code().next().is_none() {
             return None;
         }
         let commas = parent.is_some_and(|parent| parent.shape().commas);

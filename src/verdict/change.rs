@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::nodes::{NodeId, Part, Version};
+use crate::nodes::{NodeId, Part, Version, wholes_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
@@ -17,6 +17,8 @@ pub struct Change {
     pub after: Option<u128>,
     /// The name whose callers break: a function was renamed or deleted, or its parameters changed.
     pub broken_name: Option<String>,
+    /// The lists, section or type that it is part of.
+    pub within: Vec<NodeId>,
 }
 
 /// The nodes that were added, deleted, moved to another container, or changed beyond layout.
@@ -40,6 +42,10 @@ impl Change {
             };
             !after.is_some_and(still_callable)
         };
+        let mut within = after.map(wholes_of).unwrap_or_default();
+        let mut left = before.map(wholes_of).unwrap_or_default();
+        left.retain(|whole| !within.contains(whole));
+        within.append(&mut left);
         Some(Self {
             id: node.id.clone(),
             address: node.address.clone(),
@@ -50,6 +56,7 @@ impl Change {
             broken_name: before
                 .filter(breaks_callers)
                 .and_then(|before| before.shape().callable.clone()),
+            within,
         })
     }
 }

@@ -2,13 +2,12 @@
 
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::plan::Plan;
-use super::releases::{Releases, State};
-use super::{Conflict, Reason, imports};
-use crate::nodes::text::Bag;
-use crate::nodes::{Allocate, Form, NodeId, Part, Role, Version};
+use super::{Conflict, Reason, imports, places};
+use crate::nodes::text::{self, Bag};
+use crate::nodes::{Allocate, Dividers, NodeId, Part, Role, Version};
 
 /// The share of words, in percent, below which an entry with no name is taken for another entry.
 const SAME_ENTRY_LIKENESS: usize = 50;
@@ -20,7 +19,10 @@ pub fn merge(plan: Plan, base: &Version, allocate: Allocate) -> Result<Version, 
     let merged = plan.merge(allocate)?;
     check_names(base, ours, current, &merged)?;
     check_imports(base, ours, current, &merged)?;
-    check_places(ours, current, &merged)?;
+    check_twice(base, [ours, current, &merged], |part| {
+        enum_value(part).into_iter().collect()
+    })?;
+    places::check(ours, current, &merged)?;
     Ok(merged)
 }
 
@@ -43,7 +45,13 @@ fn check_lists(base: &Version, ours: &Version, current: &Version) -> Result<(), 
         let kept_members =
             |side: Part| before.is_some_and(|before| before.inside() == side.inside());
         let is_sound = match (is_as_before(mine), is_as_before(theirs)) {
-            (true, true) => true,
+            (true, true) => {
+                kept_members(mine)
+                    || kept_members(theirs)
+                    || !before.is_some_and(|before| {
+                        is_resized(before, mine) && is_resized(before, theirs)
+                    })
+            }
             (true, false) => kept_members(mine),
             (false, true) => kept_members(theirs),
             (false, false) => {
@@ -59,6 +67,15 @@ fn check_lists(base: &Version, ours: &Version, current: &Version) -> Result<(), 
         }
     }
     Ok(())
+}
+
+/// Whether a list's header states another length, as `[u8; 4]` does. Two sides that each add an
+/// entry agree on the new one, and it is wrong.
+fn is_resized(before: Part, after: Part) -> bool {
+    fn numbers(part: Part<'_>) -> impl Iterator<Item = &[u8]> {
+        text::words(part.head()).filter(|word| word[0].is_ascii_digit())
+    }
+    before.shape().list.is_some() && !numbers(before).eq(numbers(after))
 }
 
 /// Whether an entry with no name has given its place to another.
@@ -77,26 +94,50 @@ pub fn check_names(
     current: &Version,
     merged: &Version,
 ) -> Result<(), Conflict> {
-    check_twice(base, [ours, current, merged], |part| {
-        name(part).into_iter().collect()
+    let sides = [ours, current, merged];
+    let dividers = sides.map(|side| (side, Dividers::of(side)));
+    check_twice(base, sides, |part| {
+        let own = dividers
+            .iter()
+            .find(|(side, _)| std::ptr::eq(*side, part.version));
+        let divider = own.and_then(|(_, dividers)| dividers.divider(part));
+        let divider = divider.map(Part::id).filter(|&id| id != part.id());
+        name(part).map(|name| (divider, name)).into_iter().collect()
     })
 }
 
-/// Each side may have imported the same name from another module.
+/// Each side may have imported the same name from another module, or one defined it.
 fn check_imports(
     base: &Version,
     ours: &Version,
     current: &Version,
     merged: &Version,
 ) -> Result<(), Conflict> {
+    fn bound(part: Part<'_>) -> impl Iterator<Item = (Option<&NodeId>, &[u8])> {
+        let names = (part.shape().role == Role::Import).then(|| imports::bound_names(part));
+        (names.into_iter().flatten()).map(move |name| (part.parent_id(), name))
+    }
+    let imported: FxHashSet<_> = merged.parts().flat_map(bound).collect();
     check_twice(base, [ours, current, merged], |part| {
-        match part.shape().role {
-            Role::Import => imports::bound_names(part)
-                .map(|name| (part.parent_id(), name))
-                .collect(),
-            _ => Vec::new(),
-        }
+        let defined = (part.parent_id(), part.shape().name.as_bytes());
+        // Rust keeps modules, types and values apart, and its compiler reports a real clash.
+        let shadows =
+            part.shape().declared && merged.prefix() != "rs" && imported.contains(&defined);
+        bound(part).chain(shadows.then_some(defined)).collect()
     })
+}
+
+/// An enum and the number that this member is given. Most languages let two members share one.
+fn enum_value(part: Part<'_>) -> Option<(&NodeId, &[u8])> {
+    let is_enum = |word: &[u8]| word == b"enum" || word.ends_with(b"Enum");
+    let parent = part.parent().filter(|it| it.shape().kind == "class")?;
+    let mut tokens = text::tokens(part.head());
+    let (_, b"=") = tokens.next().zip(tokens.next())? else {
+        return None;
+    };
+    let value = tokens.next().filter(|value| value[0].is_ascii_digit())?;
+    let is_all = tokens.next().is_none_or(|next| b",;#/".contains(&next[0]));
+    (is_all && text::words(parent.head()).any(is_enum)).then_some((parent.id(), value))
 }
 
 /// Refuses a merge in which more pieces bear one of their `names` than on either side.
@@ -154,67 +195,23 @@ fn check_twice<'v, Name: Eq + Hash>(
 fn name(part: Part<'_>) -> Option<(Option<&NodeId>, &str, &'static str, u128)> {
     let (shape, has_overloads) = (part.shape(), part.version.has_overloads());
     let sort = match shape.kind {
+        "class" | "type" if matches!(part.version.prefix(), "py" | "go" | "js") => "value",
         "class" | "type" => "type",
         "variable" | "object" | "key" | "field" => "value",
         "function" if !has_overloads => "value",
         kind => kind,
     };
     let mark = match shape.declared {
+        // Which of two new branches runs depends on their order.
+        _ if sort == "branch" => return Some((part.parent_id(), "", sort, 0)),
+        true if sort == "link" => return Some((None, &shape.name, sort, 0)),
         true if shape.container && shape.reopens && shape.kind != "key" => return None,
         true if has_overloads => shape.signature,
         true => 0,
-        false if part.is_unique() => shape.fingerprint ^ part.inside(),
+        false if part.is_unique() || (sort == "statement" && !part.may_recur()) => {
+            shape.fingerprint ^ part.inside()
+        }
         false => return None,
     };
     Some((part.parent_id(), &shape.name, sort, mark))
-}
-
-/// What only one side has must stand in `merged` where it means what that side meant.
-fn check_places(ours: &Version, current: &Version, merged: &Version) -> Result<(), Conflict> {
-    let is_text = merged.is_prose() || merged.is_plain();
-    let releases = |side: &Version| Releases::of(if is_text { side.text() } else { b"" });
-    let merged_releases = releases(merged);
-    for (side, other) in [(ours, current), (current, ours)] {
-        let own_releases = releases(side);
-        for added in side
-            .parts()
-            .filter(|&part| other.counterpart(part).is_none())
-        {
-            let Some(landed) = merged.part(added.id()) else {
-                continue;
-            };
-            let was_unreleased = own_releases.at(added.span().start) == Some(State::Unreleased);
-            let is_displaced = match was_unreleased {
-                true => merged_releases.at(landed.span().start) == Some(State::Released),
-                false => overtakes(added, landed),
-            };
-            if is_displaced || lost_its_subject(added, landed) {
-                return Err(Conflict {
-                    id: added.is_node().then(|| added.id().clone()),
-                    address: Some(added.address()),
-                    ..Conflict::in_file(Reason::Displaced, ours.text(), current.text())
-                });
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Whether a block of prose stayed behind when a new heading took the block that it follows.
-fn overtakes(added: Part, landed: Part) -> bool {
-    let previous = added.previous().filter(|_| added.version.is_prose());
-    let previous = previous.and_then(|previous| landed.version.part(previous.id()));
-    previous.is_some_and(|previous| {
-        previous.index > landed.index && previous.parent_id() != landed.parent_id()
-    })
-}
-
-/// Whether a comment or annotation has come to stand above another node than its own.
-fn lost_its_subject(added: Part, landed: Part) -> bool {
-    fn subject(part: Part<'_>) -> Option<Part<'_>> {
-        let mut following = std::iter::successors(part.next(), |next| next.next());
-        following.find(|next| next.shape().form != Form::Annotation)
-    }
-    let own = added.leads().then(|| subject(added)).flatten();
-    own.is_some_and(|own| own.is_node() && subject(landed).map(Part::id) != Some(own.id()))
 }

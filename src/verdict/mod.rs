@@ -3,6 +3,7 @@
 //! The caller checks the reported changes against the lease table. `docs/merging.md` has the rules.
 
 mod assemble;
+mod build;
 mod change;
 mod compare;
 mod conflict;
@@ -11,6 +12,7 @@ mod imports;
 mod lines;
 mod meaning;
 mod order;
+mod places;
 mod plan;
 mod progress;
 mod proof;

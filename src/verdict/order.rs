@@ -155,9 +155,10 @@ impl<'v> Skeleton<'v> {
     /// Whether `mine` goes on with the lines before `slot`, and what stands there does not.
     fn starts_another_group(&self, slot: usize, mine: Part) -> bool {
         let is_parted = |member: &Member| member.part.follows_blank_line();
-        mine.previous().is_some()
-            && !mine.follows_blank_line()
-            && self.members.get(slot).is_some_and(is_parted)
+        mine.closes()
+            || (mine.previous().is_some()
+                && !mine.follows_blank_line()
+                && self.members.get(slot).is_some_and(is_parted))
     }
 
     /// The slot after the peer's new members whose rank `passes`, but not between one and its comment.
@@ -182,6 +183,17 @@ const MAX_COMMENTS: usize = 16;
 /// The rank of each of `members`. Its place may show that one was meant to come early.
 fn ranks(members: &[Part]) -> Vec<Option<Rank>> {
     let mut ranks: Vec<_> = members.iter().map(|part| part.shape().rank).collect();
+    // Below code, `set +e` or `/* eslint-disable */` is about what follows, and not about the file.
+    let first_code = ranks.iter().position(|&rank| rank == Some(Rank::Code));
+    for (rank, part) in ranks
+        .iter_mut()
+        .zip(members)
+        .skip(first_code.unwrap_or(usize::MAX))
+    {
+        if rank.is_some_and(|rank| rank < Rank::Setup) {
+            *rank = (!part.shape().is_comment()).then_some(Rank::Code);
+        }
+    }
     let first_import = ranks.iter().position(|&rank| rank == Some(Rank::Import));
     for rank in &mut ranks[..first_import.unwrap_or(0)] {
         if *rank == Some(Rank::Code) {

@@ -28,6 +28,7 @@ mod recovery;
 mod restart;
 mod saves;
 mod sessions;
+mod shapes;
 mod shop;
 mod store;
 mod tools;

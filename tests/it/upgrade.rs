@@ -27,7 +27,14 @@ fn restore(folder: &Path, file: &str, dump: &str) {
 /// a change of `f`. Cyd committed a change of `h`, made a file and released it.
 fn as_left() -> (Repo, PathBuf) {
     let policy = ("leasefs.toml", "[fleet]\nid = \"old\"\n");
-    let repo = Repo::new(&[("m.py", AT_HEAD), ("run.sh", "echo hi\n"), policy]);
+    let [list, text] = [("l.py", "X = [a, b]\n"), ("l.txt", "a\nb\n")];
+    let repo = Repo::new(&[
+        ("m.py", AT_HEAD),
+        ("run.sh", "echo hi\n"),
+        policy,
+        list,
+        text,
+    ]);
     repo.session("setup").ok(
         r"sed -i 's/1/10/; s/2/20/; 1i import os\n\n' m.py; chmod +x run.sh; ln -s m.py link.py; echo 'N = 1' > new.py",
     );
@@ -93,7 +100,27 @@ fn sessions_commit_and_undo_what_they_saved_before_the_upgrade() {
 }
 
 #[test]
-fn and_so_they_do_with_the_ledger_in_postgresql() {
+fn a_lease_on_what_was_one_node_holds_all_its_parts_until_they_are_committed() {
+    let (repo, fleet) = as_left();
+    let database = rusqlite::Connection::open(fleet.join("fleet.db")).unwrap();
+    for (address, path) in [("py:l.py::X", "l.py"), ("file:l.txt", "l.txt")] {
+        let like_anns = "INSERT INTO records
+            SELECT kind, ?1, replace(replace(value, key, ?1), 'm.py', ?2), revision
+            FROM records WHERE kind = 'lease' AND key = 'py:m.py::f'";
+        assert_eq!(database.execute(like_anns, [address, path]), Ok(1));
+    }
+    repo.session("setup").ok("sed -i s/a/c/ l.py l.txt");
+    repo.mount();
+    let [ann, ben] = ["ann", "ben"].map(|name| repo.session(name));
+    for path in ["l.py", "l.txt"] {
+        ben.edit(path, "b", "d").refused().said("ann");
+        ann.ok(&format!("git commit -qm c {path}"));
+        ben.edit(path, "b", "d").succeeded();
+    }
+}
+
+#[test]
+fn sessions_go_on_with_the_ledger_in_postgresql() {
     let (mut repo, fleet) = as_left();
     let (postgres, name) = (Postgres::start(), format!("id-{}", digest(b"old")));
     let changed = crossbeam_channel::bounded(1).0;

@@ -66,7 +66,7 @@ fn statements_keep_their_ids_when_a_neighbour_is_added() {
 
 #[test]
 fn ids_follow_a_moved_file_and_can_be_restored() {
-    let moved = version("auth.py", AUTH).moved(Path::new("users.py"), &mut by_address);
+    let moved = version("auth.py", AUTH).moved(Path::new("users.py"), false, &mut by_address);
     let login = NodeId::from("py:auth.py::login");
     assert_eq!(&*moved.node(&login).unwrap().address, "py:users.py::login");
 

@@ -37,6 +37,28 @@ fn a_file_past_a_limit_is_plain_text_or_one_node() {
 }
 
 #[test]
+fn text_that_takes_too_much_memory_to_parse_merges_as_plain_text() {
+    let rows = format!("[{}0],\n", "0,".repeat(500)).repeat(1_890);
+    let junk = ("a<b<c<(d,{e[f::g<".repeat(40) + "\n").repeat(2_000);
+    for (path, bulk) in [("dense.json", rows), ("junk.cpp", junk)] {
+        let text = format!("first 1\n{bulk}last 1\n");
+        let mut world = World::new(path, &text);
+        assert!(
+            world.current().nodes()[0].address.starts_with("file:"),
+            "{path}"
+        );
+        world.read("bob");
+        world.edit("alice", "first 1", "first 2").unwrap();
+        let saved = replaced(&text, "last 1", "last 2");
+        world.save("bob", &saved).unwrap();
+        assert!(
+            world.text() == replaced(&saved, "first 1", "first 2"),
+            "{path}"
+        );
+    }
+}
+
+#[test]
 fn a_journal_of_any_length_takes_two_appends() {
     for lines in [20_000, 300_000] {
         let text = "{\"step\": 0}\n".repeat(lines);

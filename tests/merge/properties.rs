@@ -9,7 +9,7 @@ use proptest::sample::Index;
 
 use crate::cases::samples;
 use crate::model::config;
-use crate::world::{World, next, version};
+use crate::world::{FORMS, World, next, version};
 
 /// What replaces a range of the sample.
 type Edit = (Range<usize>, String);
@@ -79,16 +79,28 @@ fn disjoint_edits_land(name: &str, text: &str, choices: &[(Index, (Index, bool))
     let [(_, one), (_, other)] = &edits[..] else {
         panic!("{name} has no two nodes to edit");
     };
-    for order in [[one, other], [other, one]] {
-        let mut world = World::new(name, text);
+    let orders = [[one, other], [other, one]];
+    for (form, order) in FORMS
+        .iter()
+        .flat_map(|form| orders.map(|order| (form, order)))
+    {
+        // YAML has no tabs.
+        if name.ends_with(".yaml") && form(text).contains('\t') {
+            continue;
+        }
+        let mut world = World::new(name, form(text));
         world.read("alice");
         world.read("bob");
-        let [first, second] = order.map(|edit| applied(text, &[edit]));
+        let [first, second] = order.map(|edit| form(&applied(text, &[edit])));
         world.save("alice", &first).unwrap();
         assert_eq!(world.text(), first);
         let outcome = world.save("bob", second).map(|_| world.text());
         // The same bytes as both edits made by hand, so each side's lines are there just once.
-        assert_eq!(outcome, Ok(applied(text, &order)), "{name}: {order:?}");
+        assert_eq!(
+            outcome,
+            Ok(form(&applied(text, &order))),
+            "{name}: {order:?}"
+        );
     }
 }
 

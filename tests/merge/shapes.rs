@@ -5,7 +5,7 @@
 
 use leasefs::verdict::{Reason, changes};
 
-use crate::world::{Refusal, World, names, next, replaced, short, version};
+use crate::world::{FORMS, Refusal, World, names, next, replaced, short, version};
 
 /// The text with the edits of these `sides`.
 fn with(marked: &str, sides: &str) -> String {
@@ -34,15 +34,6 @@ fn outcome(
     world.save("bob", form(&with(marked, order[1])))?;
     Ok(world.text())
 }
-
-/// A text as other editors would have saved it.
-const FORMS: [fn(&str) -> String; 5] = [
-    str::to_owned,
-    |text| text.replace('\n', "\r\n"),
-    |text| format!("\u{feff}{text}"),
-    |text| text.strip_suffix('\n').unwrap_or(text).to_owned(),
-    |text| text.replace("    ", "\t"),
-];
 
 /// Each case must end as its expected text when saved in each of `orders`, in every form.
 #[track_caller]
@@ -136,6 +127,29 @@ fn what_must_come_first_or_last_does() {
         ("Makefile", "A = 1\n«1ifdef B\n\nB += 1\nendif\n»«2\nC = 1\n»"),
         ("a.md", "These:\n«1- a\n»«2\nTwo.\n»"),
         ("a.md", "# A\n\nOne.\n«1\nTwo.\n»«2\n## B\n\nThree.\n»"),
+        ("a.py", "f(a«1, b=1»«2, **c»)\n"),
+        ("a.py", "def a(): pass\n«1def b(): pass\n»«2sys.exit(main())\n»"),
+        ("a.rs", "const X: T = T { a: 1«1, b: 2»«2, ..D» };\n"),
+        ("a.c", "char *x[] = { a«1, b»«2, NULL» };\n"),
+        ("a.c", "T x[] = {\n    {a, 1},\n«1    {b, 2},\n»«2    {NULL, 0},\n»};\n"),
+        ("a.js", "const r = [{ path: 'a' }«1, { path: 'b' }»«2, { path: '*' }»];\n"),
+        ("a.js", "app.get('/a', a);\n«1app.get('/b', b);\n»«2app.get('*', c);\n»"),
+        ("a.sh", "make\n«1make test\n»«2cd docs\nmake html\n»"),
+        ("a.yaml", "a: 1\n«1b: 2\n»«2---\nb: 3\n»"),
+        ("a.pm", "use A;\n«1use B;\n»«2__END__\n»"),
+        ("Dockerfile", "FROM a\n«1RUN b\n»«2FROM c\nRUN d\n»"),
+        ("Dockerfile.dev", "FROM a\n«1RUN b\n»«2USER c\n»"),
+        ("a.py", "class A:\n    a: int\n«1    b: int\n»«2    c: int = 1\n»"),
+        ("a.go", "package a\n\nconst (\n\tA = iota\n«1\tB\n»«2\tC = 7\n»)\n"),
+        ("a.c", "enum e { A«1, B»«2, E_COUNT» };\n"),
+        ("a.c", "int x;\n«1int y = A;\n»«2#undef A\n»"),
+        ("a.swift", "«1#if os(iOS)\n»func a() {}\n«1#endif\n»«2func b() {}\n»"),
+        ("a.rb", "module A\n  def a; end\n«1  def b; end\n»«2  module_function\n  def c; end\n»end\n"),
+        ("a.rake", "«2task :b\n»«1desc 'A'\n»task :a\n"),
+        ("a.exs", "config :a, b: 1\n«1config :c, d: 1\n»«2import_config \"x.exs\"\n»"),
+        ("a.css", "«1@layer a, b;\n»«2@import 'a';\n»a { top: 0 }\n"),
+        ("a.scss", "@if $a {\n  b { top: 0 }\n}\n«1@else {\n  c { top: 0 }\n}\n»«2d { top: 0 }\n»"),
+        ("a.scss", "«2c { top: 1px }\n»«1a,\n»d { top: 0 }\n"),
         ("a.rst", "One.\n«1\nTwo.\n»«2\nMore\n----\n\nThree.\n»"),
     ], EITHER_ORDER);
 }
@@ -168,6 +182,15 @@ fn two_new_things_of_one_name_collide() {
         ("a.proto", "«1message C {\n  int32 a = 1;\n}\n»option a;\n«2message C {\n  int32 b = 1;\n}\n»"),
         ("requirements.txt", "«1cups==1\n»mugs\n«2cups>=2\n»"),
         ("Makefile", "«1c:\n\ttrue\n»A = 1\n«2c:\n\tfalse\n»"),
+        ("a.py", "«1from a import b\n»x = 1\n«2def b(): pass\n»"),
+        ("a.ts", "«1import { B } from 'a';\n»f();\n«2class B {}\n»"),
+        ("a.py", "class E(IntEnum):\n    A = 1\n«1    B = 2\n»«2    C = 2\n»"),
+        ("a.c", "enum e {\n    A = 1,\n«1    B = 2,\n»«2    C = 2,\n»};\n"),
+        ("a.ts", "enum E { A = 1«1, B = 2»«2, C = 2» }\n"),
+        ("a.py", "try:\n    import a\nexcept A:\n    import b\n«1except Exception:\n    import c\n»«2except B:\n    import d\n»"),
+        ("a.py", "x = 1\n«1figure()\nplot(a)\n»«2figure()\nplot(b)\n»"),
+        ("a.md", "# A\n«1\n[1]: a\n»\n# B\n«2\n[1]: b\n»"),
+        ("a.py", "x = 1\n«1class C: pass\n»«2def C(): pass\n»"),
     ], Reason::AddedTwice);
 }
 
@@ -184,6 +207,49 @@ fn a_new_changelog_entry_stays_out_of_a_release() {
         ("CHANGELOG.md", "## Unreleased\n\n«2- Vouchers.\n\n»«1## 1.1\n\n- Totals.\n\n»## 1.0\n"),
         ("NOTES.md", "## «1Notes on the till→More notes on the till»\n\n- Totals.\n«2- Vouchers.\n»"),
     ], EITHER_ORDER);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_addition_is_refused_where_a_peer_changed_what_its_place_means() {
+    assert_refused(&[
+        ("a.rb", "class A\n  def a; end\n«1  private\n»  def b; end\n«2  def c; end\n»end\n"),
+        ("a.hpp", "class A {\n«1public→private»:\n    int a;\n«2    int b;\n»};\n"),
+        ("a.cpp", "«1namespace n {\n»void a() {}\n«2void b() {}\n»void c() {}\n«1}\n»"),
+        ("a.csv", "a,b«1,c»\n1,2«1,3»\n«24,5\n»"),
+        ("a.md", "| «1a | b→b | a» |\n|---|---|\n«2| c | d |\n»"),
+        ("a.h", "«1#ifndef A\n»int a(void);\n«2int b(void);\n»«1#endif\n»"),
+    ], Reason::Displaced);
+    for (path, marked) in [
+        ("a.ex", "defmodule A do\n  def f(:a), do: 1\n«2  def f({:b, c}), do: 2\n»«1  def f(_), do: 3\n»end\n"),
+        ("a.toml", "[[a]]\nb = 1\n«2[a.c]\nd = 1\n»«1[[a]]\nb = 2\n»"),
+    ] {
+        let refused = outcome(path, marked, ["1", "2"], str::to_owned);
+        assert_eq!(refused, Err(Refusal::Conflict(Reason::Displaced)), "{path}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn two_sequences_that_share_a_line_each_land_in_full() {
+    assert_both_land(&[
+        ("a.sql", "a;\n«1BEGIN;\nb;\nCOMMIT;\n»«2BEGIN;\nc;\nCOMMIT;\n»"),
+        ("Dockerfile", "FROM a\n«1USER root\nRUN b\nUSER app\n»«2USER root\nRUN c\nUSER app\n»"),
+        ("a.sh", "«1cd a\nmake\ncd ..\n»echo\n«2cd b\nmake\ncd ..\n»"),
+        ("a.swift", "func z() {}\n«1#if A\nfunc a() {}\n#endif\n»«2#if B\nfunc b() {}\n#endif\n»"),
+        ("a.ex", "defmodule A do\n«1  attr :x, :any\n  def b(x), do: 1\n»«2  attr :x, :any\n  def c(x), do: 1\n»end\n"),
+        ("a.json", "[«1\"--a\", \"on\", »\"run\"«2, \"--b\", \"on\"»]\n"),
+        ("a.yaml", "steps:\n«1  - run: make\n»  - run: a\n«2  - run: make\n»"),
+        ("a.css", "«1@media print {\n  a { top: 1px }\n}\n»b { top: 0 }\n«2@media print {\n  b { top: 1px }\n}\n»"),
+        ("a.sh", "echo\n«1lint\n»«2set +e\ntest\nset -e\n»"),
+        ("a.md", "One.\n«1\nRun:\n\n```\na\n```\n»«2\nRun:\n\n```\nb\n```\n»"),
+        ("a.yaml", "kind: A\n«1---\nv: 1\nkind: B\nspec:\n  a: 1\n»«2---\nv: 1\nkind: C\nspec:\n  b: 1\n»"),
+        ("a.toml", "x = 1\n«1[[a]]\nb = 1\n[a.c]\nd = 1\n»«2[[a]]\nb = 2\n[a.c]\ne = 1\n»"),
+    ], &[["1", "2"]]);
+    assert_end_as([
+        ("Gemfile", "gem 'a'\n«1gem 'b'\ngem 'c'\n»«2gem 'b'\ngem 'd'\n»", "gem 'a'\ngem 'b'\ngem 'c'\ngem 'd'\n".to_owned()),
+        ("a.sql", "a;\n«1b;\nc;\n»«2b;\n»", "a;\nb;\nc;\n".to_owned()),
+    ], &[["1", "2"]]);
 }
 
 #[test]
@@ -248,6 +314,7 @@ fn two_additions_to_a_list_land_the_earlier_first() {
         ("a.tfvars", "x = [\"a\"«1, \"b\"»«2, \"c\"»]\n"),
         ("a.dart", "const x = [a«1, b»«2, c»];\n"),
         ("a.sbt", "libraryDependencies ++= Seq(a % \"1\"«1, b % \"1\"»«2, c % \"1\"»)\n"),
+        ("a.sbt", "val s = Seq(\n    a«1,\n    b»«2,\n    c»\n) ++ Seq(d).map(e =>\n    f(e)\n)\n"),
         ("a.ex", "defmodule A do\n  defstruct [:a«1, :b»«2, :c»]\nend\n"),
         ("a.lua", "return { a = 1«1, b = 2»«2, c = 3» }\n"),
         ("a.md", "- a\n«1- b\n»«2- c\n»\nEnd.\n"),
@@ -271,8 +338,7 @@ fn two_additions_to_a_list_land_the_earlier_first() {
         ("a.json", "[1«1, 2→»«2, 3»]\n", "[1, 3]\n".to_owned()),
         ("a.toml", "x = [«1\"b\", »\"a\"«2, \"b\"»]\n", "x = [\"b\", \"a\"]\n".to_owned()),
         ("requirements.txt", "«1b\n»a\n«2b\n»", "b\na\n".to_owned()),
-        
-("a.md", "# A\n«1\n## B\n\n- x\n»«2\n## B\n\n- y\n»", "# A\n\n## B\n\n- x\n- y\n".to_owned()),
+        ("a.md", "# A\n«1\n## B\n\n- x\n»«2\n## B\n\n- y\n»", "# A\n\n## B\n\n- x\n- y\n".to_owned()),
         ("a.rs", "«1#[derive(A)]\n»«2#[derive(B)]\n»struct S;\n", "#[derive(A, B)]\nstruct S;\n".to_owned()),
     ], &[["1", "2"]]);
 }
@@ -322,12 +388,28 @@ fn two_changes_of_one_unit_collide() {
         ("a.jl", "function a()\n  «1b→d»\nelse\n  «2c→e»\nend\n"),
         ("Makefile", "a:\n\t«1b→d»\nifdef X\n\tx\nendif\n\t«2c→e»\n"),
         ("Dockerfile", "RUN «1a→c» \\\n&& «2b→d»\n"),
+        ("a.sql", "CREATE FUNCTION f() AS $$\n«1a→c»;\n«2b→d»;\n$$;\n"),
         ("a.patch", "«1a→c»\nx\n«2b→d»\n"),
         ("a.tf", "resource \"a\" \"b\" {\n  x = «11→3»\n  y = «22→4»\n}\n"),
         ("a.scss", ".a {\n  top: «10→1»;\n  .b { top: «20→1» }\n}\n"),
         ("a.vue", "<script>\nfunction f() {\n  «1a→c»()\n  «2b→d»()\n}\n</script>\n"),
         ("a.ipynb", "{\"cells\": [{\"id\": \"a\", \"source\": [\"«1a→c»\", \"«2b→d»\"]}]}\n"),
     ], Reason::Stale);
+}
+
+#[test]
+fn two_deletions_cannot_empty_a_block_of_python() {
+    let marked = "if A:\n«1    import a\n→»«2    import b\n→»x = 1\n";
+    assert_refused(&[("a.py", marked)], Reason::WouldBreakSyntax);
+}
+
+#[test]
+fn two_additions_to_a_list_of_a_stated_length_collide() {
+    let mut world = World::new("a.c", "int x[2] = { a, b };\n");
+    world.read("bob");
+    world.edit("alice", "2] = { a", "3] = { c, a").unwrap();
+    let refused = world.save("bob", "int x[3] = { a, b, d };\n").err();
+    assert_eq!(refused, Some(Refusal::Conflict(Reason::Stale)));
 }
 
 #[test]

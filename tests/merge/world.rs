@@ -39,6 +39,15 @@ def logout(user):
     return "goodbye"
 "#;
 
+/// A text as other editors would have saved it.
+pub const FORMS: [fn(&str) -> String; 5] = [
+    str::to_owned,
+    |text| text.replace('\n', "\r\n"),
+    |text| format!("\u{feff}{text}"),
+    |text| text.strip_suffix('\n').unwrap_or(text).to_owned(),
+    |text| text.replace("    ", "\t"),
+];
+
 pub type Session = &'static str;
 
 #[derive(Debug, PartialEq)]

@@ -4,13 +4,17 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
 use super::answer::{Answer, later};
 use super::handles::{Handle, Handles};
 use crate::caller::Caller;
+use crate::drafts::HandleId;
 use crate::gatekeeper::Gatekeeper;
 use crate::inodes::InodeId;
 use crate::locks::{Access, Lock, Locks, Style};
-use crate::protocol::Ending;
+use crate::protocol::{Ending, Event, RawPath};
 use crate::replace::Durability;
 use crate::tree::Tree;
 
@@ -22,6 +26,13 @@ pub struct Locking {
     pub keeper: Arc<Gatekeeper>,
     pub handles: Arc<Handles>,
     pub locks: Locks,
+    /// The exclusive locks that the gate has been told of, by handle.
+    pub announced: Mutex<FxHashMap<HandleId, Announced>>,
+}
+
+pub struct Announced {
+    family: u64,
+    path: RawPath,
 }
 
 impl Locking {
@@ -43,6 +54,7 @@ impl Locking {
             _ => true,
         };
         if is_quick && self.locks.try_set(family, lock) {
+            self.announce(&caller, id, &lock);
             return Ok(Answer::Now(()));
         }
         later(self, move |this| {
@@ -66,6 +78,7 @@ impl Locking {
                 open.admit(&this.tree, &this.keeper)?;
             }
             this.locks.set(family, lock, may_wait.then_some(&caller))?;
+            this.announce(&caller, id, &lock);
             if let Some((draft, is_direct)) = draft {
                 draft.unpin();
                 if !is_direct {
@@ -77,7 +90,36 @@ impl Locking {
     }
 
     pub fn release(&self, id: InodeId, ends: impl Fn(&Lock) -> bool) {
-        self.locks.release(self.family(id), ends);
+        let family = self.family(id);
+        self.locks.release(family, ends);
+        self.announce_ends(family);
+    }
+
+    /// Sessions that take turns under a lock need no lease, so the gate hears who has one.
+    fn announce(&self, caller: &Caller, id: InodeId, lock: &Lock) {
+        let (family, handle) = (self.family(id), lock.handle);
+        if lock.access != Access::Exclusive {
+            return self.announce_ends(family);
+        }
+        let path = self.tree.inodes().path(id);
+        if let Some(path) = path.ok().filter(|_| !is_sqlites(lock)).map(RawPath::from) {
+            let event = Event::Locked {
+                path: path.clone(),
+                handle,
+            };
+            (self.announced.lock()).insert(handle, Announced { family, path });
+            self.keeper.gate.tell(caller, event);
+        }
+    }
+
+    fn announce_ends(&self, family: u64) {
+        let has_ended = |handle: &HandleId, lock: &mut Announced| {
+            lock.family == family && !self.locks.is_exclusive(family, *handle)
+        };
+        let ended: Vec<_> = self.announced.lock().extract_if(has_ended).collect();
+        for (handle, Announced { path, .. }) in ended {
+            (self.keeper.gate).tell(&Caller::nobody(), Event::Unlocked { path, handle });
+        }
     }
 
     fn family(&self, id: InodeId) -> u64 {

@@ -72,6 +72,7 @@ impl Operations {
             keeper: keeper.clone(),
             handles: handles.clone(),
             locks: Default::default(),
+            announced: Default::default(),
         });
         let closing = Arc::new(closing::Closing {
             tree: tree.clone(),

@@ -223,7 +223,10 @@ impl Gate for WordGate {
             Event::Bypassed { path } => self.record("bypassed", path),
             Event::Closed(draft) => drop(self.state.lock().drafts.remove(&draft.id).unwrap()),
             Event::Applied(receipt) => assert!(self.state.lock().receipts_out.remove(&receipt)),
-            Event::Read { .. } | Event::ModeChanged { .. } => {}
+            Event::Read { .. }
+            | Event::ModeChanged { .. }
+            | Event::Locked { .. }
+            | Event::Unlocked { .. } => {}
         }
     }
 

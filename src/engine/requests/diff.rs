@@ -16,7 +16,7 @@ use crate::engine::world::{Access, source_text};
 use crate::engine::{booking, bypass, versions};
 use crate::ids::SessionId;
 use crate::leases::NodeRef;
-use crate::nodes::{Version, path_label, text};
+use crate::nodes::{Version, text};
 use crate::verdict::unified_diff;
 
 /// A node ends before its line does, which a diff would remark on.
@@ -33,6 +33,16 @@ pub fn node_diff(before: &Version, after: &Version, node: &NodeRef) -> String {
         return String::new();
     }
     unified_diff(&as_lines(old), &as_lines(new))
+}
+
+/// As [`node_diff`], with the node's parts.
+pub fn whole_diff(before: &Version, after: &Version, node: &NodeRef) -> String {
+    if node.is_file() {
+        return unified_diff(before.text(), after.text());
+    }
+    let parts = target::with_entries([after, before], node);
+    let diffs = parts.iter().map(|part| node_diff(before, after, part));
+    diffs.collect()
 }
 
 /// The lines that lie in no node, such as imports and comments.
@@ -136,11 +146,7 @@ fn parts(
         );
     }
     if !rest.is_empty() {
-        let address = format!("file:{}", path_label(path));
-        parts.insert(
-            0,
-            (NodeRef::new(&address.as_str().into(), &address, path), rest),
-        );
+        parts.insert(0, (NodeRef::of_file(path), rest));
     }
     Ok(parts)
 }

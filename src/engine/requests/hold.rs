@@ -1,9 +1,10 @@
 //! Requests that take or end holds, and that start or end sessions.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::call::{Answered, Call, done};
-use super::diff::node_diff;
+use super::diff::whole_diff;
 use super::look::node_views;
 use super::target::{self, Target, target};
 use crate::api::wording::answers::Success;
@@ -15,7 +16,7 @@ use crate::engine::world::Access;
 use crate::engine::{save, text};
 use crate::ids::SessionId;
 use crate::leases::{self, Glob, NodeRef, Watched};
-use crate::nodes::Version;
+use crate::nodes::{NodeId, Version};
 use crate::sessions::{Identity, Origin};
 use crate::verdict::{self, Context};
 
@@ -63,7 +64,9 @@ pub fn release(call: &mut Call, typed: Option<&RepoPath>, force: bool) -> Answer
     let covers_zone = |zone: &Glob| match &what {
         Some(Watched::Glob(glob)) => glob == zone || glob.matches(zone.text().as_ref()),
         Some(Watched::File(path)) => zone.text() == globset::escape(&path.key()),
-        Some(Watched::Node(_)) => false,
+        Some(Watched::Node(node)) => {
+            node.is_file() && zone.text() == globset::escape(&node.path.key())
+        }
         None => true,
     };
     let (ended, other) = call.checkout.fleet.transact(|tx| {
@@ -127,10 +130,13 @@ fn changes_since_read(call: &mut Call, nodes: &[NodeRef]) -> Result<String, Fail
         .history
         .first()
         .map_or(&view.current, |past| &past.version);
+    let named: HashSet<&NodeId> = nodes.iter().map(|it| &it.id).collect();
+    let is_part = |it: &NodeRef| {
+        it.id != node.id && (node.is_file() || it.within.iter().any(|id| named.contains(id)))
+    };
+    let wholes: Vec<&NodeRef> = nodes.iter().filter(|it| !is_part(it)).collect();
     let shows_change = |base: &Arc<Version>| {
-        let diffs = nodes
-            .iter()
-            .map(|node| node_diff(base, &view.current, node));
+        let diffs = (wholes.iter()).map(|node| whole_diff(base, &view.current, node));
         Some(diffs.collect::<String>()).filter(|diff| !diff.is_empty())
     };
     // A refused saver has usually read the holder's text already, and is still shown the change.

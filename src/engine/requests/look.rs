@@ -148,7 +148,7 @@ pub fn node_views(checkout: &Checkout, path: &Path, version: &Version) -> Vec<No
             end_byte: node.range.end,
             start_line: line_of(node.range.start),
             end_line: line_of(node.range.end.saturating_sub(1).max(node.range.start)),
-            holder: leases::lease_on(tx, &NodeRef::new(&node.id, &node.address, path))
+            holder: leases::lease_on(tx, &NodeRef::of_node(node, version, path))
                 .map(|lease| lease.session.to_string()),
         });
         views.collect()

@@ -22,19 +22,23 @@ use crate::sessions::Origin;
 const MOST_SUGGESTED: usize = 3;
 const MOST_LINKS: usize = 8;
 
-/// What a target names, and the nodes that it has now.
+/// What a target names, and the nodes that whoever wants it must hold.
 pub struct Target {
     pub what: Watched,
     pub nodes: Vec<NodeRef>,
 }
 
-impl From<NodeRef> for Target {
-    fn from(node: NodeRef) -> Self {
-        let what = Watched::Node(node.clone());
-        Self {
-            what,
-            nodes: vec![node],
-        }
+impl Target {
+    /// A node, with those of its parts that are held.
+    fn of_node(checkout: &Checkout, node: NodeRef) -> Self {
+        let mut nodes = vec![node.clone()];
+        checkout.fleet.peek(|tx| {
+            let held = leases::leases_in(tx, &node.path).map(|lease| &lease.node);
+            let parts = held.filter(|it| it.address != node.address && node.includes(it));
+            nodes.extend(parts.filter(|it| it.id != node.id).cloned());
+        });
+        let what = Watched::Node(node);
+        Self { what, nodes }
     }
 }
 
@@ -86,8 +90,19 @@ fn name_in(address: &str) -> &str {
 pub fn refs(path: &Path, version: &Version) -> Vec<NodeRef> {
     let nodes = version.nodes().iter();
     nodes
-        .map(|node| NodeRef::new(&node.id, &node.address, path))
+        .map(|node| NodeRef::of_node(node, version, path))
         .collect()
+}
+
+/// The node, and the parts that it has in either version.
+pub fn with_entries(versions: [&Version; 2], node: &NodeRef) -> Vec<NodeRef> {
+    let mut seen = BTreeSet::from([&node.id]);
+    let parts = versions
+        .into_iter()
+        .flat_map(|it| it.with_entries(&node.id));
+    let parts = parts.filter(|part| seen.insert(&part.id));
+    let parts = parts.map(|part| NodeRef::new(&part.id, &part.address, &node.path));
+    [node.clone()].into_iter().chain(parts).collect()
 }
 
 pub fn path(call: &Call, typed: &Path) -> Result<PathBuf, Failure> {
@@ -164,7 +179,7 @@ pub fn target(call: &mut Call, typed: &RepoPath) -> Result<Target, Failure> {
         .and_then(|it| call.checkout.world.kind(&it));
     if on_disk.is_none() {
         if let Some(node) = exact_node(call, &text)? {
-            return Ok(node.into());
+            return Ok(Target::of_node(call.checkout, node));
         }
         if let Some(split) = memchr::memmem::find(bytes, b"::") {
             let name = String::from_utf8_lossy(&bytes[split + 2..]);
@@ -204,10 +219,16 @@ fn whole_file(call: &mut Call, typed: &Path) -> Result<Target, Failure> {
         let version = current_version(checkout, &path)?;
         Ok((path, version))
     })?;
-    let (mut nodes, path) = (refs(&path, &version), RepoPath(path));
+    let mut nodes = match version.is_plain() && !version.is_whole() && !version.text().is_empty() {
+        // Plain text has units by the thousand, and no names to claim them by.
+        true => vec![NodeRef::of_file(&path)],
+        false => refs(&path, &version),
+    };
+    let path = RepoPath(path);
     call.checkout.fleet.peek(|tx| {
-        let held = leases::leases_in(tx, &path).map(|lease| lease.node.clone());
-        nodes.extend(held.filter(|node| version.node(&node.id).is_none()));
+        let named: BTreeSet<_> = nodes.iter().map(|node| node.id.clone()).collect();
+        let held = leases::leases_in(tx, &path).map(|lease| &lease.node);
+        nodes.extend(held.filter(|node| !named.contains(&node.id)).cloned());
     });
     Ok(Target {
         what: Watched::File(path),
@@ -277,7 +298,7 @@ fn node(call: &mut Call, place: &[u8], name: &str, typed: &str) -> Result<Target
             .next()
             .filter(|first| matches.all(|it| it.id == first.id))
         {
-            return Ok(node.clone().into());
+            return Ok(Target::of_node(call.checkout, node.clone()));
         }
     }
     let names: BTreeSet<&str> = all.iter().map(|node| name_in(&node.address)).collect();

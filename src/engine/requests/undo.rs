@@ -50,7 +50,7 @@ pub fn undo(call: &mut Call, scope: &UndoScope) -> Answered {
                 return undo_files(call, &own, |it| it == path);
             }
             match target(call, typed)?.what {
-                Watched::Node(node) => undo_node(call, &node),
+                Watched::Node(node) if !node.is_file() => undo_node(call, &node),
                 what => undo_files(call, &own, |path| what.covers_path(&path.into())),
             }
         }
@@ -80,12 +80,9 @@ fn undo_node(call: &mut Call, node: &NodeRef) -> Answered {
     booking::catch_up(checkout, path)?;
     let file = versions::file(checkout, path)?;
     let earlier = file.read_as(source_text(earlier.as_ref()));
-    let text = match verdict::transplant(
-        file.version(),
-        &earlier,
-        std::slice::from_ref(&node.id),
-        None,
-    ) {
+    let parts = target::with_entries([file.version(), &earlier], node);
+    let ids: Vec<_> = parts.into_iter().map(|part| part.id).collect();
+    let text = match verdict::transplant(file.version(), &earlier, &ids, None) {
         Ok(text) if *text == **file.version().text() => return Err(not_yours()),
         Ok(text) => text,
         Err(conflict) => {

@@ -22,11 +22,12 @@ pub fn of_event(
     is_repeat: bool,
 ) -> Input {
     let path = match &event {
-        Event::Read { path, .. } | Event::Touched { path } | Event::ModeChanged { path, .. } => {
-            Some(path)
-        }
+        Event::Read { path, .. }
+        | Event::Touched { path }
+        | Event::ModeChanged { path, .. }
+        | Event::Locked { path, .. } => Some(path),
         Event::Closed(draft) => Some(&draft.path),
-        Event::Bypassed { .. } | Event::Applied(_) => None,
+        Event::Bypassed { .. } | Event::Applied(_) | Event::Unlocked { .. } => None,
     };
     let identify =
         |path| sessions.identify(caller.program.as_deref(), Some(Path::new(path)), policy);

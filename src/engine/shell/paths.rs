@@ -24,6 +24,8 @@ pub fn of_event(event: &mut Event) -> Option<&mut RawPath> {
         Event::Read { path, .. }
         | Event::Touched { path }
         | Event::ModeChanged { path, .. }
+        | Event::Locked { path, .. }
+        | Event::Unlocked { path, .. }
         | Event::Bypassed { path } => path,
         Event::Closed(draft) => &mut draft.path,
         Event::Applied(_) => return None,

@@ -68,6 +68,9 @@ pub struct EntryDetails {
     /// It takes no lease, and nobody is told of it.
     #[serde(skip_serializing_if = "is_default")]
     pub is_quiet: bool,
+    /// Its saver held the file's lock, so it leaves no lease.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_locked: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -10,6 +10,7 @@ pub mod head;
 pub mod landed;
 pub mod library;
 pub mod life;
+pub mod locks;
 pub mod reads;
 pub mod refusals;
 pub mod shown;

@@ -1,11 +1,14 @@
 //! Whether a session may change these nodes now.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::collisions::collide;
 use super::edits::missing_edit;
 use super::holding::hold;
-use super::lookup::{edit_here, leases_in, mode_of_holder, peer_lease_on, peer_zone_over};
+use super::lookup::{
+    edit_here, leases_in, mode_of_holder, peer_lease_on, peer_leases_against, peer_zone_over,
+};
 use super::negotiation::{ask, moves_by_itself, request};
 use super::presence::start_work;
 use super::refusals::{refuse_held, refuse_lagging, refuse_plainly, zone_refusal};
@@ -74,14 +77,17 @@ pub fn admit(
     let wanted: Vec<(NodeRef, &Change)> = changes
         .iter()
         .filter(|change| tx.policy.leases_kind(change.kind))
-        .map(|change| (NodeRef::new(&change.id, &change.address, path), change))
+        .map(|change| (NodeRef::of_change(change, path), change))
         .collect();
     let counts = |checkout: &CheckoutId| checkout == tx.here || stage != Stage::Merging;
+    let mut met = HashSet::new();
     let held: Vec<(Lease, Option<u64>)> = wanted
         .iter()
-        .filter_map(|(node, change)| {
-            Some((peer_lease_on(tx, &who.session, node)?, short(change.after)))
+        .flat_map(|(node, change)| {
+            let leases = peer_leases_against(tx, &who.session, node);
+            leases.into_iter().map(|lease| (lease, short(change.after)))
         })
+        .filter(|(lease, _)| met.insert(&lease.node.id))
         .filter(|(lease, _)| counts(&lease.checkout) && blocks(tx, lease, who))
         .map(|(lease, after)| (lease.clone(), after))
         .collect();

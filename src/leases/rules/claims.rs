@@ -47,6 +47,7 @@ pub fn claim(tx: &mut Transaction, who: &Identity, nodes: &[NodeRef]) -> Result<
         // A claim typed at a terminal must outlive the command that made it.
         hold(tx, &who.session, node, tx.here, None);
         tx.ledger.holds.mark_claimed(&node.id, &who.session);
+        tx.ledger.holds.cover_parts(&node.id, &who.session);
     }
     let addresses: Vec<&str> = nodes.iter().map(|node| node.address.as_str()).collect();
     tx.log(LogEntry {

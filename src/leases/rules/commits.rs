@@ -26,6 +26,14 @@ pub struct NodeState {
     pub on_disk: Option<u64>,
     pub at_head: Option<u64>,
     pub in_stashes: Vec<Option<u64>>,
+    /// The disk and HEAD differ in a part of the node, such as an entry.
+    pub parts_differ: bool,
+}
+
+impl NodeState {
+    fn differs_under(&self, lease: &Lease) -> bool {
+        self.on_disk != self.at_head || (lease.covers_parts && self.parts_differ)
+    }
 }
 
 /// The sessions that may have moved HEAD since it was last looked at. Empty when none is known.
@@ -66,7 +74,7 @@ pub fn compare_with_head(
         .collect();
     for lease in leases {
         let state = state_of(&lease.node);
-        let is_left_to_others = state.on_disk != state.at_head && !has_work(&lease.session);
+        let is_left_to_others = state.differs_under(&lease) && !has_work(&lease.session);
         match progress_after(tx, &lease, &state, by).filter(|_| !is_left_to_others) {
             Some(progress) => tx.ledger.holds.set_progress(&lease.node.id, progress),
             None => ended.push(lease),
@@ -103,7 +111,7 @@ fn progress_after(
     state: &NodeState,
     by: &Committers,
 ) -> Option<Progress> {
-    if state.on_disk != state.at_head {
+    if state.differs_under(lease) {
         return Some(Progress::Uncommitted);
     }
     if lease.progress == Progress::Swept {

@@ -73,7 +73,10 @@ pub fn store_names(tx: &mut Transaction, names: &Names) {
     let renamed = |node: &NodeRef| {
         let is_back = || old.address_of(&node.id).is_some() && !names.is_retired(&node.id);
         let address = (names.address_of(&node.id)).or_else(|| is_back().then_some(&*node.id.0))?;
-        (address != node.address).then(|| NodeRef::new(&node.id, address, &node.path))
+        (address != node.address).then(|| NodeRef {
+            address: address.to_owned(),
+            ..node.clone()
+        })
     };
     let leases = tx.ledger.holds.in_file(names.path());
     let nodes: Vec<NodeRef> = (leases.filter(|lease| lease.checkout == *tx.here))

@@ -7,7 +7,7 @@ use super::lookup::{first_waiter, lease_on, peer_lease_on};
 use super::turns::conclude_negotiations;
 use crate::api::wording::log;
 use crate::api::wording::log::LeaseEnd;
-use crate::api::{Kind, LogEntry, Resolution};
+use crate::api::{Kind, LogEntry, RepoPath, Resolution};
 use crate::ids::{CheckoutId, SessionId};
 use crate::leases::node_ref::NodeRef;
 use crate::leases::state::holds::{Lease, Progress};
@@ -38,6 +38,26 @@ pub(super) fn hold(
     tx.ledger
         .holds
         .grant(session, node, checkout, job, tx.now, tx.policy.window)
+}
+
+/// A change of a part renews the session's leases on the wholes, and is work on them.
+pub(super) fn renew_wholes(tx: &mut Transaction, who: &Identity, part: &NodeRef) {
+    let is_own = |lease: &&Lease| lease.session == who.session && lease.checkout == *tx.here;
+    let leases = tx.ledger.holds.over(part, tx.now).into_iter();
+    let wholes: Vec<NodeRef> = leases.filter(is_own).map(|it| it.node.clone()).collect();
+    for whole in wholes {
+        hold(tx, &who.session, &whole, tx.here, who.job);
+        (tx.ledger.holds).set_progress(&whole.id, Progress::Uncommitted);
+    }
+}
+
+/// A file that was one node is now cut up, and its holder goes on holding all of it.
+pub fn cover_file(tx: &mut Transaction, path: &RepoPath) {
+    let leases = tx.ledger.holds.in_file(path);
+    let whole: Vec<Lease> = leases.filter(|it| it.node.is_file()).cloned().collect();
+    for lease in whole {
+        tx.ledger.holds.cover_parts(&lease.node.id, &lease.session);
+    }
 }
 
 /// Ends leases, with a log line for each holder.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::collisions::{MOST_COLLISIONS, collide, settle_collisions};
-use super::holding::{end_leases, free, hold};
+use super::holding::{end_leases, free, hold, renew_wholes};
 use super::interest::{interested_peers, tell_watchers};
 use super::lookup::{
     branch_of, edit_here, edits_here, lease_on, leases_in, peer_lease_on, peer_zone_over,
@@ -23,7 +23,7 @@ use crate::leases::saved::Saved;
 use crate::leases::state::edits::{Edit, short};
 use crate::leases::state::holds::{Lease, Progress};
 use crate::leases::transaction::Transaction;
-use crate::nodes::NodeId;
+use crate::nodes::{NodeId, file_address};
 use crate::sessions::{Identity, Origin};
 use crate::verdict::Change;
 
@@ -54,6 +54,9 @@ pub fn record_save(tx: &mut Transaction, saved: &Saved) {
             None => tell_author(tx, saved, &node, &mut told),
         }
         adopt(tx, who, &node, change);
+        if saved.is_locked {
+            leave_to_lock(tx, who, &node);
+        }
         settle_collisions(tx, &node.id, &who.session, short(change.after));
         for peer in interested.iter().filter(|peer| told.has_room(peer)) {
             collide(
@@ -77,6 +80,15 @@ pub fn record_save(tx: &mut Transaction, saved: &Saved) {
     }
 }
 
+/// Sessions that take turns under a lock hold nothing between their turns, but what they claimed.
+fn leave_to_lock(tx: &mut Transaction, who: &Identity, node: &NodeRef) {
+    tx.ledger.edits.mark_locked(&node.id, tx.here);
+    let is_own = |lease: &&Lease| lease.session == who.session && !lease.claimed;
+    if let Some(lease) = tx.ledger.holds.get(&node.id).filter(is_own).cloned() {
+        free(tx, &lease, Resolution::Release);
+    }
+}
+
 /// Makes the session the author of a change, and the holder unless a peer is.
 pub fn adopt(tx: &mut Transaction, who: &Identity, node: &NodeRef, change: &Change) {
     let edit = Edit::new(
@@ -88,10 +100,11 @@ pub fn adopt(tx: &mut Transaction, who: &Identity, node: &NodeRef, change: &Chan
         tx.now,
     );
     tx.ledger.edits.record(edit);
+    renew_wholes(tx, who, node);
     if edit_here(tx, &node.id).is_some_and(|edit| edit.session != who.session) {
         // The session took its change back, and what is left is a peer's.
         let own = lease_on(tx, node)
-            .filter(|lease| lease.session == who.session)
+            .filter(|lease| lease.session == who.session && lease.node.is(node))
             .cloned();
         return end_leases(tx, own.as_slice(), Resolution::Release, LeaseEnd::TakenBack);
     }
@@ -171,6 +184,7 @@ fn tell_author(tx: &mut Transaction, saved: &Saved, node: &NodeRef, told: &mut T
     let saver = &saved.who.session;
     let edit = edit_here(tx, &node.id).filter(|edit| edit.uncommitted && edit.session != *saver);
     let Some(author) = edit
+        .filter(|edit| !(edit.is_locked && saved.is_locked))
         .map(|edit| edit.session.clone())
         .filter(|author| told.has_room(author))
     else {
@@ -292,9 +306,9 @@ pub fn follow_move(
     let (from, to) = (RepoPath::from(from), RepoPath::from(to));
     let moved = |node: &NodeRef| {
         Some(NodeRef {
-            id: node.id.clone(),
-            address: address_of(&node.id)?,
+            address: address_of(&node.id).or_else(|| node.is_file().then(|| file_address(&to)))?,
             path: to.clone(),
+            ..node.clone()
         })
     };
     let leases: Vec<_> = leases_in(tx, &from)

@@ -27,8 +27,10 @@ pub fn leases_in<'s>(
         .filter(move |lease| lease.is_live(now))
 }
 
+/// The lease on the node itself, or else on a whole that covers it.
 pub fn lease_on<'s>(tx: &'s Transaction, node: &NodeRef) -> Option<&'s Lease> {
-    tx.ledger.holds.on(node, tx.here, tx.now)
+    let holds = &tx.ledger.holds;
+    (holds.on(node, tx.here, tx.now)).or_else(|| holds.over(node, tx.now).first().copied())
 }
 
 /// A node that was noted a while ago, under the name that it has now, as far as that is known.
@@ -51,6 +53,20 @@ pub fn peer_lease_on<'s>(
     node: &NodeRef,
 ) -> Option<&'s Lease> {
     lease_on(tx, node).filter(|lease| !acts_for(session, &lease.session))
+}
+
+/// The peers' leases that a change of the node meets. A change of a whole file meets all in it.
+pub(super) fn peer_leases_against<'s>(
+    tx: &'s Transaction,
+    session: &SessionId,
+    node: &NodeRef,
+) -> Vec<&'s Lease> {
+    let mut leases: Vec<&Lease> = lease_on(tx, node).into_iter().collect();
+    if node.is_file() {
+        leases.extend(leases_in(tx, &node.path));
+    }
+    leases.retain(|lease| !acts_for(session, &lease.session));
+    leases
 }
 
 pub fn peer_zone_over<'s>(

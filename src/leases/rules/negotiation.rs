@@ -259,6 +259,9 @@ fn hand_over(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &
     tx.ledger.holds.end(&lease.node.id);
     resolve_collisions(tx, &lease.node.id.0, Resolution::Handoff);
     hold(tx, &to, &lease.node, &negotiation.checkout, None);
+    if lease.covers_parts {
+        tx.ledger.holds.cover_parts(&lease.node.id, &to);
+    }
     if lease.progress == Progress::Uncommitted && lease.checkout == negotiation.checkout {
         // The old holder's change is still in the file, and still needs guarding from git.
         tx.ledger

@@ -36,6 +36,9 @@ pub fn wait(
     }
     let Some(blocker) = blockers(tx, &waiter).into_iter().next() else {
         tx.ledger.queue.leave(waiter.ticket);
+        for node in nodes {
+            tx.ledger.holds.cover_parts(&node.id, &who.session);
+        }
         return Ok(None);
     };
     if let Some(peer) = cycle_through(tx, &waiter) {

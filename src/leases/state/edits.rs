@@ -56,6 +56,9 @@ pub struct Edit {
     pub breaks: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Callee>,
+    /// It was made under the file's lock, so its author expects others to follow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_locked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +91,7 @@ impl Edit {
             also_by: Vec::new(),
             breaks: change.broken_name.clone(),
             calls: Vec::new(),
+            is_locked: false,
         }
     }
 
@@ -184,6 +188,10 @@ impl Edits {
 
     pub fn any_breaks_callers(&self) -> bool {
         self.rows.under(&Index::BreaksAny).next().is_some()
+    }
+
+    pub(in crate::leases) fn mark_locked(&mut self, node: &NodeId, checkout: &CheckoutId) {
+        (self.rows).update(&key(&[&node.0, checkout]), |edit| edit.is_locked = true);
     }
 
     pub(in crate::leases) fn reassign(

@@ -10,7 +10,7 @@ use crate::api::{LeaseView, RepoPath};
 use crate::ids::{CheckoutId, SessionId};
 use crate::leases::node_ref::{NodeRef, bare_name};
 use crate::leases::rows::{Row, machine};
-use crate::nodes::NodeId;
+use crate::nodes::{NodeId, file_address};
 use crate::sessions::Process;
 use crate::timers::later;
 
@@ -35,10 +35,18 @@ pub struct Lease {
     /// By the holder's own window, which other checkouts may not share.
     pub expires: Timestamp,
     pub claimed: bool,
+    /// It holds the node's parts too, new ones included: a list's entries, or all of a file.
+    /// Format 1 had no parts, so its leases all do.
+    #[serde(default = "always")]
+    pub covers_parts: bool,
     #[serde(rename = "work")]
     pub progress: Progress,
     /// The lease ends when this process does.
     pub job: Option<Process>,
+}
+
+const fn always() -> bool {
+    true
 }
 
 impl Lease {
@@ -103,11 +111,27 @@ impl Holds {
         let by_id = self.get(&node.id).filter(|lease| lease.is_live(now));
         by_id.or_else(|| {
             // Within one checkout ids are exact, and an address may have passed to another node.
-            let aliased = self.rows.under(&Index::Alias(node.address.clone()));
-            let mut at_address = self.rows.get(&node.address).into_iter().chain(aliased);
-            at_address
+            self.at_address(&node.address)
                 .find(|lease| lease.checkout != *here && lease.node.is(node) && lease.is_live(now))
         })
+    }
+
+    /// The leases on what the node is a part of, where they cover it.
+    pub fn over<'a>(&'a self, node: &NodeRef, now: Timestamp) -> Vec<&'a Lease> {
+        let wholes = node.within.iter().filter_map(|whole| self.get(whole));
+        let file = self.at_address(&file_address(&node.path));
+        let covers = |lease: &&Lease| {
+            lease.covers_parts
+                && lease.is_live(now)
+                && lease.node.id != node.id
+                && lease.node.includes(node)
+        };
+        wholes.chain(file).filter(covers).collect()
+    }
+
+    fn at_address<'a>(&'a self, address: &str) -> impl Iterator<Item = &'a Lease> + use<'a> {
+        let aliased = self.rows.under(&Index::Alias(address.to_owned()));
+        self.rows.get(address).into_iter().chain(aliased)
     }
 
     pub fn in_file<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a Lease> + use<'a> {
@@ -189,6 +213,7 @@ impl Holds {
             renewed: now,
             expires: later(now, window),
             claimed,
+            covers_parts: old.is_some_and(|old| old.covers_parts),
             progress: old.map_or(Progress::NotStarted, |old| old.progress),
             job: job.filter(|_| !claimed),
         };
@@ -207,6 +232,11 @@ impl Holds {
     pub(in crate::leases) fn mark_claimed(&mut self, node: &NodeId, by: &SessionId) {
         self.rows
             .update(&node.0, |lease| lease.claimed |= lease.session == *by);
+    }
+
+    pub(in crate::leases) fn cover_parts(&mut self, node: &NodeId, by: &SessionId) {
+        self.rows
+            .update(&node.0, |lease| lease.covers_parts |= lease.session == *by);
     }
 
     pub(in crate::leases) fn tie_to(&mut self, node: &NodeId, job: Process) {

@@ -33,7 +33,7 @@ impl Watched {
 
     pub fn covers(&self, other: &NodeRef) -> bool {
         match self {
-            Self::Node(node) => node.is(other),
+            Self::Node(node) => node.includes(other),
             _ => self.covers_path(&other.path),
         }
     }

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Side, is_singular};
-use crate::nodes::piece::{self, Form, Part, Piece, Rank, Role};
+use crate::nodes::dividers::dividers;
+use crate::nodes::piece::{self, Form, Part, Piece, Rank, Role, Shape};
 use crate::nodes::{NodeId, Version, text};
 
 /// How many candidates with one name or one text are tried for a piece.
@@ -13,6 +14,9 @@ const MAX_CANDIDATES: usize = 64;
 
 /// How far above a bullet its heading is looked for.
 const MAX_BULLETS: usize = 500;
+
+/// How far two runs of additions are compared.
+const MAX_RUN: usize = 64;
 
 /// What the other version is to the new text.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,16 +57,26 @@ pub fn adopt(
             .or_default()
             .push_back(part);
     }
+    let own_dividers = dividers(new.pieces, new.text);
+    let other_dividers = dividers(other.pieces(), other.text());
     for at in 0..ids.len() {
         let (piece, shape) = (&new.pieces[at], &*new.pieces[at].shape);
         let parent = piece.parent.map(|parent| ids[parent].as_ref());
         if ids[at].is_some() || (parent == Some(None) && shape.role != Role::Import) {
             continue;
         }
-        let is_sibling = |part: &Part| parent == part.parent_id().map(Some);
+        let divider = own_dividers[at].filter(|&divider| divider != at);
+        let is_sibling = |part: &Part| {
+            let theirs = other_dividers[part.index].filter(|&divider| divider != part.index);
+            parent == part.parent_id().map(Some)
+                && (relation == Relation::Source
+                    || !is_placed(*part)
+                    || follows_alike(ids, new, at, *part))
+                && divider.map(|at| ids[at].as_ref()) == theirs.map(|at| Some(other.id_at(at)))
+        };
         let is_equal = |part: &Part| {
             is_sibling(part)
-                && (relation == Relation::Source || is_one_addition(ids, new, at, *part))
+                && (relation == Relation::Source || is_one_addition(ids, new, at, *part, base))
         };
         let is_equal_import = |part: &Part| {
             part.shape().fingerprint == shape.fingerprint && is_free_import(part, parent)
@@ -118,11 +132,29 @@ fn text_of(pieces: &[Piece], at: usize) -> u128 {
     }
 }
 
+/// Whether a container may be opened again elsewhere, where its members mean something else:
+/// a later `@media` overrides what stands between, and a later `namespace` may use it.
+fn is_placed(part: Part) -> bool {
+    let is_ordered = matches!(part.version.prefix(), "css" | "cpp");
+    part.shape().container
+        && (part.shape().kind == "rule" || (part.shape().kind == "module" && is_ordered))
+}
+
+fn follows_alike(ids: &[Option<NodeId>], new: Side, at: usize, part: Part) -> bool {
+    let previous = piece::previous(new.pieces, at).map(|previous| ids[previous].as_ref());
+    previous == part.previous().map(|previous| Some(previous.id()))
+}
+
 /// Whether the new piece `at` and a peer's equal `part` are one addition made twice. Where a text
 /// may well recur, they must also stand alike.
-fn is_one_addition(ids: &[Option<NodeId>], new: Side, at: usize, part: Part) -> bool {
-    let previous = piece::previous(new.pieces, at).map(|previous| ids[previous].as_ref());
-    let follows_alike = previous == part.previous().map(|previous| Some(previous.id()));
+fn is_one_addition(
+    ids: &[Option<NodeId>],
+    new: Side,
+    at: usize,
+    part: Part,
+    base: &Version,
+) -> bool {
+    let follows_alike = follows_alike(ids, new, at, part);
     let next = piece::next(new.pieces, at).map(|next| new.shape(next).fingerprint);
     let leads_alike = next == part.next().map(|next| next.shape().fingerprint);
     let shape = new.shape(at);
@@ -138,11 +170,39 @@ fn is_one_addition(ids: &[Option<NodeId>], new: Side, at: usize, part: Part) -> 
             heading(part.version.pieces(), part.index).map(|at| Some(part.version.id_at(at)));
         heading(new.pieces, at).map(|at| ids[at].as_ref()) == theirs
     };
+    // The pieces that each side added before or after its own, pair by pair.
+    let run = |step: fn(&[Piece], usize) -> Option<usize>| {
+        let mine = std::iter::successors(step(new.pieces, at), move |&at| step(new.pieces, at));
+        let mine = mine.take_while(|&at| ids[at].as_ref().is_none_or(|id| base.part(id).is_none()));
+        let (version, pieces) = (part.version, part.version.pieces());
+        let theirs = std::iter::successors(step(pieces, part.index), move |&at| step(pieces, at));
+        let theirs = theirs.take_while(move |&at| base.part(version.id_at(at)).is_none());
+        mine.zip(theirs).take(MAX_RUN)
+    };
+    let differ = |&(mine, theirs): &(usize, usize)| {
+        new.content(mine) != piece::content(piece::family(part.version.pieces(), theirs))
+    };
+    // `BEGIN; a` and `BEGIN; b` each need their first line. `gem "x"` among other gems does not.
+    let is_step = |shape: &Shape| shape.kind == "statement" && shape.name != part.shape().name;
+    let are_steps = |&(mine, theirs): &(usize, usize)| {
+        is_step(new.shape(mine)) && is_step(&part.version.pieces()[theirs].shape)
+    };
+    let is_in_a_sequence = match shape.form {
+        Form::Text => shape.kind != "row" && (part.version.is_prose() || part.parent().is_none()),
+        _ => shape.kind == "divider" || part.may_recur(),
+    };
     match shape.kind {
         _ if part.is_unique() => true,
         "comment" => follows_alike || leads_alike,
-        "entry" => follows_alike && leads_alike,
+        "statement" if shape.rank.is_none() => leads_alike,
+        "entry" => follows_alike && !run(piece::next).any(|pair| differ(&pair)),
         "bullet" => follows_alike || is_under_one_heading(),
+        _ if is_in_a_sequence && !shape.declared => {
+            follows_alike && !run(piece::next).any(|pair| differ(&pair))
+        }
+        "statement" => [piece::previous, piece::next]
+            .into_iter()
+            .all(|step| !run(step).take_while(are_steps).any(|pair| differ(&pair))),
         _ => shape.form != Form::Text || follows_alike,
     }
 }

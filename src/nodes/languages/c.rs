@@ -49,7 +49,13 @@ const fn dialect(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -
             ),
         ],
         trailing: ":",
-        ranks: &[(Rank::Directive, "preproc_call", ".argument says once")],
+        ranks: &[
+            (Rank::Directive, "preproc_call", ".argument says once"),
+            (Rank::Last, "preproc_call", "@ says #undef"),
+            // What ends an array.
+            (Rank::Last, "null", "@"),
+            (Rank::Last, "initializer_list", "* is null"),
+        ],
         lists: Lists {
             literals: "initializer_list",
             holders: "declaration|field_declaration|init_declarator|initializer_pair|compound_literal_expression",

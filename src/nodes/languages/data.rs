@@ -26,6 +26,7 @@ pub static MARKDOWN: Language = Language {
         prose("table", "pipe_table").opens("pipe_table_delimiter_row"),
         prose("row", "pipe_table_row"),
         prose("code", "fenced_code_block|indented_code_block"),
+        prose("link", "link_reference_definition").named("link_label"),
         prose("paragraph", BLOCKS),
     ],
     is_prose: true,
@@ -113,6 +114,7 @@ pub static YAML: Language = Language {
             .opens("block_node/anchor|tag or <block_node")
             .list(),
         entry("block_sequence_item"),
+        node("divider", "---").named(""),
     ],
     lists: Lists {
         literals: "flow_sequence|flow_mapping",

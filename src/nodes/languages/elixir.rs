@@ -11,7 +11,11 @@ pub static ELIXIR: Language = Language {
     transparent: "keywords|map_content",
     leading: "unary_operator",
     leading_when: ".operand/.target says doc|typedoc|spec|impl|tag|deprecated",
-    ranks: &[(Rank::Import, "call", ".target says use|import|alias|require")],
+    ranks: &[
+        (Rank::Import, "call", ".target says use|import|alias|require"),
+        (Rank::OfTheNext, "call", ".target says attr|slot"),
+        (Rank::Last, "call", ".target says import_config"),
+    ],
     rules: &[
         // Each clause is a function, told from the others by its head.
         function("call")

@@ -26,7 +26,11 @@ pub static GO: Language = Language {
         .named(".name or */.name"),
         node("field", "field_declaration").named(".name or .type"),
     ],
-    ranks: &[(Rank::Directive, "package_clause", "@")],
+    ranks: &[
+        (Rank::Directive, "package_clause", "@"),
+        // The constants below it that have no value take its own.
+        (Rank::Divider, "const_spec", "="),
+    ],
     lists: Lists {
         literals: "literal_value",
         arguments: "argument_list",

@@ -20,7 +20,7 @@ const RULES: &[Rule] = &[
     node("module", "internal_module|module").opens(".body/{"),
     node("type", "type_alias_declaration").opens(".value is object_type/{"),
     block("lexical_declaration|variable_declaration", ".kind or var").when(",").commas(),
-import("import_statement", ".source"),
+    import("import_statement", ".source"),
     import("export_statement", ".source").when(".source or export_clause"),
     import("variable_declarator", ".name is identifier or .value/.arguments/*").when(".value/.function is identifier says require"),
     function(ASSIGNMENTS)
@@ -71,7 +71,7 @@ import("import_statement", ".source"),
     block("call_expression", ".function/.body/{ or .function/*/.body/{ or .function/.object/*/.body/{")
         .when(".function is parenthesized_expression|function_expression or .function/.object is parenthesized_expression")
         .only_if_defining(),
-        // `app.get("/users", function () { ... })`
+    // `app.get("/users", function () { ... })`
     node("callback", "call_expression")
         .when(".arguments/$ is arrow_function|function_expression")
         .owner(".function")
@@ -116,6 +116,17 @@ const fn dialect(prefix: &'static str, grammar: fn() -> tree_sitter::Language) -
                 Rank::Last,
                 "if_statement",
                 ".condition/* says require.main|import.meta.main",
+            ),
+            // A route that takes every path.
+            (
+                Rank::Last,
+                "object",
+                "pair/.key says path/^/.value says '*'|\"*\"|'**'|\"**\"",
+            ),
+            (
+                Rank::Last,
+                "expression_statement",
+                "call_expression/.arguments/* says '*'|\"*\"",
             ),
         ],
         lists: Lists {

@@ -103,8 +103,8 @@ pub fn kinds() -> std::collections::BTreeSet<&'static str> {
 /// Whether naming the kind `whole` names `part` too, since the one is cut into the other.
 pub fn kind_includes(whole: &str, part: &str) -> bool {
     let parts = match whole {
-        "file" => "text|record|entry|bullet|table",
-        "section" => "paragraph|bullet|table|row|code",
+        "file" => "text|record|entry|bullet|table|divider",
+        "section" => "paragraph|bullet|table|row|code|link",
         "class" => "annotation",
         "variable" | "field" | "key" | "statement" => "entry|key",
         _ => "",

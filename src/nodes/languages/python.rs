@@ -22,6 +22,18 @@ pub static PYTHON: Language = Language {
             "if_statement",
             ".condition/identifier says __name__",
         ),
+        (
+            Rank::Last,
+            "expression_statement",
+            "call/.function is identifier says main|exit or call/.function says sys.exit|unittest.main|app.run",
+        ),
+        // In a dataclass, no field without a default may follow one with.
+        (
+            Rank::Preface,
+            "expression_statement",
+            "assignment/.type/^/!=",
+        ),
+        (Rank::Last, "dictionary_splat", "^ is argument_list"),
     ],
     lists: Lists {
         literals: "list|tuple|set|dictionary",

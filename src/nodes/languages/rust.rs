@@ -7,6 +7,7 @@ pub static RUST: Language = Language {
     annotations: "attribute_item",
     ranks: &[
         (Rank::Directive, "inner_attribute_item", "@"),
+        (Rank::Last, "base_field_initializer", "@"),
         (Rank::Last, "mod_item", ".body/^/.name says tests|test"),
     ],
     lists: Lists {

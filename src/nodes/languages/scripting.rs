@@ -13,7 +13,8 @@ pub static RUBY: Language = Language {
     transparent: "body_statement|block_body|then",
     trailing: "heredoc_body",
     ranks: &[
-        (Rank::Last, "uninterpreted", "@"),
+        (Rank::OfTheNext, "call", ".method says desc|sig"),
+        (Rank::Last, "uninterpreted|block_argument", "@"),
         (
             Rank::Last,
             "if|if_modifier",
@@ -56,7 +57,7 @@ pub static RUBY: Language = Language {
             .owner(".method")
             .named(".arguments/*/.key or .arguments/*"),
         node("label", "identifier")
-            .when("@ says private|protected|public")
+            .when("@ says private|protected|public|module_function")
             .named(""),
         // `get "/users" do ... end`
         node("callback", "call")
@@ -168,6 +169,7 @@ pub static BASH: Language = Language {
     ],
     ranks: &[
         (Rank::Directive, "command", ".name says set|shopt"),
+        (Rank::Divider, "command", ".name says cd|pushd"),
         (Rank::Last, "command", ".name says main|exit|exec"),
         (
             Rank::Last,

@@ -27,7 +27,14 @@ pub static CSS: Language = Language {
         key("declaration", "property_name"),
         import("import_statement", "*"),
     ],
-    ranks: &[(Rank::Shebang, "charset_statement", "@")],
+    ranks: &[
+        (Rank::Shebang, "charset_statement", "@"),
+        (
+            Rank::Directive,
+            "at_rule",
+            "at_keyword says @layer/^/!block",
+        ),
+    ],
     layout: Layout {
         verbatim: "string_value",
         caseless: "color_value",

@@ -30,7 +30,8 @@ pub struct List<'t> {
 }
 
 impl<'t> List<'t> {
-    /// The list in `value`: its last literal, or else the arguments of its last call.
+    /// The list in `value`: a literal before a call's arguments, one of several lines before one of
+    /// a single line, and otherwise the last.
     pub fn of(language: &Language, text: &[u8], value: Node<'t>) -> Option<Self> {
         let lists = &language.lists;
         let (node, opener) = find(lists, text, value, 0)?;
@@ -54,14 +55,7 @@ impl<'t> List<'t> {
         if !is_spaced && entries.iter().any(is_one_value) {
             return None;
         }
-        // `memo(() => { ... })` is a function by another name.
-        let is_function = |entry: &Node| {
-            let inner = entry
-                .named_child(0)
-                .filter(|_| entry.kind().ends_with("argument"));
-            is_one_of(FUNCTIONS, inner.unwrap_or(*entry).kind())
-        };
-        if !is_literal && entries.iter().any(is_function) {
+        if !is_literal && passes_a_function(node) {
             return None;
         }
         let callee = text::words(head).last().filter(|_| !is_literal);
@@ -111,6 +105,17 @@ impl<'t> List<'t> {
     }
 }
 
+/// `memo(() => { ... })` is a function by another name.
+fn passes_a_function(arguments: Node) -> bool {
+    let is_function = |entry: Node| {
+        let inner = entry
+            .named_child(0)
+            .filter(|_| entry.kind().ends_with("argument"));
+        is_one_of(FUNCTIONS, inner.unwrap_or(entry).kind())
+    };
+    arguments.children(&mut arguments.walk()).any(is_function)
+}
+
 /// A list and its opening bracket.
 fn find<'t>(
     lists: &Lists,
@@ -134,7 +139,14 @@ fn find<'t>(
     node.named_children(cursor)
         .filter(|&child| Some(child) != key)
         .filter_map(|child| find(lists, text, child, depth + 1))
-        .max_by_key(|(list, _)| !is_one_of(lists.arguments, list.kind()))
+        .max_by_key(|(list, _)| {
+            let is_tall = list.start_position().row < list.end_position().row;
+            let is_literal = !is_one_of(lists.arguments, list.kind());
+            (
+                is_literal,
+                is_tall && (is_literal || !passes_a_function(*list)),
+            )
+        })
 }
 
 fn opener<'t>(text: &[u8], list: Node<'t>) -> Option<Node<'t>> {

@@ -59,7 +59,7 @@ pub fn describe(
             label(source)
         };
     }
-    shape.rank = Some(rank(language, text, member, &shape));
+    shape.rank = Some(rank(language, text, member, &shape)).filter(|&rank| rank != Rank::OfTheNext);
     shape
 }
 
@@ -111,7 +111,7 @@ pub fn bare_key<'t>(member: &Member<'_, 't>) -> Option<Node<'t>> {
 }
 
 fn rank(language: &Language, text: &[u8], member: &Member, shape: &Shape) -> Rank {
-    let outer = member.group.subject.filter(|_| member.form == Form::Member);
+    let outer = member.group.subject;
     let listed = language
         .ranks
         .iter()
@@ -120,10 +120,22 @@ fn rank(language: &Language, text: &[u8], member: &Member, shape: &Shape) -> Ran
         (Some(&(rank, ..)), _) => rank,
         (_, Role::Prose) => Rank::Docstring,
         (_, Role::Import | Role::Frame) => Rank::Import,
-        _ if matches!(shape.kind, "branch" | "label" | "section") => Rank::Divider,
+        _ if matches!(shape.kind, "branch" | "label" | "divider" | "section") => Rank::Divider,
+        _ if outer.is_some_and(|node| node.kind() == "enumerator") && counts(&shape.name) => {
+            Rank::Last
+        }
         _ if shape.form == Form::Argument && shape.declared => Rank::Keyword,
         _ => Rank::Code,
     }
+}
+
+/// Whether a member of a C enum is named as the one that counts the others.
+fn counts(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let ends = [name.split('_').next(), name.rsplit('_').next()];
+    ends.iter()
+        .flatten()
+        .any(|end| is_one_of("count|max|last|num", end))
 }
 
 /// A name for a statement that declares none: `@app.use`, `@if`.

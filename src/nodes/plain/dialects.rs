@@ -13,10 +13,16 @@ pub struct Dialect {
     pub kind: &'static str,
     /// Each line is a unit, whatever its indentation.
     pub by_line: bool,
+    /// The first line names the columns of the others.
+    pub has_columns: bool,
+    /// A mark that both opens and closes a body.
+    pub fence: Option<&'static str>,
     /// `name: value` declares a name. In prose it would be a label that recurs.
     pub has_keys: bool,
     /// Whether a unit with this first line is a container. It must never hold a function's body.
     pub opens: fn(&[u8]) -> bool,
+    /// Words that start a new part of the file, and words that change what all below them does.
+    pub dividers: [&'static str; 2],
     /// Whether a line is the last of a container's header.
     pub ends_header: fn(&[u8]) -> bool,
 }
@@ -26,13 +32,23 @@ pub const PLAIN: Dialect = Dialect {
     files: "",
     kind: "text",
     by_line: false,
+    has_columns: false,
+    fence: None,
     has_keys: false,
     opens: |_| false,
+    dividers: [""; 2],
     ends_header: |_| true,
 };
 
 const SET: Dialect = Dialect {
     kind: "entry",
+    ..PLAIN
+};
+
+const JOURNAL: Dialect = Dialect {
+    files: ".jsonl|.ndjson|.log",
+    kind: "record",
+    by_line: true,
     ..PLAIN
 };
 
@@ -56,10 +72,15 @@ pub const YAML: Dialect = Dialect {
 
 static DIALECTS: &[Dialect] = &[
     STYLES,
+    JOURNAL,
     Dialect {
-        files: ".jsonl|.ndjson|.log|.csv|.tsv",
-        kind: "record",
-        by_line: true,
+        files: ".csv|.tsv",
+        has_columns: true,
+        ..JOURNAL
+    },
+    Dialect {
+        files: ".sql|.pgsql",
+        fence: Some("$$"),
         ..PLAIN
     },
     Dialect {
@@ -88,6 +109,11 @@ static DIALECTS: &[Dialect] = &[
         ..PLAIN
     },
     Dialect {
+        files: "Dockerfile|Containerfile|.dockerfile",
+        dividers: ["from", "user|workdir|shell"],
+        ..PLAIN
+    },
+    Dialect {
         files: ".gradle",
         opens: |line| {
             starts_with(line, "dependencies {|plugins {|repositories {") && line.ends_with(b"{")
@@ -112,6 +138,11 @@ pub fn dialect(path: &Path) -> Option<&'static Dialect> {
             || path
                 .parent()
                 .is_some_and(|folder| folder.ends_with("requirements")));
+    // `Dockerfile.dev`
+    let path = match name.starts_with("dockerfile.") && !name.ends_with("ignore") {
+        true => Path::new("Dockerfile"),
+        false => path,
+    };
     match DIALECTS
         .iter()
         .find(|dialect| is_named(path, dialect.files))

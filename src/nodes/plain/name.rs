@@ -23,11 +23,15 @@ pub fn describe(dialect: &Dialect, head: &[u8], container: bool) -> Shape {
     let name = declared.map_or_else(|| made_up(head), tidy);
     let kind = match dialect.kind {
         _ if is_table => "table",
+        _ if starts_with_word(first, dialect.dividers[0]) => "divider",
+        "key" if first == b"---" => "divider",
         "text" if is_bullet => "bullet",
         kind => kind,
     };
     let rank = match first {
-        _ if is_table || is_heading => Rank::Divider,
+        _ if is_table || is_heading || kind == "divider" => Rank::Divider,
+        _ if starts_with_word(first, dialect.dividers[1]) => Rank::Divider,
+        b"__END__" | b"__DATA__" | b"1;" => Rank::Last,
         [b'<', b'?', ..] => Rank::Shebang,
         [b'#' | b'/', ..] => comments::rank(first).unwrap_or(Rank::Code),
         _ if starts_with_word(first, "syntax|edition|@charset|cmake_minimum_required") => {
@@ -91,7 +95,9 @@ fn starts_with_word(line: &[u8], words: &str) -> bool {
         .iter()
         .take_while(|&&byte| is_word_byte(byte) || byte == b'@')
         .count();
-    str::from_utf8(&line[..length]).is_ok_and(|word| is_one_of(words, &word.to_ascii_lowercase()))
+    length > 0
+        && str::from_utf8(&line[..length])
+            .is_ok_and(|word| is_one_of(words, &word.to_ascii_lowercase()))
 }
 
 /// `[name]`, as in an INI file.
@@ -117,7 +123,7 @@ pub fn is_empty_close(line: &[u8]) -> bool {
 /// A line that ends a body, or goes on to the next part of it.
 pub fn closes_body(line: &[u8]) -> bool {
     const WORDS: &str = "end|endif|endfunction|endmacro|endmodule|endforeach|endef|fi|done|esac|else|elif\
-        |elsif|elseif|catch|except|finally|rescue|until";
+        |elsif|elseif|catch|except|finally|rescue|until|@else";
     let is_terse =
         || line.ends_with(b"{") || line.ends_with(b":") || text::words(line).nth(3).is_none();
     matches!(
