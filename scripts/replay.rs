@@ -13,9 +13,9 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use clap::Parser;
-use leasefs::nodes::{NodeId, Version};
+use leasefs::nodes::{Node, NodeId, Version};
 use leasefs::policy::Policy;
-use leasefs::verdict::{Conflict, Context, Landing, Past, changes, judge};
+use leasefs::verdict::{Change, Conflict, Context, Landing, Past, changes, judge};
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
@@ -55,10 +55,28 @@ struct Tally {
     needlessly_refused: usize,
 }
 
+/// What both sides changed, to different ends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Shared {
+    Function,
+    /// What stands for a function where there are none, and is no more to be blended.
+    Block,
+    Neither,
+}
+
+impl Shared {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Function => "a function",
+            Self::Block => "a block",
+            Self::Neither => "neither",
+        }
+    }
+}
+
 #[derive(Default)]
 struct Report {
-    sharing: Tally,
-    apart: Tally,
+    tallies: BTreeMap<Shared, Tally>,
     outcomes: BTreeMap<String, usize>,
     faults: usize,
 }
@@ -270,28 +288,38 @@ fn count_words(text: &[u8]) -> HashMap<&[u8], i64> {
     counts
 }
 
-/// Whether both sides changed one function, to different ends.
-fn share_a_function(base: &Version, first: &Version, second: &Version) -> bool {
-    let functions = |side| {
-        let changed = changes(base, side)
-            .into_iter()
-            .filter(|change| matches!(change.kind, "function" | "method" | "test" | "callback"));
-        // Two additions are one function only if they have a name to share.
-        let named = changed
-            .filter(|change| change.before.is_some() || !change.address.contains(['@', '#']));
-        named
-            .map(|change| {
-                (
-                    change.before.map_or(change.address, |_| change.id.0),
-                    change.after,
-                )
-            })
-            .collect::<HashMap<_, _>>()
+fn shared(base: &Version, first: &Version, second: &Version) -> Shared {
+    let sort = |change: &Change| {
+        let is_tall = |node: &Node| base.node_text(node).contains(&b'\n');
+        match change.kind {
+            "function" | "method" | "test" | "callback" => Shared::Function,
+            "resource" | "rule" | "cell" | "template" | "code" => Shared::Block,
+            "text" if base.node(&change.id).is_some_and(is_tall) => Shared::Block,
+            _ => Shared::Neither,
+        }
     };
-    let by_first = functions(first);
-    functions(second)
-        .iter()
-        .any(|(address, ours)| by_first.get(address).is_some_and(|theirs| theirs != ours))
+    let changed = |side| {
+        // Two additions are one function only if they have a name to share.
+        let named = changes(base, side)
+            .into_iter()
+            .filter(|change| change.before.is_some() || !change.address.contains(['@', '#']));
+        let entry = |change: Change| {
+            let outcome = (change.after, sort(&change));
+            (
+                change.before.map_or(change.address, |_| change.id.0),
+                outcome,
+            )
+        };
+        named.map(entry).collect::<HashMap<_, _>>()
+    };
+    let by_first = changed(first);
+    let of_both = changed(second)
+        .into_iter()
+        .filter_map(|(address, (ours, sort))| {
+            let (theirs, their_sort) = by_first.get(&address)?;
+            (*theirs != ours).then(|| sort.max(*their_sort))
+        });
+    of_both.min().unwrap_or(Shared::Neither)
 }
 
 impl Report {
@@ -321,22 +349,19 @@ impl Report {
             allocate,
         );
 
-        let sharing = share_a_function(&base, &first, &second);
+        let shared = shared(&base, &first, &second);
+        let sharing = shared != Shared::Neither;
         let by_git = pair.merged_by_git()?;
         let git_merged = by_git.is_some();
         let kept_from_git = by_git.filter(|text| pair.human.as_ref() == Some(text));
-        let tally = if sharing {
-            &mut self.sharing
-        } else {
-            &mut self.apart
-        };
+        let tally = self.tallies.entry(shared).or_default();
         tally.pairs += 1;
         tally.git_merged += usize::from(git_merged);
         tally.landed += usize::from(outcome.is_ok());
         tally.needlessly_refused += usize::from(git_merged && outcome.is_err());
 
         let label = match outcome.as_ref().map(|landing| &landing.version) {
-            Err(_) if sharing => "refused: shares a function".to_owned(),
+            Err(_) if sharing => format!("refused: shares {}", shared.label()),
             Err(conflict) if git_merged => {
                 let id = conflict.id.as_ref();
                 let node = [&base, &first].into_iter().find_map(|side| side.node(id?));
@@ -347,7 +372,7 @@ impl Report {
             Ok(merged) if pair.human.as_deref() == Some(merged.text()) && !sharing => {
                 "landed: as committed".to_owned()
             }
-            Ok(_) if sharing => "FAULT: blended a function".to_owned(),
+            Ok(_) if sharing => format!("FAULT: blended {}", shared.label()),
             Ok(merged) if pair.drops_a_change(merged.text()) => {
                 "FAULT: dropped a change".to_owned()
             }
@@ -386,10 +411,8 @@ impl Report {
             "{:<20}{:>8}{:>16}{:>10}{:>10}",
             "", "pairs", "git merge-file", "leasefs", "git only"
         );
-        for (name, tally) in [
-            ("share a function", &self.sharing),
-            ("share none", &self.apart),
-        ] {
+        for (shared, tally) in &self.tallies {
+            let name = format!("share {}", shared.label());
             println!(
                 "{name:<20}{:>8}{:>16}{:>10}{:>10}",
                 tally.pairs, tally.git_merged, tally.landed, tally.needlessly_refused
