@@ -207,6 +207,16 @@ impl Checkouts {
         self.forget_folders();
     }
 
+    /// At any depth.
+    pub fn is_submodule_of(&self, top: &Path, outer: &Path) -> bool {
+        let Some(folder) = top.parent().filter(|_| top != outer) else {
+            return false;
+        };
+        let around = self.around(folder);
+        (top.strip_prefix(&around.top)).is_ok_and(|inside| around.ignores.is_tracked(inside))
+            && (around.top == outer || self.is_submodule_of(&around.top, outer))
+    }
+
     pub fn has_git(&self, folder: &Path) -> bool {
         self.disk.metadata(&folder.join(DOT_GIT)).is_ok()
     }

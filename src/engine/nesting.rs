@@ -14,6 +14,7 @@ use super::upkeep::{self, Asker};
 use super::world::Found;
 use super::{admission, booking, git_guard, moves, text};
 use crate::authorship::{FileMode, Text};
+use crate::git::Plan;
 use crate::ids::SessionId;
 use crate::leases;
 use crate::sessions::{Identity, acts_for};
@@ -27,6 +28,8 @@ pub enum Crossing {
     Move,
     /// The whole checkout is about to be removed. Gives `Proceed`.
     Removal,
+    /// Git has begun in a checkout around this one, and will come here too. Gives `Proceed`.
+    Recursion(Plan),
 }
 
 /// A file as the last of its `owners` left it.
@@ -46,6 +49,10 @@ pub fn cross(checkout: &mut Checkout, who: &Arc<Identity>, crossing: Crossing) -
             if matches!(crossing, Crossing::Removal) && who.git.is_some() {
                 git_guard::admit_wiping(checkout, who)?;
             }
+            return Ok(Outcome::Proceed);
+        }
+        Crossing::Recursion(plan) => {
+            git_guard::admit_recursion(checkout, who, &plan)?;
             return Ok(Outcome::Proceed);
         }
         Crossing::Out(paths) => moves::planning(checkout, who, |checkout, steps| {

@@ -62,6 +62,8 @@ pub struct GitCommand {
 pub struct Invocation {
     pub subcommand: String,
     arguments: Vec<String>,
+    /// What `-c` makes of `submodule.recurse`.
+    recurses: Option<bool>,
     /// Where its pathspecs start from, by `PWD` and `-C`. It is relative when that is not known.
     pub directory: PathBuf,
     /// The same for certain, if the mount saw it look for its repository.
@@ -103,7 +105,10 @@ impl Invocation {
         let mut words = arguments.iter();
         while let Some(word) = words.next() {
             if TAKE_A_VALUE.contains(&word.as_str()) {
-                (invocation.directory).extend(words.next().filter(|_| word == "-C"));
+                let value = words.next();
+                (invocation.directory).extend(value.filter(|_| word == "-C"));
+                let setting = value.and_then(|it| flag(it, "submodule.recurse"));
+                invocation.recurses = setting.or(invocation.recurses);
             } else if !word.starts_with('-') {
                 invocation.subcommand.clone_from(word);
                 break;
@@ -115,6 +120,20 @@ impl Invocation {
 
     pub fn is_built_in(&self) -> bool {
         BUILT_IN.contains(&self.subcommand.as_str())
+    }
+
+    /// Whether its plan also holds for submodules.
+    pub fn recurses(&self, by_config: bool) -> bool {
+        let given = Arguments::split(&self.arguments, "");
+        let is_asked = given.has_long("--recurse-submodules") || self.recurses.unwrap_or(by_config);
+        ["checkout", "read-tree", "reset", "restore", "switch"].contains(&&*self.subcommand)
+            && is_asked
+            && !given.has_long("--no-recurse-submodules")
+    }
+
+    /// It moves the branch, and leaves the index and the files alone.
+    pub fn is_soft_reset(&self) -> bool {
+        self.subcommand == "reset" && Arguments::split(&self.arguments, "").has_long("--soft")
     }
 
     /// `is_revision` tells a word that names a commit from a path.
@@ -154,6 +173,13 @@ impl Invocation {
             _ => Plan::Harmless,
         }
     }
+}
+
+/// The boolean that a `-c` setting gives `key`.
+fn flag(setting: &str, key: &str) -> Option<bool> {
+    let setting = setting.to_ascii_lowercase();
+    let (name, value) = setting.split_once('=').unwrap_or((&setting, "true"));
+    (name == key).then(|| !["", "0", "false", "no", "off"].contains(&value))
 }
 
 fn checkout(given: &Arguments, is_revision: &dyn Fn(&str) -> bool) -> Plan {

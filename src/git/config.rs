@@ -17,6 +17,7 @@ pub(super) struct Settings {
     pub has_reftable: bool,
     pub is_bare: bool,
     pub trusts_modes: bool,
+    pub recurses: bool,
     /// Checking out may turn any file's LF into CRLF.
     pub writes_crlf: bool,
     /// Adding may turn any file's CRLF into LF.
@@ -157,6 +158,7 @@ fn read(layout: &Layout, files: &[ConfigFile]) -> Option<Settings> {
         has_reftable: is("extensions.refStorage", "reftable"),
         is_bare: flag("core.bare") == Some(true) && layout.git_dir == layout.common_dir,
         trusts_modes: flag("core.fileMode") != Some(false),
+        recurses: flag("submodule.recurse") == Some(true),
         writes_crlf: autocrlf || is("core.eol", "crlf"),
         strips_crlf: autocrlf || is("core.autocrlf", "input"),
         user_ignores: user_file("core.excludesFile", "ignore"),

@@ -103,6 +103,11 @@ impl Repo {
         self.config.settings().trusts_modes
     }
 
+    /// Whether `submodule.recurse` has checkouts and resets go into submodules.
+    pub fn recurses(&self) -> bool {
+        self.config.settings().recurses
+    }
+
     /// The file as checking out `commit` would write it; a symlink's text is its target.
     /// `None` where the commit has nothing, a folder or a submodule.
     pub fn file(&self, commit: &str, path: &Path) -> io::Result<Option<(Vec<u8>, FileMode)>> {

@@ -96,6 +96,24 @@ fn a_submodule_has_its_own_leases_ignores_and_commits() {
 }
 
 #[test]
+fn git_that_would_go_into_a_submodule_is_refused_before_it_begins() {
+    let repo = with_submodule();
+    let bob = repo.session("bob");
+    greet(&repo.session("alice"), "lib/shop.py");
+    greet(&bob, "shop.py");
+    for command in [
+        "git reset --hard --recurse",
+        "git -c submodule.recurse checkout .",
+        "git config submodule.recurse true; git checkout -f main",
+    ] {
+        bob.run(command).refused().said("alice");
+        assert_eq!(bob.ok("git diff --name-only"), "lib\nshop.py\n");
+    }
+    bob.ok("git checkout shop.py && git reset --hard --no-recurse-submodules");
+    assert_eq!(bob.ok("git diff --name-only"), "lib\n");
+}
+
+#[test]
 fn a_clone_is_a_checkout_unless_it_is_ignored_or_its_files_are_tracked() {
     let repo = Repo::mounted(&[("shop.py", SHOP), ("app/shop.py", SHOP)]);
     let (alice, bob) = (repo.session("alice"), repo.session("bob"));

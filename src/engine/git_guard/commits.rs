@@ -36,6 +36,7 @@ pub fn admit(checkout: &mut Checkout, who: &Arc<Identity>, new: &CommitId) -> Re
         _ if checkout.head.pulled.as_ref() == Some(new) => return Ok(()),
         // Without a git process it is a library, such as libgit2.
         None | Some("commit" | "update-ref") => {}
+        Some("reset") if adds_a_commit_softly(checkout, who, new)? => {}
         // These have changed the index and the files by now, so a refusal would leave them half done.
         Some("reset" | "checkout" | "switch") if is_on_branch => {
             return history::admit(checkout, who, new, false);
@@ -55,6 +56,15 @@ pub fn admit(checkout: &mut Checkout, who: &Arc<Identity>, new: &CommitId) -> Re
     }
     record_maker(checkout, who, new);
     Ok(())
+}
+
+/// `reset --soft` to a child of HEAD is how some scripts finish a `commit-tree`.
+fn adds_a_commit_softly(checkout: &Checkout, who: &Identity, new: &CommitId) -> Result<bool> {
+    let is_soft = who.git.iter().any(|git| git.step.is_soft_reset());
+    match (checkout.world.repository(), &checkout.head.position.commit) {
+        (Some(repository), Some(old)) if is_soft => Ok(repository.parents(new)?.contains(old)),
+        _ => Ok(false),
+    }
 }
 
 fn record_maker(checkout: &Checkout, who: &Identity, commit: &CommitId) {

@@ -120,10 +120,13 @@ fn named_paths(checkout: &Checkout, who: &Identity, typed: &[String]) -> Vec<Pat
     let root = &checkout.mount.point;
     let top = root.ancestors().nth(repository.prefix().iter().count());
     let top = top.unwrap_or(root);
+    let is_recursing = git.step.recurses(true);
     // A mount of a subfolder first sees git when that has moved to the top.
-    let seen_in = git.step.seen_in.clone().filter(|_| top == root);
+    // One that recurses into a submodule starts from the checkout around that.
+    let is_sure = |it: &PathBuf| top == root && (it.starts_with(top) || is_recursing);
+    let seen_in = git.step.seen_in.clone().filter(is_sure);
     let told = without_dots(&root.join(&git.step.directory));
-    let directory = (seen_in.into_iter().chain([told])).find(|it| it.starts_with(top));
+    let directory = seen_in.or(Some(told).filter(|it| it.starts_with(top)));
     let pathspecs = Pathspecs::new(typed, directory.as_deref().unwrap_or(root), top);
     let recorded = checkout.authorship.all().map(|(path, _)| path);
     (recorded.filter(|path| pathspecs.matches(&root.join(path))))

@@ -105,6 +105,14 @@ fn admit_plan(
     admitted
 }
 
+/// Judges a command of the checkout around this one, by what it would discard here.
+pub fn admit_recursion(checkout: &mut Checkout, who: &Arc<Identity>, plan: &Plan) -> Result<()> {
+    let Plan::Discards(reach, paths) = plan else {
+        return Ok(());
+    };
+    discards::admit_plan(checkout, who, &mut GitRun::default(), *reach, paths)
+}
+
 fn plan_of(checkout: &Checkout, who: &Identity) -> Plan {
     match (&who.git, checkout.world.repository()) {
         (Some(git), Some(repository)) => git.step.plan(&|word| repository.is_revision(word)),

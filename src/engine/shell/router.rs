@@ -11,9 +11,10 @@ use super::{commands, paths, renames};
 use crate::checkouts::{DOT_GIT, WorkingTree};
 use crate::engine::dispatch::Input;
 use crate::engine::error::report;
+use crate::engine::nesting::Crossing;
 use crate::engine::world::{Kind, World};
 use crate::sessions::{Identity, Program};
-use crate::treatment::is_inside_git;
+use crate::treatment::{INDEX_LOCK, is_inside_git};
 
 pub struct Router {
     pub engines: Engines,
@@ -85,6 +86,11 @@ impl Router {
                     return outcome;
                 }
             }
+            Change::OpenInPlace { path } if engines.open.len() > 1 => {
+                if let Some(refusal) = ask_submodules(engines, &who, path.as_ref()) {
+                    return Some(refusal);
+                }
+            }
             Change::Rename { from, to } => {
                 let ends = [Path::new(from), Path::new(to)];
                 let is_folder = engines.opener.world().kind(ends[0]) == Some(Kind::Folder);
@@ -107,6 +113,22 @@ impl Router {
             }
         }
     }
+}
+
+/// A git that is about to go into submodules is judged by them too, as it locks the outer index.
+fn ask_submodules(engines: &mut Engines, who: &Arc<Identity>, path: &Path) -> Option<Outcome> {
+    let (tree, inside) = engines.checkouts.locate(path);
+    let (git, repo) = (who.git.as_ref()?, tree.repo.as_ref()?);
+    if inside != Path::new(INDEX_LOCK) || !git.step.recurses(repo.recurses()) {
+        return None;
+    }
+    let mut submodules = engines.within(&tree.top);
+    submodules.retain(|top| engines.checkouts.is_submodule_of(top, &tree.top));
+    submodules.into_iter().find_map(|top| {
+        let plan = git.step.plan(&|word| repo.is_revision(word));
+        let input = Input::Crossing(Arc::clone(who), Crossing::Recursion(plan));
+        (engines.handle(&top, input)).filter(|outcome| *outcome != Outcome::Proceed)
+    })
 }
 
 /// Makes `path` one of its checkout, and gives that one's top. A repository in which only git has
