@@ -24,16 +24,9 @@ NPM_PACKAGES = {
 SEARCH = "rg -c zebra . >/dev/null || [ $? = 1 ]"
 UNTAR = "tar -xf ../archive.tar -C ignored"
 UNTAR_IF_EMPTY = f'[ -n "$(ls ignored)" ] || {UNTAR}'
-# A peer has committed, and is at work again, so the commit gate has everything to look at.
-STAGE_BESIDE_A_PEER = """
-peer() { LEASEFS_SESSION=peer sh -ec "$1"; }
-peer 'echo "A = $$" > peer.py; git add peer.py; git commit -qm peer; echo "B = 1" >> peer.py'
-echo "A = $$" > own.py; git add own.py; sleep 0.5
-"""
 WORKLOADS = [
     Workload("status", "`git status`", "git status --porcelain"),
     Workload("status-after-rg", "`git status` after `rg`", "git status --porcelain", SEARCH),
-    Workload("gate", "`git commit` of one file", "git commit -qm gate", STAGE_BESIDE_A_PEER),
     Workload("find", "`find`", "find . -name .git -prune -o -type f -size +100k -print"),
     Workload("rg", "`rg`", SEARCH),
     Workload("read", "read every file", "xargs -0 cat <../tree.list >/dev/null"),

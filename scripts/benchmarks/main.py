@@ -7,6 +7,7 @@ from pathlib import Path
 
 import bulk
 import files
+import gate
 import saves
 import scale
 import worktrees
@@ -19,6 +20,7 @@ PARTS = {
     "build": files.run_build,
     "npm": files.run_npm,
     "bulk": bulk.run,
+    "gate": gate.run,
     "save": saves.run_side_by_side,
     "saves": saves.run,
     "scale": scale.run,
@@ -48,7 +50,7 @@ def main() -> None:
     add("parts", nargs="*", metavar="PART", help=" or ".join(PARTS))
     add("--rounds", type=int, default=7, help="runs of each workload")
     add("--rows", type=words, default=[], help=f"only some of {','.join(ROWS)}")
-    add("--files", type=numbers, default=[2_000, 20_000], help="for bulk; default: 2000,20000")
+    add("--files", type=numbers, default=[2_000, 20_000], help="for bulk, gate; default: 2000,20000")
     add("--on", type=words, default=FILESYSTEMS, help=f"only some of {','.join(FILESYSTEMS)}")
     add("--against", type=Path, metavar="BINARY", help="for save: another leasefs to compare with")
     given = parser.parse_intermixed_args()

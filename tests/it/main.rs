@@ -24,6 +24,7 @@ mod mounting;
 mod nested;
 mod notices;
 mod policy;
+mod porcelain;
 mod recovery;
 mod restart;
 mod saves;
