@@ -133,9 +133,8 @@ impl Checkout {
 
     /// The session has been told of the node as it is now.
     pub fn note_shown(&mut self, session: &SessionId, path: &Path, id: &NodeId) {
-        let file = self.files.peek(path);
-        if let Some(node) = file.and_then(|file| file.version().node(id)) {
-            self.shown.note(session, path, node);
+        if let Some(file) = self.files.peek(path) {
+            self.shown.note(session, path, file.version(), id);
         }
     }
 

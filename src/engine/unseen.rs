@@ -7,7 +7,7 @@ use super::attempt::{Attempt, Base};
 use super::checkout::Checkout;
 use super::error::Result;
 use super::state::file::View;
-use crate::nodes::Version;
+use crate::nodes::{NodeId, Version};
 use crate::sessions::Origin;
 use crate::verdict::{self, Change, Conflict};
 
@@ -51,18 +51,25 @@ pub fn guard(
 ) -> Result<()> {
     let who = &attempt.who;
     let is_exempt = who.origin == Origin::Person || STREAM_EDITORS.contains(&who.program.as_str());
-    if is_exempt || !matches!(attempt.base, Base::Read) || landed.text().is_empty() {
+    let current = &*view.current;
+    // Whole files come and go under other rules.
+    let is_whole = landed.text().is_empty() || current.text().is_empty();
+    if is_exempt || is_whole || !matches!(attempt.base, Base::Read) {
         return Ok(());
     }
-    let node_of = |conflict: &Conflict| view.current.node(conflict.id.as_ref()?);
+    let is_news = |id: &NodeId| !checkout.shown.has(&who.session, path, current, id);
     let conflicts: Vec<Conflict> = verdict::unseen(&view.context(), landed, changes)
-        .filter(|it| node_of(it).is_some_and(|node| !checkout.shown.has(&who.session, path, node)))
+        .filter(|it| it.id.as_ref().is_some_and(is_news))
         .collect();
     let Some(first) = conflicts.first() else {
         return Ok(());
     };
-    for node in conflicts.iter().filter_map(node_of) {
-        checkout.shown.note(&who.session, path, node);
+    for id in conflicts.iter().filter_map(|it| it.id.as_ref()) {
+        checkout.shown.note(&who.session, path, current, id);
+    }
+    // It does not read a file again that has not changed, and a person decides whether to retry.
+    if who.is_graphical_editor() {
+        checkout.shown.note_read(&who.session, path);
     }
     let diffs = conflicts.iter().take(MOST_DIFFS).map(|it| it.diff.as_str());
     let all = Conflict {

@@ -77,6 +77,9 @@ pub struct Identity {
     pub is_shell_command: bool,
     #[serde(skip)]
     pub has_terminal: bool,
+    /// The nearest `leasefs run` above it.
+    #[serde(skip)]
+    pub run: Option<Process>,
 }
 
 impl Identity {
@@ -98,6 +101,7 @@ impl Identity {
             hook: None,
             is_shell_command: false,
             has_terminal: false,
+            run: None,
         }
     }
 
@@ -141,9 +145,11 @@ impl Identity {
     pub fn may_edit_after(&self, holder: &str) -> bool {
         self.has_terminal
             && matches!(self.origin, Origin::Unmanaged | Origin::Person)
-            && (holder.split_once('-')).is_some_and(|(prefix, id)| {
-                prefix == EDITOR_PREFIX && id.len() == 6 && u32::from_str_radix(id, 16).is_ok()
-            })
+            && is_an_editors(holder)
+    }
+
+    pub fn is_graphical_editor(&self) -> bool {
+        self.origin == Origin::Unmanaged && is_an_editors(&self.session)
     }
 
     /// A caller that is gone already, or outside the daemon's PID namespace.
@@ -303,6 +309,12 @@ pub fn acts_for(session: &str, other: &str) -> bool {
             || rest
                 .strip_prefix(SUBAGENT_MARK)
                 .is_some_and(|id| id.starts_with('-'))
+    })
+}
+
+fn is_an_editors(session: &str) -> bool {
+    session.split_once('-').is_some_and(|(prefix, id)| {
+        prefix == EDITOR_PREFIX && id.len() == 6 && u32::from_str_radix(id, 16).is_ok()
     })
 }
 

@@ -98,6 +98,8 @@ pub fn resolve(caller: &Program, policy: &Policy) -> Identity {
         who.hook = commit_hook(caller);
     }
     who.has_terminal = caller.stat.has_terminal && !caller.variables.agent_terminal;
+    let run = caller.lineage().find(|elder| elder.is_leasefs("run"));
+    who.run = run.map(|run| run.stat.process);
     who.is_shell_command = caller.shell_command(&who, policy).is_some();
     who
 }

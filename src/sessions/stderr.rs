@@ -8,7 +8,7 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, StatxFlags};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::termios::{LocalModes, tcgetattr};
 
-use super::{Identity, Origin, Process, deputy};
+use super::{Identity, Process, deputy};
 
 /// Puts `text` on the caller's standard error, if that is a pipe, a socket, a terminal in line
 /// mode or a plain file, which is how some agents capture a command. Tells whether it could.
@@ -19,8 +19,7 @@ pub fn tell(who: &Identity, text: &str) -> bool {
 /// As [`tell`], for another process of the caller's session.
 pub(super) fn tell_process(process: Process, who: &Identity, text: &str) -> bool {
     let (pid, line) = (process.pid, format!("{}\n", text.trim_end()));
-    let run = who.anchor.filter(|_| who.origin == Origin::Named);
-    let through_run = |error: io::Error| match run {
+    let through_run = |error: io::Error| match who.run {
         Some(run) if error.kind() == io::ErrorKind::PermissionDenied => {
             deputy::ask(run, pid, line.as_bytes())
         }

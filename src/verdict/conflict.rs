@@ -42,7 +42,7 @@ impl fmt::Display for Reason {
             Self::RestoresReplacedLines => {
                 "your text undoes a peer's change to it, so it seems to come from an older copy"
             }
-            Self::Unseen => "a peer changed it after you first read it, and your text keeps none of that; if you mean to replace it, re-read the file and save again",
+            Self::Unseen => "a peer changed or removed it after you first read it, and your text keeps none of that; if you mean to replace it, re-read the file and save again",
             Self::AddedTwice => "a peer added the same name with different text",
             Self::WouldBreakSyntax => "merging your text with a peer's would break the syntax",
             Self::ContainerRemoved => "one of you removed what the other added it to",

@@ -35,6 +35,36 @@ fn an_unseen_change_is_replaced_only_after_a_refusal_and_a_new_read() {
 }
 
 #[test]
+fn what_a_peer_removed_comes_back_only_after_a_refusal() {
+    let (total, tax) = (
+        "def total():\n    log()\n    return 1\n",
+        "def tax():\n    return 2\n",
+    );
+    let base = format!("{total}\n\n{tax}");
+    for (removed, diff) in [("    log()\n", "-    log()"), (total, "-def total")] {
+        let repo = Repo::mounted(&[("a.py", &base)]);
+        let (alice, bob) = (repo.session("alice"), repo.session("bob"));
+        let mine = bob.read("a.py").replace("log()", "trace()");
+        alice.edit("a.py", removed, "").succeeded();
+        alice.ok("leasefs release");
+        bob.ok("grep -q def a.py");
+        bob.save("a.py", &mine).refused().said(diff);
+        bob.read("a.py");
+        bob.save("a.py", &mine).succeeded();
+        assert_eq!(repo.text("a.py"), mine);
+    }
+}
+
+#[test]
+fn a_graphical_editor_need_only_save_again() {
+    let repo = Repo::shop("");
+    let script = "t=$(< shop.py); leasefs run -- sed -i s/hello/howdy/ shop.py; read -r _ < shop.py
+        for _ in 1 2; do cp <(echo \"${t/hello/hi}\") shop.py; echo $?; done";
+    assert_eq!(repo.stand_in("code", script).stdout, "1\n0\n");
+    assert_eq!(repo.text("shop.py"), SHOP.replace("hello", "hi"));
+}
+
+#[test]
 fn an_edit_tool_that_cuts_off_a_peers_addition_fails_at_its_write() {
     let repo = Repo::shop("");
     let adds = "printf '\\n\\ndef extra():\\n    return 9\\n' >> shop.py";

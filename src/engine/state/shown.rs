@@ -4,31 +4,36 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::ids::SessionId;
-use crate::nodes::{Node, NodeId};
+use crate::nodes::{NodeId, Version};
 
 const MOST_FILES: usize = 4_096;
 
 struct Change {
-    fingerprint: u128,
+    /// `None` for a removal.
+    fingerprint: Option<u128>,
     /// Until then a save is only a tool's own retry, of which the model knows nothing.
     is_reread: bool,
+}
+
+fn fingerprint(version: &Version, id: &NodeId) -> Option<u128> {
+    version.node(id).map(|node| node.fingerprint)
 }
 
 #[derive(Default)]
 pub struct Shown(HashMap<(SessionId, PathBuf), HashMap<NodeId, Change>>);
 
 impl Shown {
-    pub fn note(&mut self, session: &SessionId, path: &Path, node: &Node) {
+    pub fn note(&mut self, session: &SessionId, path: &Path, current: &Version, id: &NodeId) {
         if self.0.len() >= MOST_FILES {
             self.0.clear();
         }
-        if !self.has(session, path, node) {
+        if !self.has(session, path, current, id) {
             let change = Change {
-                fingerprint: node.fingerprint,
+                fingerprint: fingerprint(current, id),
                 is_reread: false,
             };
             let file = self.0.entry((session.clone(), path.to_owned()));
-            file.or_default().insert(node.id.clone(), change);
+            file.or_default().insert(id.clone(), change);
         }
     }
 
@@ -41,9 +46,9 @@ impl Shown {
     }
 
     /// Whether the session was told of the node as it is now, and has read the file since.
-    pub fn has(&self, session: &SessionId, path: &Path, node: &Node) -> bool {
+    pub fn has(&self, session: &SessionId, path: &Path, current: &Version, id: &NodeId) -> bool {
         let file = self.0.get(&(session.clone(), path.to_owned()));
-        let change = file.and_then(|file| file.get(&node.id));
-        change.is_some_and(|it| it.is_reread && it.fingerprint == node.fingerprint)
+        let change = file.and_then(|file| file.get(id));
+        change.is_some_and(|it| it.is_reread && it.fingerprint == fingerprint(current, id))
     }
 }
