@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from scripted_model import Tool
+from scripted_model import Json, Tool
 
 KEY = "made-up"
 
@@ -20,12 +20,16 @@ class Cli:
     read: Callable[[str], Tool]
     edit: Callable[[str, str, str], Tool]  # A file, one of its lines, and what replaces that.
     settings: dict[str, str] = field(default_factory=dict)  # Files in its home.
-    mcp_prefix: str | None = None  # Where its tools can be called with no search first.
+    mcp: Callable[[str, Json], Tool] | None = None  # Calls one of leasefs's tools.
     delegate: Tool | None = None  # Starts a subagent, and waits for it.
 
 
 def tool(name: str, *keys: str, **fixed: object) -> Callable[..., Tool]:
     return lambda *values: Tool(name, dict(zip(keys, values, strict=True)) | fixed)
+
+
+def prefixed(prefix: str, **fixed: object) -> Callable[[str, Json], Tool]:
+    return lambda name, arguments: Tool(prefix + name, arguments | fixed)
 
 
 def patch(file: str, old: str, new: str) -> Tool:
@@ -62,7 +66,8 @@ REPLACEMENT = ("file_path", "old_string", "new_string")
 
 WITH_TOOLS = {
     "claude-code": Cli(
-        "claude --permission-mode acceptEdits --allowedTools Bash,Agent --model sonnet -p",
+        "claude --permission-mode acceptEdits --allowedTools Bash,Agent,mcp__leasefs"
+        " --model sonnet -p",
         {
             "ANTHROPIC_BASE_URL": "URL",
             "ANTHROPIC_API_KEY": KEY,
@@ -77,6 +82,7 @@ WITH_TOOLS = {
                 {"sandbox": {"enabled": True, "failIfUnavailable": True}}
             )
         },
+        mcp=prefixed("mcp__leasefs__"),
         delegate=Tool("Agent", HELP | {"run_in_background": False}),
     ),
     "codex": Cli(
@@ -86,6 +92,7 @@ WITH_TOOLS = {
         read=lambda file: Tool("exec_command", {"cmd": f"cat {file}", "yield_time_ms": 30_000}),
         edit=patch,
         settings={".codex/config.toml": CODEX_SETTINGS},
+        mcp=lambda name, arguments: Tool(name, arguments, namespace="mcp__leasefs"),
     ),
     "gemini-cli": Cli(
         "gemini --model gemini-2.5-pro --approval-mode yolo -p",
@@ -97,7 +104,7 @@ WITH_TOOLS = {
             ".gemini/settings.json": json.dumps(GEMINI_SETTINGS),
             ".gemini/trustedFolders.json": json.dumps({"ROOT": "TRUST_FOLDER"}),
         },
-        mcp_prefix="mcp_leasefs_",
+        mcp=prefixed("mcp_leasefs_", wait_for_previous=True),
     ),
     "copilot-cli": Cli(
         "copilot --allow-all-tools --trust-folder --no-auto-update -p",
@@ -110,7 +117,7 @@ WITH_TOOLS = {
         shell=tool("bash", "command", description="Run"),
         read=tool("view", "path"),
         edit=tool("edit", "path", "old_str", "new_str"),
-        mcp_prefix="leasefs-",
+        mcp=prefixed("leasefs-"),
         delegate=Tool(
             "task", HELP | {"name": "helper", "agent_type": "general-purpose", "mode": "sync"}
         ),
@@ -131,7 +138,7 @@ WITH_TOOLS = {
                 {"provider": {"scripted": OPENCODE_PROVIDER}}
             )
         },
-        mcp_prefix="leasefs_",
+        mcp=prefixed("leasefs_"),
         delegate=Tool("task", HELP | {"subagent_type": "general"}),
     ),
     "qwen-code": Cli(

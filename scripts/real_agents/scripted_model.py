@@ -15,6 +15,7 @@ Json = dict[str, Any]
 class Tool:
     name: str
     input: Json | str  # Codex's patches are plain text.
+    namespace: str | None = None
 
 
 Move = Tool | str
@@ -68,7 +69,7 @@ def openai_responses(move: Move, name: str) -> Iterator[Json]:
     else:
         item = {"type": "function_call", "arguments": json.dumps(move.input)}
     if isinstance(move, Tool):
-        item |= {"call_id": name, "name": move.name}
+        item |= {"call_id": name, "name": move.name, "namespace": move.namespace}
     yield {"type": "response.created", "response": {"id": name}}
     yield {"type": "response.output_item.done", "output_index": 0, "item": item}
     yield {"type": "response.completed", "response": {"id": name}}

@@ -6,7 +6,6 @@ import traceback
 from pathlib import Path
 
 from makers import AIDER_COMMAND, AIDER_VARIABLES, WITH_TOOLS, Cli
-from scripted_model import Tool
 from stage import SHOP, Script, Stage, mounted
 
 TOTAL, TAX, GREET = (line for line in SHOP.splitlines() if "return" in line)
@@ -16,6 +15,11 @@ NEW_TAX = TAX + "5"
 
 def assert_explained(heard: str) -> None:
     assert "held by peer" in heard and "leasefs wait py:shop.py::tax" in heard, heard
+
+
+def assert_committed(stage: Stage, heard: str) -> None:
+    assert stage.run("git show --name-only --format=%s").split() == ["Mine", "shop.py"], heard
+    assert NEW_TAX not in stage.run("git show HEAD:shop.py")
 
 
 def start_work(stage: Stage, kind: str, cli: Cli) -> Script:
@@ -43,11 +47,11 @@ def without_setup(stage: Stage, kind: str, cli: Cli) -> Script:
     heard = yield cli.shell("cat shop.py")
     assert "Lunch is ready" in heard, heard
 
-    # Codex's sandbox keeps .git read-only.
-    if kind != "codex":
-        heard = yield cli.shell("leasefs commit -m Mine")
-        assert stage.run("git show --name-only --format=%s").split() == ["Mine", "shop.py"], heard
-        assert NEW_TAX not in stage.run("git show HEAD:shop.py")
+    heard = yield cli.shell("leasefs commit -m Mine")
+    if kind == "codex":  # Its sandbox keeps .git read-only.
+        assert "MCP tool `commit`" in heard, heard
+    else:
+        assert_committed(stage, heard)
     yield "Done."
     assert set(stage.holders().values()) == {"peer"}, stage.holders()
 
@@ -74,10 +78,6 @@ def after_init(stage: Stage, kind: str, cli: Cli) -> Script:
     heard = yield cli.shell("true")
     assert "Lunch is ready" in heard, heard
 
-    if cli.mcp_prefix:
-        extra = {"wait_for_previous": True} if kind == "gemini-cli" else {}
-        heard = yield Tool(cli.mcp_prefix + "release", {"target": "shop.py::greet", **extra})
-        assert "greet" not in stage.holders(), heard
     if cli.delegate:
         yield cli.delegate
         yield cli.read(stage.shop)
@@ -87,6 +87,8 @@ def after_init(stage: Stage, kind: str, cli: Cli) -> Script:
         yield cli.read(stage.shop)
         heard = yield cli.edit(stage.shop, TOTAL + " + 1 + 2", TOTAL + " + 1 + 2 + 3")
         assert stage.holders()["total"] == me, (stage.holders(), heard)
+    if cli.mcp:
+        assert_committed(stage, (yield cli.mcp("commit", {"message": "Mine"})))
 
 
 def aider_writes_an_old_copy(stage: Stage) -> Script:

@@ -186,15 +186,15 @@ pub(super) fn plan(plan: &mut Plan, vendor: Vendor, goal: Goal) -> Result<(), Fa
         plan.edit(mcp_file, |text| {
             untouched(text).unwrap_or_else(|| match vendor {
                 Vendor::Codex => toml_server(text, goal),
-                _ => edit_json(text, |config| json_server(config, vendor, goal)),
+                _ => edit_settings(text, vendor, |config| json_server(config, vendor, goal)),
             })
         })?;
     }
     plan.edit(hooks_file, |text| {
         untouched(text).unwrap_or_else(|| match (hooks, goal) {
-            (Hooks::Events(events), _) => {
-                edit_json(text, |config| json_hooks(config, vendor, events, goal))
-            }
+            (Hooks::Events(events), _) => edit_settings(text, vendor, |config| {
+                json_hooks(config, vendor, events, goal)
+            }),
             (Hooks::Plugin(source), Goal::Install) => Ok(source.to_owned()),
             (Hooks::Plugin(_), Goal::Remove) => Ok(String::new()),
         })
@@ -216,24 +216,36 @@ fn json_server(config: &mut Map<String, Value>, vendor: Vendor, goal: Goal) -> R
         ),
         _ => ("mcpServers", json!({"command": "leasefs", "args": ["mcp"]})),
     };
-    // OpenCode adds this to any file that lacks it.
-    if vendor == Vendor::Opencode && goal == Goal::Install && config.is_empty() {
-        config.insert(
-            "$schema".to_owned(),
-            json!("https://opencode.ai/config.json"),
-        );
-    }
     in_object(config, key, |servers| {
         match goal {
             Goal::Install => drop(servers.entry("leasefs").or_insert(server)),
             Goal::Remove => drop(servers.shift_remove("leasefs")),
         }
         Ok(())
-    })?;
-    if vendor == Vendor::Opencode && config.keys().eq(["$schema"]) {
-        config.clear();
-    }
-    Ok(())
+    })
+}
+
+/// Some agents add a key to their settings when it is missing, which would count as a session's work.
+fn edit_settings(
+    text: &str,
+    vendor: Vendor,
+    edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), String>,
+) -> Result<String, String> {
+    let (key, value) = match vendor {
+        Vendor::Opencode => ("$schema", json!("https://opencode.ai/config.json")),
+        Vendor::QwenCode => ("$version", json!(4)),
+        _ => return edit_json(text, edit),
+    };
+    edit_json(text, |config| {
+        if config.is_empty() {
+            config.insert(key.to_owned(), value);
+        }
+        edit(config)?;
+        if config.keys().eq([key]) {
+            config.clear();
+        }
+        Ok(())
+    })
 }
 
 fn toml_server(text: &str, goal: Goal) -> Result<String, String> {

@@ -68,6 +68,17 @@ fn every_agent_gets_a_server_and_hooks_that_run() {
 }
 
 #[test]
+fn settings_come_with_the_keys_that_their_agents_would_add() {
+    let repo = Repo::new(&[]);
+    let me = repo.session("me");
+    me.ok("leasefs init --yes --agent opencode --agent qwen-code --agent pi");
+    assert!(config(&repo, "opencode.json")["$schema"].is_string());
+    assert_eq!(config(&repo, ".qwen/settings.json")["$version"], 4);
+    me.ok("leasefs init --remove --yes");
+    assert_eq!(me.ok(CHANGES), "");
+}
+
+#[test]
 fn what_was_there_stays_and_comes_back_byte_for_byte() {
     let settings = "\u{feff}{\r\n\t\"z\": 1,\r\n\t\"hooks\": {\r\n\t\t\"PreToolUse\": [\r\n\t\t\t{\r\n\t\t\t\t\"matcher\": \"Bash\"\r\n\t\t\t}\r\n\t\t]\r\n\t}\r\n}\r\n";
     let codex = "# Mine\nmodel = \"x\"\n\n[mcp_servers.other]\ncommand = \"other\" # yes\n";
