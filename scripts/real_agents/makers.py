@@ -50,6 +50,8 @@ GEMINI_SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "privacy": {"usageStatisticsEnabled": False},
 }
+# On a busy machine, the terminal that it gives commands loses the output of short ones.
+QWEN_SETTINGS = {"tools": {"shell": {"enableInteractiveShell": False}}}
 OPENCODE_PROVIDER = {
     "npm": "@ai-sdk/openai-compatible",
     "options": {"baseURL": "URL/v1", "apiKey": KEY},
@@ -147,6 +149,7 @@ WITH_TOOLS = {
         shell=tool("run_shell_command", "command"),
         read=tool("read_file", "file_path"),
         edit=tool("edit", *REPLACEMENT),
+        settings={".qwen/settings.json": json.dumps(QWEN_SETTINGS)},
     ),
     "pi": Cli(
         "pi --provider scripted --model scripted -p",
