@@ -15,6 +15,15 @@ use crate::hooks::Vendor;
 const HOOK_SECONDS: u32 = 10;
 /// Codex allows no more.
 const CODEX_END_SECONDS: u32 = 3;
+const CLAUDE_EVENTS: &[&str] = &[
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "SubagentStop",
+    "SessionEnd",
+];
 
 struct Setup {
     /// Any of these on `PATH`, or of `traces` in the repository, means that the agent is in use.
@@ -39,15 +48,7 @@ fn setup(vendor: Vendor) -> Setup {
             traces: &[".claude", "CLAUDE.md"],
             mcp_file: Some(".mcp.json"),
             hooks_file: ".claude/settings.json",
-            hooks: Hooks::Events(&[
-                "SessionStart",
-                "UserPromptSubmit",
-                "PreToolUse",
-                "PostToolUse",
-                "PostToolUseFailure",
-                "SubagentStop",
-                "SessionEnd",
-            ]),
+            hooks: Hooks::Events(CLAUDE_EVENTS),
         },
         Vendor::Codex => Setup {
             programs: &["codex"],
@@ -109,15 +110,7 @@ fn setup(vendor: Vendor) -> Setup {
             traces: &[".qwen", "QWEN.md"],
             mcp_file: Some(".qwen/settings.json"),
             hooks_file: ".qwen/settings.json",
-            hooks: Hooks::Events(&[
-                "SessionStart",
-                "UserPromptSubmit",
-                "PreToolUse",
-                "PostToolUse",
-                "PostToolUseFailure",
-                "SubagentStop",
-                "SessionEnd",
-            ]),
+            hooks: Hooks::Events(CLAUDE_EVENTS),
         },
         Vendor::Opencode => Setup {
             programs: &["opencode"],
