@@ -346,7 +346,7 @@ fn admit_unjudged(
 
 /// Whether a draft may have been cut off. One that adds text above can be, and still be longer.
 fn stops_short(path: &Path, old: &[u8], draft: &[u8]) -> bool {
-    let last = text::lines(old).filter(|line| !text::is_blank(line)).last();
+    let last = text::lines(old).rfind(|line| !text::is_blank(line));
     let is_missing = |last: &[u8]| !text::lines(draft).any(|line| line.starts_with(last));
     draft.len() < old.len() || (!has_grammar(path) && last.is_some_and(is_missing))
 }
