@@ -105,6 +105,13 @@ fn a_person_sees_a_collision_approves_the_handoff_and_sees_the_save_land() {
     browser.sees("#drafts summary", "10 tries");
     browser.sees("#stuck", "10 tries in a row");
     assert_eq!(browser.text("#drafts h2 .tally"), "1");
+    let is_found = |node| {
+        dashboard
+            .get(&format!("/protection/live?q={node}"))
+            .1
+            .contains("10 tries")
+    };
+    assert_eq!(["Cart.total", "greet"].map(is_found), [true, false]);
 
     browser.press("[data-action=approve]", ENTER);
     browser.sees("#files .leases", "bob");

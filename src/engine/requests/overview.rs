@@ -73,8 +73,15 @@ fn tries(call: &Call, query: &OverviewQuery) -> Result<(Page<Tries>, Vec<Tries>)
     let mut groups = checkout
         .journal
         .draft_groups(earlier(checkout.now, STUCK_SPAN))?;
-    groups.retain(|DraftGroup { session, path, .. }| {
-        query.scope.includes(&[session], &[&path.to_string_lossy()]) && call.may(path, Access::Read)
+    groups.retain(|group| {
+        // The reason names the node, and only a search needs it.
+        let latest = (!query.scope.search.is_empty()).then(|| described(checkout, group, 0));
+        let reason = latest
+            .flatten()
+            .map(|it| it.latest.reason)
+            .unwrap_or_default();
+        let texts = [&*group.path.to_string_lossy(), &reason];
+        query.scope.includes(&[&group.session], &texts) && call.may(&group.path, Access::Read)
     });
     let mut stuck = Vec::new();
     for group in groups.iter().filter(|it| it.recent >= STUCK_TRIES) {

@@ -75,4 +75,33 @@ fn work_is_discarded_brought_back_handed_over_and_committed() {
     browser.sees("#waits", "ben waits for ann");
     browser.sees("#messages", "Done soon?");
     browser.sees("#messages", "In a minute");
+
+    // The work changes while the dialog is open, so the first confirmation commits nothing.
+    browser.press(&button("commit", "ann"), ENTER);
+    browser.press("#ask-message", "--Sum $(exactly)");
+    browser.press("#ask-branch", "exact");
+    edit(&ann, ("50", "60")).succeeded();
+    browser.click("#ask-confirm");
+    browser.sees("#ask-error", "this has changed");
+    browser.sees("#ask-diff .added", "limit = 60");
+    assert_eq!(ann.ok("git branch --list exact"), "");
+    confirm(&browser);
+    let anns = with(&[FSUM, ("50", "60")]);
+    assert_eq!(ann.ok("git show exact:shop.py"), anns);
+    assert_eq!(ann.ok("git log -1 --format=%s exact"), "--Sum $(exactly)\n");
+    assert_eq!(ann.ok("git show HEAD:shop.py"), SHOP);
+
+    browser.press(&button("commit", "ann"), ENTER);
+    browser.press("#ask-message", "Sum exactly");
+    let hook = ".git/hooks/pre-commit";
+    ann.ok(&format!(
+        "printf '#!/bin/sh\\necho \"<b>lint</b>\"; exit 1' > {hook}; chmod +x {hook}"
+    ));
+    browser.click("#ask-confirm");
+    browser.sees("#ask-error", "<b>lint</b>");
+    ann.ok(&format!("rm {hook}"));
+    confirm(&browser);
+    assert_eq!(ann.ok("git show HEAD:shop.py"), anns);
+    browser.loses(&button("commit", "ann"));
+    assert!(has_work("ben"));
 }
