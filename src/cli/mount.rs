@@ -174,7 +174,7 @@ impl Plan {
         }
         if self.lacks_git_hook {
             say(
-                "Commits here are not checked for peers' work; `leasefs init` adds the git hook, and sets up your agents.",
+                "`leasefs init` sets up your agents, so that they hear of collisions sooner.",
             )?;
         }
         warnings.iter().for_each(warn);

@@ -28,7 +28,7 @@ use steps::Step;
 
 const SCENARIOS: u64 = 2_000;
 /// So many failures of each kind are shrunk and shown.
-const SHOWN: usize = 5;
+const SHOWN: usize = 3;
 
 /// Gives what callers saw. A fault comes with that, up to where it was found.
 fn play(steps: &[Step], is_lazy: bool) -> Result<Vec<String>, String> {
