@@ -1,5 +1,5 @@
-//! Every fixed span of time that decides an outcome, with its reason. Spans that a repository can
-//! set are in its policy.
+//! Every fixed span of time that a rule of the engine goes by, with its reason. Spans that a
+//! repository can set are in its policy, and time-outs stand beside the waits that they end.
 
 use std::time::Duration;
 
