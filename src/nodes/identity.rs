@@ -1,6 +1,7 @@
 //! Finds each piece of a new outline in the versions before it, so that it keeps its id.
 
 mod adopt;
+mod documents;
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -55,6 +56,9 @@ pub fn inherit(pieces: &[Piece], text: &[u8], lineage: &Lineage) -> Vec<Option<N
         origin: vec![None; pieces.len()],
         taken: vec![false; base.pieces().len()],
     };
+    for members in documents::pair(matcher.old, matcher.new) {
+        matcher.match_among(members);
+    }
     matcher.match_members(None, None);
     matcher.match_moved();
     let id = |origin: &Option<usize>| origin.map(|at| base.id_at(at).clone());
@@ -119,6 +123,7 @@ struct Matcher<'a> {
 }
 
 /// Old and new pieces that are not paired yet.
+#[derive(Clone)]
 struct Unpaired {
     old: Vec<usize>,
     new: Vec<usize>,
@@ -133,12 +138,16 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// Pairs the members of two containers, going from the surest evidence to the weakest.
     fn match_members(&mut self, old_parent: Option<usize>, new_parent: Option<usize>) {
-        let mut left = Unpaired {
+        self.match_among(Unpaired {
             old: members(self.old.pieces, old_parent).collect(),
             new: members(self.new.pieces, new_parent).collect(),
-        };
+        });
+    }
+
+    /// Pairs two rows of siblings, going from the surest evidence to the weakest.
+    fn match_among(&mut self, all: Unpaired) {
+        let mut left = all.clone();
         self.drop_paired(&mut left);
         self.pair_unchanged_ends(&mut left);
         self.pair_numbers(&mut left);
@@ -156,7 +165,7 @@ impl<'a> Matcher<'a> {
             _ => (old.kind == new.kind && old.role != Role::Import).then_some(RENAMED_LIKENESS),
         });
         left.old.extend(commonplace);
-        self.pair_in_place(&mut left, old_parent, new_parent);
+        self.pair_in_place(&left, &all);
     }
 
     /// Pairs pieces that left one container for another.
@@ -339,18 +348,12 @@ impl<'a> Matcher<'a> {
     }
 
     /// A nameless piece that stands where another of its sort stood is that piece, rewritten.
-    fn pair_in_place(
-        &mut self,
-        left: &mut Unpaired,
-        old_parent: Option<usize>,
-        new_parent: Option<usize>,
-    ) {
+    fn pair_in_place(&mut self, left: &Unpaired, all: &Unpaired) {
         if left.old.is_empty() || left.new.is_empty() {
             return;
         }
-        let olds: Vec<usize> = members(self.old.pieces, old_parent).collect();
-        let mut next = 0;
-        for new in members(self.new.pieces, new_parent) {
+        let (olds, mut next) = (&all.old, 0);
+        for &new in &all.new {
             if self.origin[new].is_none()
                 && let Some(&old) = olds.get(next)
             {

@@ -25,9 +25,15 @@ pub fn merge<'v>(
         parts.iter().map(|part| part.id()).collect()
     };
     let (in_base, in_ours) = (ids(base), ids(ours));
+    // The order of style rules is their priority, so a new one does not follow one that a peer moved.
+    let moved_by_peer = match ours.iter().any(|part| part.shape().kind == "rule") {
+        true => moved(base, current, &in_base, &ids(current)),
+        false => FxHashSet::default(),
+    };
     let moved = moved(base, ours, &in_base, &in_ours);
     let skeleton = Skeleton::new(current, &moved, |id| match belongs(id) {
         false => Fate::Deleted,
+        true if moved_by_peer.contains(id) => Fate::AddedByPeer,
         true if in_base.contains(id) || in_ours.contains(id) => Fate::Shared,
         true => Fate::AddedByPeer,
     });
@@ -40,7 +46,9 @@ pub fn merge<'v>(
     let (mut slot, mut run) = (0, None);
     for (at, &part) in ours.iter().enumerate() {
         if let Some(place) = place_of(at) {
-            (slot, run) = (place + 1, None);
+            if !moved_by_peer.contains(part.id()) {
+                (slot, run) = (place + 1, None);
+            }
             continue;
         }
         if !belongs(part.id()) {

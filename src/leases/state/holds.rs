@@ -37,7 +37,7 @@ pub struct Lease {
     pub claimed: bool,
     /// It holds the node's parts too, new ones included: a list's entries, or all of a file.
     /// Format 1 had no parts, so its leases all do.
-    #[serde(default = "always")]
+    #[serde(default = "always", skip_serializing_if = "Clone::clone")]
     pub covers_parts: bool,
     #[serde(rename = "work")]
     pub progress: Progress,
