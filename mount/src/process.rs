@@ -8,7 +8,6 @@ use std::io::{self, Read};
 use std::mem::MaybeUninit;
 
 use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
-use procfs::FromBufRead;
 use procfs::process::Process;
 use rustix::fs::{AtFlags, RawDir};
 
@@ -39,15 +38,17 @@ pub struct Status {
 impl Status {
     pub fn of(thread: u32) -> Option<Status> {
         let status = read_status(thread)?;
-        let pending = (status.sigpnd | status.shdpnd) & !status.sigblk;
+        let signals = |name| number(&status, name, 16).unwrap_or(0);
+        let pending = (signals("\nSigPnd:") | signals("\nShdPnd:")) & !signals("\nSigBlk:");
         let is_pending = |signal: &i32| pending & (1 << (signal - 1)) != 0;
+        let code_size = number(&status, "\nVmExe:", 10);
         Some(Status {
             program: Program {
-                process: status.tgid.try_into().ok()?,
-                code_size: status.vmexe,
+                process: number(&status, "\nTgid:", 10)?.try_into().ok()?,
+                code_size,
             },
             // Descriptors are closed after the old memory is gone, and before new code is mapped.
-            phase: match status.vmexe {
+            phase: match code_size {
                 None => Phase::Exiting,
                 Some(0) => Phase::Execing,
                 Some(_) => Phase::Running,
@@ -99,16 +100,27 @@ pub fn exists(process: u32) -> bool {
 /// This process's umask, which cannot be asked for without changing it.
 pub fn own_umask() -> u32 {
     let status = read_status(std::process::id());
-    status.and_then(|status| status.umask).unwrap_or(0o777)
+    let umask = status.and_then(|status| number(&status, "\nUmask:", 8)?.try_into().ok());
+    umask.unwrap_or(0o777)
 }
 
-/// procfs's own reader fails on a name that is not UTF-8, as one cut off at 15 bytes may be.
-fn read_status(thread: u32) -> Option<procfs::process::Status> {
+fn read_status(thread: u32) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(4096);
     let file = File::open(format!("/proc/{thread}/status")).ok()?;
     // `take` spares the calls that ask a file for its size, which this one does not have.
     file.take(u64::MAX).read_to_end(&mut bytes).ok()?;
-    FromBufRead::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
+    Some(bytes)
+}
+
+/// One field of a status. Each save reads two, and procfs's parser of all their fields took a
+/// twentieth of the time of a bulk copy.
+fn number(status: &[u8], name: &str, radix: u32) -> Option<u64> {
+    let rest = &status[memchr::memmem::find(status, name.as_bytes())? + name.len()..];
+    let word = rest
+        .trim_ascii_start()
+        .split(u8::is_ascii_whitespace)
+        .next()?;
+    u64::from_str_radix(str::from_utf8(word).ok()?, radix).ok()
 }
 
 #[cfg(test)]
