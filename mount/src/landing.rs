@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use crate::disk::{Bytes, Identity, if_present, kind_of, open_in, reopen, stat_in};
 use crate::gate::Treatment;
 use crate::gatekeeper::Gatekeeper;
-use crate::inodes::{Name, ROOT};
+use crate::inodes::{Name, ROOT, change_time};
 use crate::process::Program;
 use crate::replace::{Durability, Ready, copy_metadata, scratch_in, scratch_with};
 use crate::tree::{Rename, Tree};
@@ -167,6 +167,8 @@ impl Lander {
         let tree = &self.tree;
         let (folder, path) = (tree.locate(name.folder)?, tree.path_of(name)?);
         let replaced = if_present(open_in(&folder, &name.file, OFlags::PATH, 0))?.map(Arc::new);
+        let old = replaced.as_deref().map(rustix::fs::fstat).transpose()?;
+        let written = change_time(&rustix::fs::fstat(&new.file)?);
         if let Some(model) = replaced.as_deref().or(new.like) {
             copy_metadata(model, &new.file)?;
         }
@@ -174,7 +176,6 @@ impl Lander {
             rustix::fs::fchmod(&new.file, Mode::from_raw_mode(mode))?;
         }
         let ready = Ready::file(&folder, &new.file, new.durability)?;
-        let old = replaced.as_deref().map(rustix::fs::fstat).transpose()?;
 
         let names = tree.changing_names();
         if old.is_some_and(|old| kind_of(&old).is_file() && old.st_size == 0) {
@@ -185,8 +186,13 @@ impl Lander {
         let stat = stat_in(&folder, &name.file)?;
         let mut inodes = tree.inodes();
         let id = inodes.land(name, &stat, replaced.clone(), new.extends.is_some());
+        let inode = inodes.get_mut(id)?;
+        inode.keep_change_time(
+            &stat,
+            old.map_or(written, |old| written.max(change_time(&old))),
+        );
         if new.durability == Durability::Synced {
-            inodes.get_mut(id)?.mark_synced();
+            inode.mark_synced();
         }
         let grown = ((&stat).into(), &new.file);
         let followers = new.extends.map(|old| inodes.extend_elders(id, old, grown));

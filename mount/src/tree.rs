@@ -178,10 +178,11 @@ impl Tree {
     /// Enters `name` for a reply. The caller has been `reading_names` since it got `stat`.
     pub fn entry(&self, name: &Name, stat: Option<Stat>) -> Entry {
         let (mut inodes, lifetime) = (self.inodes(), self.watches.cache_lifetime());
-        let inode = stat.map(|stat| (inodes.enter(name, &stat), stat));
+        let mut inode = stat.map(|stat| (inodes.enter(name, &stat), stat));
         let mut is_cacheable = false;
-        if let Some((id, _)) = inode {
+        if let Some((id, ref mut stat)) = inode {
             inodes.remember(id);
+            let _ = inodes.get(id).map(|inode| inode.show_change_time(stat));
             // An entry can show no inode number but the id, so the kernel must ask for another.
             is_cacheable = (inodes.get(id))
                 .is_ok_and(|inode| inode.serial == id && inode.size_checker().is_none());

@@ -32,6 +32,24 @@ fn git_commits_rebases_stashes_and_collects() {
     assert_eq!(repo.text("shop.py"), expected.replace("50", "60"));
 }
 
+/// Git notes these before it closes a file, and a rebase stops at any difference.
+#[test]
+fn closing_a_file_leaves_its_times_and_number_alone() {
+    let script = "import os, time
+facts = lambda it: (it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns)
+os.unlink('shop.py')
+for name in 'new.py', 'shop.py':
+    with open(name, 'w') as file:
+        print('x = 1', file=file, flush=True)
+        written = facts(os.fstat(file.fileno()))
+        time.sleep(0.05)
+    assert facts(os.stat(name)) == written, name
+    os.chmod(name, 0o600)
+    assert os.stat(name).st_ctime_ns > written[3], name";
+    let repo = Repo::shop("");
+    (repo.session("alice")).ok(&format!("python3 -c {}", quote(script)));
+}
+
 #[test]
 fn git_worktrees_and_submodules_work() {
     let repo = Repo::shop("");

@@ -63,6 +63,13 @@ impl Name {
     }
 }
 
+/// Seconds and nanoseconds.
+pub type ChangeTime = (i64, u32);
+
+pub fn change_time(stat: &Stat) -> ChangeTime {
+    (stat.st_ctime as _, stat.st_ctime_nsec as _)
+}
+
 #[derive(Clone, Copy)]
 struct WrittenSize {
     saver: Program,
@@ -105,6 +112,8 @@ pub struct Inode {
     /// A program was told that its content is durable.
     is_synced: bool,
     written_size: Option<WrittenSize>,
+    /// The change time that landing gave it, and the one that its writer saw.
+    landing_times: Option<[ChangeTime; 2]>,
     lookups: u64,
     opens: u32,
     /// Stays while it has a name, even when the kernel forgets it.
@@ -128,6 +137,7 @@ impl Inode {
             was_drafted: false,
             is_synced: false,
             written_size: None,
+            landing_times: None,
             lookups: 0,
             opens: 0,
             kept: kind_of(stat).is_dir(),
@@ -136,6 +146,17 @@ impl Inode {
 
     pub fn is_open(&self) -> bool {
         self.opens > 0
+    }
+
+    /// Git notes a file's times before it closes it, and takes any later one for a local change.
+    pub fn keep_change_time(&mut self, landed: &Stat, written: ChangeTime) {
+        self.landing_times = Some([change_time(landed), written]);
+    }
+
+    pub fn show_change_time(&self, stat: &mut Stat) {
+        if let Some([_, written]) = self.landing_times.filter(|it| it[0] == change_time(stat)) {
+            (stat.st_ctime, stat.st_ctime_nsec) = (written.0 as _, written.1 as _);
+        }
     }
 
     pub fn is_synced(&self) -> bool {
