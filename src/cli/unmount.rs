@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use leasefs_mount::MountError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -14,6 +15,7 @@ use super::output::warn;
 use super::{Format, Outcome, occupants, view};
 use crate::api::{Done, Failure, Reply, RepoPath};
 
+const WAKING_PATIENCE: Duration = Duration::from_secs(20);
 const EXIT_PATIENCE: Timespec = Timespec {
     tv_sec: 20,
     tv_nsec: 0,
@@ -56,10 +58,7 @@ impl Unmount {
         } else {
             daemon_of(&mount_point)
         };
-        leasefs_mount::unmount(&mount_point, self.lazy).map_err(|error| match error {
-            MountError::Busy(_) => busy(&mount_point),
-            other => Failure::from_error(other),
-        })?;
+        unmount(&mount_point, self.lazy)?;
         if daemon.is_some_and(|daemon| !exits_in_time(&daemon)) {
             warn(
                 "the daemon is still running, probably because a sandbox or container has its own \
@@ -77,6 +76,21 @@ impl Unmount {
             message,
             targets: vec![mount_point.key()],
         }))
+    }
+}
+
+/// After a bulk change the daemon itself uses the mount for a while, to wake file watchers.
+fn unmount(mount_point: &Path, lazy: bool) -> Result<(), Failure> {
+    let start = Instant::now();
+    loop {
+        match leasefs_mount::unmount(mount_point, lazy) {
+            Err(MountError::Busy(_))
+                if start.elapsed() < WAKING_PATIENCE
+                    && inner_mount(mount_point).is_none()
+                    && occupants::using(mount_point).is_empty() => {}
+            Err(MountError::Busy(_)) => return Err(busy(mount_point)),
+            outcome => return outcome.map_err(Failure::from_error),
+        }
     }
 }
 
@@ -105,9 +119,13 @@ fn not_a_mount_point(folder: &Path, around: Option<&Path>) -> Failure {
     Failure::Error(format!("{folder} is not a leasefs mount; {cure}"))
 }
 
-fn busy(mount_point: &Path) -> Failure {
+fn inner_mount(mount_point: &Path) -> Option<PathBuf> {
     let inside = |point: &PathBuf| point.starts_with(mount_point) && point != mount_point;
-    if let Some(inner) = mount_points().into_iter().flatten().filter(inside).max() {
+    mount_points().into_iter().flatten().filter(inside).max()
+}
+
+fn busy(mount_point: &Path) -> Failure {
+    if let Some(inner) = inner_mount(mount_point) {
         return Failure::Error(format!(
             "{} has another mount inside it; run `leasefs unmount {}` first",
             RepoPath::from(mount_point),

@@ -230,3 +230,11 @@ fn doctor_does_not_hang_on_a_stopped_daemon() {
     shell.finish().exited(1).said("does not answer");
     repo.signal_daemon(Signal::CONT);
 }
+
+#[test]
+fn unmounting_straight_after_a_bulk_change_works() {
+    let repo = Repo::shop("");
+    (repo.session("ann")).ok("for n in $(seq 1500); do echo $n > new$n.txt; done");
+    repo.unmount();
+    assert_eq!(repo.text("new1500.txt"), "1500\n");
+}
