@@ -7,6 +7,7 @@ use super::attempt::{Attempt, Base};
 use super::checkout::Checkout;
 use super::error::Result;
 use super::state::file::View;
+use crate::leases;
 use crate::nodes::{NodeId, Version};
 use crate::sessions::Origin;
 use crate::verdict::{self, Change, Conflict};
@@ -57,7 +58,15 @@ pub fn guard(
     if is_exempt || is_whole || !matches!(attempt.base, Base::Read) {
         return Ok(());
     }
-    let is_news = |id: &NodeId| !checkout.shown.has(&who.session, path, current, id);
+    // Where versions have been dropped from memory, its own change may look like the next saver's.
+    let is_own = |id: &NodeId| {
+        let now = leases::short(current.node(id).map(|node| node.fingerprint));
+        checkout.fleet.peek(|tx| {
+            leases::edit_here(tx, id)
+                .is_some_and(|edit| edit.session == who.session && edit.fingerprint == now)
+        })
+    };
+    let is_news = |id: &NodeId| !checkout.shown.has(&who.session, path, current, id) && !is_own(id);
     let conflicts: Vec<Conflict> = verdict::unseen(&view.context(), landed, changes)
         .filter(|it| it.id.as_ref().is_some_and(is_news))
         .collect();
