@@ -90,7 +90,11 @@ impl Config {
     }
 
     pub fn outer_attributes(&self) -> Vec<OuterFile> {
-        let users = &self.settings().user_attributes;
+        self.outer_attributes_under(&self.settings())
+    }
+
+    pub fn outer_attributes_under(&self, settings: &Settings) -> Vec<OuterFile> {
+        let users = &settings.user_attributes;
         self.outer_files(rules::ATTRIBUTES, "info/attributes", users.as_deref())
     }
 

@@ -98,7 +98,7 @@ impl Conversion {
             let file = root.join(folder).join(rules::ATTRIBUTES);
             Some((file, path.strip_prefix(folder).ok()?.to_owned()))
         });
-        let outer = (self.config.outer_attributes().into_iter())
+        let outer = (self.config.outer_attributes_under(&settings).into_iter())
             .map(|(file, to_root)| (file, to_root.join(path)));
         for (file, path) in inner.chain(outer).filter(|(file, _)| file.exists()) {
             let attributes = self.attributes_in(file);
