@@ -77,11 +77,12 @@ def measure(
             (rig.scratch / "disk").mkdir()
             folders = mount_copies(rig, names[1:])
             for name in in_turn(names, number):
+                processes = rig.processes(folders[name]) if name == "leasefs" else []
                 for workload in workloads:
                     elapsed = workload.time(rig, folders[name])
                     times.setdefault((workload.key, name), []).append(elapsed)
-                if name == "leasefs":
-                    peaks.append(peak_mebibytes(rig.processes(folders[name])))
+                if processes:
+                    peaks.append(peak_mebibytes(processes))
                     rig.unmount(folders[name])
                 rig.run("sync")
     return times, peaks
