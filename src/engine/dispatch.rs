@@ -380,6 +380,7 @@ fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -
             let sides: [Option<Found>; 2] = [before?, after?];
             let details = EntryDetails {
                 reason: error.clone(),
+                who: Some(Arc::clone(&who)),
                 ..EntryDetails::default()
             };
             let (path, sides) = (&landed.entry.path, [sides[0].as_ref(), sides[1].as_ref()]);
@@ -393,6 +394,10 @@ fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -
         let (draft, path, error) = (keep().ok(), &landed.entry.path, &error);
         checkout.tell(&who, Hint::NotWritten { path, error, draft });
         (checkout.refusals).note_unheard(&who.session, path, checkout.now);
+        if who.git.is_none() {
+            // So the file that it removed to make way comes back.
+            checkout.refusals.note_stopped(who.process);
+        }
     }
     Outcome::Fail(errno)
 }

@@ -173,8 +173,12 @@ pub fn queue(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>
         checkout.head.due.insert(path.to_owned());
         return checkout.files.forget(path);
     }
-    let by_peers = booking::catch_up_on_peers(checkout, &entry.session, path);
-    report("booking a save", by_peers);
+    // The ledger may be ahead of an entry that is read back, so a file's are booked all at once.
+    let is_read_back = entry.id <= checkout.first_entry;
+    if !is_read_back {
+        let by_peers = booking::catch_up_on_peers(checkout, &entry.session, path);
+        report("booking a save", by_peers);
+    }
     let (is_of_no_concern, is_alone) = checkout.fleet.peek(|tx| {
         (
             leases::is_of_no_concern(tx, &entry.session, &entry.path),
@@ -193,7 +197,7 @@ pub fn queue(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>
     }
     let fact = Fact::Landed(landed.clone().into());
     checkout.backlog.push(path, fact, entry.at);
-    if !(is_alone && checkout.is_lazy && !checkout.fleet.is_remote) {
+    if !(is_read_back || (is_alone && checkout.is_lazy && !checkout.fleet.is_remote)) {
         report("booking a save", booking::catch_up(checkout, path));
     } else if let Some(who) = &details.who
         && !(details.by_checkout || details.is_quiet)
@@ -318,6 +322,12 @@ pub fn fill_vacancy(checkout: &mut Checkout, path: &Path, by: Option<&Landed>) {
 
 /// The temporary file has gone, and takes its leases and history with it.
 fn forget_temporary(checkout: &mut Checkout, path: &Path) {
+    // Its name may have had an earlier life, which is still to be booked.
+    let waiting = checkout.backlog.first_landing(path).map(|it| it.entry.id);
+    let own = checkout.lives.provisional(path).map(|it| &it.entries);
+    if waiting.is_some_and(|first| own.is_none_or(|own| !own.contains(&first))) {
+        report("booking a save", booking::catch_up(checkout, path));
+    }
     if let Life::Provisional(Provisional { entries, .. }) = checkout.lives.settle(path) {
         report(
             "forgetting a temporary file",
@@ -331,11 +341,6 @@ fn forget_temporary(checkout: &mut Checkout, path: &Path) {
             .and_then(|Layer { owner, .. }| owner.clone());
         work.record(owner, work.top(), None, How::Edit, checkout.now);
         checkout.authorship.put(path, work);
-    }
-    // Its name may have had an earlier life, which is still to be booked.
-    let has_past = |landed: &Landed| landed.entry.before.is_some();
-    if checkout.backlog.first_landing(path).is_some_and(has_past) {
-        report("booking a save", booking::catch_up(checkout, path));
     }
     checkout.backlog.forget(path);
     checkout.trails.forget(path);

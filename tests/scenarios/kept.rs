@@ -95,4 +95,26 @@ kept! {
         Save(Bob, "a.py", OldCopy, Clear, Backup),
         Save(Ann, "a.py", Fresh, Add(0), Pieces(1)),
     ];
+    a_full_disk_gives_back_the_file_that_mv_removed: [
+        Chmod(Ann, "pkg/b.py"),
+        Inject(DiskFull, 2),
+        Save(Bob, "pkg/b.py", Fresh, Change(5), Mv),
+    ];
+    git_finishes_the_file_that_it_began_before_a_crash: [
+        Save(Bob, "a.py", OldCopy, AddImport, Mv),
+        Commit(Bob),
+        Run(Person, ResetSoft),
+        Inject(KillBeforeApplied, 1),
+        Run(Cat, Checkout("a.py")),
+    ];
+    a_crash_ends_no_lease_on_a_new_file: [
+        Save(Bob, "lib/b.py", OldCopy, Add(5), Scratch),
+        Save(Bob, "lib/b.py", Fresh, Add(0), InPlace),
+        Inject(KillBeforeApplied, 3),
+        Save(Ann, "lib/b.py", OldCopy, Change(1), Temporary),
+    ];
+    a_temporary_file_leaves_no_line_in_the_log: [
+        Save(Ann, "lib/b.py", OldCopy, Delete(2), Truncate),
+        Save(Ann, "lib/b.py", OldCopy, Change(5), Backup),
+    ];
 }

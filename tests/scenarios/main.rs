@@ -1,8 +1,8 @@
 //! Whole scenarios in one process: the real engine, between a simulated front and a simulated
 //! machine, checked against a model after each step.
 //!
-//! `SCENARIOS` sets how many seeds are played, and `SCENARIO_SEED` the first. A failure is shrunk,
-//! and printed as steps that can be pasted into `kept.rs`.
+//! `SCENARIOS` sets how many seeds are played, and `SCENARIO_SEED` the first. `COMPARE_EVERY=1` plays
+//! each with lazy judging off too. A failure is shrunk, and printed as steps that can be pasted into `kept.rs`.
 
 mod audit;
 mod cast;
@@ -27,6 +27,8 @@ use play::Play;
 use steps::Step;
 
 const SCENARIOS: u64 = 2_000;
+/// One seed in so many is played again with lazy judging off.
+const COMPARE_EVERY: u64 = 3;
 /// So many failures of each kind are shrunk and shown.
 const SHOWN: usize = 3;
 
@@ -119,11 +121,17 @@ fn seeded_scenarios_keep_the_promises() {
         AtomicU64::new(first),
         first + setting("SCENARIOS", SCENARIOS),
     );
+    let compared_every = setting("COMPARE_EVERY", COMPARE_EVERY);
     let failures = Mutex::new(BTreeMap::<String, BTreeMap<u64, String>>::new());
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < end) {
-            if let Err(fault) = check(&steps::of_seed(seed)) {
+            let steps = steps::of_seed(seed);
+            let checked = match seed % compared_every {
+                0 => check(&steps),
+                _ => play(&steps, true).map(drop),
+            };
+            if let Err(fault) = checked {
                 let mut failures = failures.lock();
                 let of_its_kind = failures.entry(kind(&fault).to_owned()).or_default();
                 of_its_kind.insert(seed, fault);

@@ -22,12 +22,12 @@ pub struct Play {
     pub stage: Stage,
 }
 
-/// An append that finds no file is a save of a new one, which the model cannot follow.
+/// The model cannot follow an append that finds no file, nor a killed writer that finds none.
 fn can_race(first: Step, second: Step) -> bool {
     matches!(
         (first, second),
         (Step::Save(one, .., way), Step::Save(other, .., other_way))
-            if one != other && ![way, other_way].contains(&Way::Truncate)
+            if one != other && ![way, other_way].contains(&Way::Truncate) && other_way != Way::Killed
     )
 }
 

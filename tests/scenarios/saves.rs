@@ -135,8 +135,8 @@ pub fn save(
         result = Err(libc::EACCES);
     }
     let is_missing = front.machine.file(path).is_none();
-    // As on a plain disk, what was unlinked stays gone if the disk has no room for the new file.
-    if is_missing && (unlinks || (way == Way::Mv && result == Err(libc::ENOSPC))) {
+    // As on a plain disk, what was unlinked stays gone if its replacement fails.
+    if is_missing && unlinks {
         accept_removal(stage, actor, &intent);
         intent.replaces = true;
     }

@@ -90,6 +90,13 @@ fn admit_plan(
     let mut folders = path.ancestors().skip(1).filter(|it| it.parent().is_some());
     let is_nested = folders.any(|it| checkout.world.kind(&it.join(".git")).is_some());
     let mut run = GitRun::default();
+    // The last engine let it begin, and a refusal now would leave the file missing.
+    let remover = (checkout.lives.vacated(path)).and_then(|it| it.removal.details.who.as_ref());
+    if remover.is_some_and(|remover| remover.process == who.process) {
+        run.is_judged = true;
+        checkout.git_runs.by_process.insert(process, run);
+        return Ok(());
+    }
     let admitted = match plan_of(checkout, who) {
         _ if is_nested => Ok(()),
         Plan::Unstashes(entry) => stashes::admit_taking(checkout, who, entry),
