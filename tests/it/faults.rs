@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use crate::harness::{Repo, SHOP, Saver, eventually, quote};
 use crate::shop::*;
 
-const WRITERS: usize = 3;
+const WRITERS: usize = 8;
 
 fn counters(counts: &[u32]) -> String {
     let function = |(n, count)| {
@@ -31,7 +31,7 @@ fn writer(n: usize, from: u32) -> String {
     ];
     format!(
         "count={from}; echo $count; while {}; do echo $((++count)); done",
-        save[n]
+        save[n % save.len()]
     )
 }
 
