@@ -36,6 +36,8 @@ pub struct Chat {
 pub enum Request {
     /// Gives `Status`.
     Status,
+    /// Gives `Status` with no leases, zones or work, which after a bulk change take long to list.
+    BriefStatus,
     /// Gives `Overview`.
     Overview(OverviewQuery),
     /// Only a person may give one.

@@ -61,8 +61,10 @@ pub fn probe<T: Send + 'static>(mount_point: &Path, question: fn(&Path) -> T) ->
     answer.recv_timeout(ANSWER_PATIENCE).ok()
 }
 
+/// It may lack the lists. A daemon of format 1 knows only the whole.
 pub fn status_of(mount_point: &Path) -> Result<Status, Failure> {
-    Client::find_from(mount_point)?.ask(Request::Status)
+    let client = Client::find_from(mount_point)?;
+    (client.ask(Request::BriefStatus)).or_else(|_| client.ask(Request::Status))
 }
 
 /// The status of `folder`, if a mount further up governs it as a checkout of its own.

@@ -15,7 +15,7 @@ use super::output::warn;
 use super::{Format, Outcome, occupants, view};
 use crate::api::{Done, Failure, Reply, RepoPath};
 
-const WAKING_PATIENCE: Duration = Duration::from_secs(20);
+const WAKING_PATIENCE: Duration = Duration::from_secs(5);
 const EXIT_PATIENCE: Timespec = Timespec {
     tv_sec: 20,
     tv_nsec: 0,

@@ -32,7 +32,7 @@ impl Dashboard {
         address: SocketAddr,
         token: Option<String>,
     ) -> Result<Self, Failure> {
-        let status: Status = client.ask(Request::Status)?;
+        let status: Status = client.ask(Request::BriefStatus)?;
         let access = Access::new(address.ip(), token, status.you_are_a_person)?;
         let state_home = crate::folders::state_home().map_err(Failure::from_error)?;
         let unavailable = |error: io::Error| {

@@ -234,7 +234,7 @@ fn doctor_does_not_hang_on_a_stopped_daemon() {
 #[test]
 fn unmounting_straight_after_a_bulk_change_works() {
     let repo = Repo::shop("");
-    (repo.session("ann")).ok("for n in $(seq 1500); do echo $n > new$n.txt; done");
+    (repo.session("ann")).ok("for n in $(seq 1000); do seq -f \"k%g = $n\" 100 > new$n.py; done");
     repo.unmount();
-    assert_eq!(repo.text("new1500.txt"), "1500\n");
+    assert!(repo.text("new1000.py").ends_with("k100 = 1000\n"));
 }

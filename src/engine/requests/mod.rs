@@ -48,7 +48,9 @@ enum Needs {
 
 fn needs(request: &Request) -> Needs {
     match request {
-        Request::Why | Request::Tool { .. } | Request::Nodes { .. } => Needs::Nothing,
+        Request::BriefStatus | Request::Why | Request::Tool { .. } | Request::Nodes { .. } => {
+            Needs::Nothing
+        }
         Request::Inbox { .. }
         | Request::NewRefusal
         | Request::Predict { .. }
@@ -123,6 +125,7 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
     }
     match request {
         Request::Status => Ok(look::status(call).into()),
+        Request::BriefStatus => Ok(Reply::Status(look::status_without_lists(call)).into()),
         Request::Overview(query) => overview::overview(call, &query),
         Request::Order(order) => overview::order(call, &order),
         Request::Nodes { path } => look::nodes(call, &path),
