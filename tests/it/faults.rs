@@ -40,13 +40,17 @@ fn two_hundred_kills_under_load_tear_nothing_and_lose_nothing() {
     let mut counts = [0; WRITERS];
     let repo = Repo::mounted(&[("busy.py", &counters(&counts))]);
     let mut seed = 1_u64;
-    for _ in 0..200 {
+    for kill in 0..200 {
         let mut running: Vec<_> = (0..WRITERS)
             .map(|n| repo.session(&format!("w{n}")).start(&writer(n, counts[n])))
             .collect();
         running
             .iter_mut()
             .for_each(|writer| drop(writer.read_line()));
+        // Most kills come too soon for all eight to have saved.
+        for (writer, count) in (running.iter_mut().zip(&mut counts)).filter(|_| kill % 10 == 0) {
+            *count = writer.read_line().trim().parse().unwrap();
+        }
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         sleep(Duration::from_micros((seed >> 33) % 80_000));
         repo.kill_daemon();
