@@ -49,12 +49,13 @@ pub struct Adapter {
 
 impl Adapter {
     /// Every request goes through here.
-    fn serve(&self, request: impl FnOnce()) {
-        contain_panic(request);
-        self.busy_poll.await_request();
+    fn serve(&self, request: &Request, work: impl FnOnce()) {
+        contain_panic(work);
+        self.busy_poll.await_request(request.pid());
     }
 
-    /// Runs the quick part of an operation here, and any part that may wait on a worker.
+    /// Runs the quick part of an operation here, and any part that may wait wherever that holds up
+    /// no other request.
     fn answer<R: Reply>(
         &self,
         request: &Request,
@@ -62,14 +63,21 @@ impl Adapter {
         start: impl FnOnce(&Operations, Caller) -> io::Result<Answer<R::Value>>,
     ) {
         let (id, caller) = (request.request_id().0, caller(request));
-        self.serve(|| match start(&self.ops, caller.clone()) {
+        self.serve(request, || match start(&self.ops, caller.clone()) {
             Ok(Answer::Now(value)) => reply.succeed(value),
-            Ok(Answer::Later(work)) => {
+            Ok(Answer::Later {
+                work,
+                is_open_ended,
+            }) => {
                 let wait = self.waiting.add(id, caller);
-                self.workers.run(move || {
+                let job = move || {
                     reply.send(work());
                     drop(wait);
-                });
+                };
+                match !is_open_ended && self.busy_poll.lend() {
+                    true => job(),
+                    false => self.workers.run(job),
+                }
             }
             Err(error) => reply.send(Err(error)),
         });
@@ -77,10 +85,11 @@ impl Adapter {
 
     fn answer_now<R: Reply>(
         &self,
+        request: &Request,
         reply: R,
         work: impl FnOnce(&Operations) -> io::Result<R::Value>,
     ) {
-        self.serve(|| reply.send(work(&self.ops)));
+        self.serve(request, || reply.send(work(&self.ops)));
     }
 }
 
@@ -117,12 +126,12 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        self.serve(|| self.tree.forget(ino.0, lookups));
+    fn forget(&self, req: &Request, ino: INodeNo, lookups: u64) {
+        self.serve(req, || self.tree.forget(ino.0, lookups));
     }
 
     fn getattr(&self, req: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.answer_now(reply, |ops| {
+        self.answer_now(req, reply, |ops| {
             ops.metadata.attributes_for(&caller(req), ino.0)
         });
     }
@@ -165,8 +174,8 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        self.answer_now(reply, |ops| ops.metadata.read_link(ino.0));
+    fn readlink(&self, req: &Request, ino: INodeNo, reply: ReplyData) {
+        self.answer_now(req, reply, |ops| ops.metadata.read_link(ino.0));
     }
 
     fn mknod(
@@ -393,13 +402,13 @@ impl Filesystem for Adapter {
 
     fn readdirplus(
         &self,
-        _: &Request,
+        req: &Request,
         ino: INodeNo,
         _: FileHandle,
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        self.serve(|| {
+        self.serve(req, || {
             let mut is_empty = true;
             let listed = self
                 .ops
@@ -422,25 +431,25 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        self.answer_now(reply, |ops| ops.metadata.space());
+    fn statfs(&self, req: &Request, _: INodeNo, reply: ReplyStatfs) {
+        self.answer_now(req, reply, |ops| ops.metadata.space());
     }
 
-    fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
-        self.answer_now(reply, |ops| {
+    fn getxattr(&self, req: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
+        self.answer_now(req, reply, |ops| {
             Ok((ops.metadata.read_xattr(ino.0, Some(name))?, room))
         });
     }
 
-    fn listxattr(&self, _: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
-        self.answer_now(reply, |ops| {
+    fn listxattr(&self, req: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
+        self.answer_now(req, reply, |ops| {
             Ok((ops.metadata.read_xattr(ino.0, None)?, room))
         });
     }
 
     fn setxattr(
         &self,
-        _: &Request,
+        req: &Request,
         ino: INodeNo,
         name: &OsStr,
         value: &[u8],
@@ -449,18 +458,20 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let flags = XattrFlags::from_bits_retain(flags.cast_unsigned());
-        self.answer_now(reply, |ops| {
+        self.answer_now(req, reply, |ops| {
             ops.metadata.write_xattr(ino.0, name, Some((value, flags)))
         });
     }
 
-    fn removexattr(&self, _: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer_now(reply, |ops| ops.metadata.write_xattr(ino.0, name, None));
+    fn removexattr(&self, req: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.answer_now(req, reply, |ops| {
+            ops.metadata.write_xattr(ino.0, name, None)
+        });
     }
 
     fn getlk(
         &self,
-        _: &Request,
+        req: &Request,
         ino: INodeNo,
         fh: FileHandle,
         owner: LockOwner,
@@ -475,7 +486,7 @@ impl Filesystem for Adapter {
             last,
             ..whole_file(Style::Fcntl, fh, owner, kind, process)
         };
-        self.answer_now(reply, |ops| Ok(ops.locking.blocker(ino.0, &lock)));
+        self.answer_now(req, reply, |ops| Ok(ops.locking.blocker(ino.0, &lock)));
     }
 
     fn setlk(

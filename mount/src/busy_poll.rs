@@ -3,28 +3,29 @@
 //! A program such as `tar` sends its next request as soon as it has the last answer, and waking a
 //! thread for it costs more than answering. So the thread that answered watches for the next one a
 //! little longer. The others stand aside meanwhile, or the kernel would wake them all the same.
+//!
+//! For the same reason, one thread at a time may be lent to a request that can wait.
 
+use std::mem;
 use std::os::fd::OwnedFd;
 use std::sync::OnceLock;
 use std::thread::{self, ThreadId};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::spin::{STALL, Spinner, is_readable};
 
 const WATCH: Duration = Duration::from_micros(100);
-/// The others come back when the watcher has answered nothing for this long.
-const STALL: Duration = Duration::from_millis(1);
-/// They also come back when so many requests in a row were already waiting.
+/// The others come back when the watcher stalls, or when so many requests in a row were waiting.
 const BACKLOG: u32 = 8;
-/// Watching only pays on a core that nothing else wants. After a stall there is none for this long.
-const REST: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct BusyPoll {
     device: OnceLock<OwnedFd>,
     state: Mutex<State>,
     stood_down: Condvar,
+    spinner: Spinner,
 }
 
 #[derive(Default)]
@@ -32,7 +33,8 @@ struct State {
     watcher: Option<ThreadId>,
     answered: u64,
     backlog: u32,
-    stalled_at: Option<Instant>,
+    last_caller: u32,
+    lent: Option<ThreadId>,
 }
 
 impl BusyPoll {
@@ -41,31 +43,41 @@ impl BusyPoll {
         self.device.get_or_init(|| device);
     }
 
-    /// Called after each answer. Returns when the thread should read the next request.
-    pub fn await_request(&self) {
+    /// Whether this thread may wait until its next `await_request`. It may not while another does,
+    /// or if a request would be left with nobody to read it.
+    pub fn lend(&self) -> bool {
+        let me = Some(thread::current().id());
+        let mut state = self.state.lock();
+        let is_free = state.lent.is_none() && !(state.watcher == me && state.backlog > 2);
+        if is_free {
+            state.lent = me;
+        }
+        is_free
+    }
+
+    /// Called after each answer, with the thread that asked, or 0 for the kernel itself. Returns
+    /// when this thread should read the next request.
+    pub fn await_request(&self, caller: u32) {
         let me = thread::current().id();
         let mut state = self.state.lock();
-        if state.stalled_at.is_some_and(|at| at.elapsed() < REST) {
+        state.lent.take_if(|lent| *lent == me);
+        if self.spinner.is_resting() {
             return;
         }
         if *state.watcher.get_or_insert(me) != me {
             return self.stand_aside(&mut state);
         }
         state.answered += 1;
-        state.backlog = if self.has_request() {
-            state.backlog + 1
+        // One caller that was woken on this very core is back at once too, and needs no second thread.
+        let is_another = caller != 0 && mem::replace(&mut state.last_caller, caller) != caller;
+        let goes_on = if self.has_request() {
+            state.backlog += u32::from(is_another);
+            state.backlog < BACKLOG
         } else {
-            0
+            state.backlog = 0;
+            MutexGuard::unlocked(&mut state, || self.request_comes())
         };
-        let start = Instant::now();
-        let goes_on = match state.backlog {
-            0 => MutexGuard::unlocked(&mut state, || self.request_comes(start)),
-            backlog => backlog < BACKLOG,
-        };
-        if start.elapsed() > STALL {
-            state.stalled_at = Some(Instant::now());
-            self.stand_down(&mut state);
-        } else if !goes_on {
+        if !goes_on {
             self.stand_down(&mut state);
         }
     }
@@ -77,7 +89,9 @@ impl BusyPoll {
                 return;
             }
             if state.answered == answered {
-                state.stalled_at = Some(Instant::now());
+                if state.lent != state.watcher {
+                    self.spinner.rest();
+                }
                 return self.stand_down(state);
             }
         }
@@ -88,22 +102,11 @@ impl BusyPoll {
         self.stood_down.notify_all();
     }
 
-    fn request_comes(&self, start: Instant) -> bool {
-        while start.elapsed() < WATCH {
-            // The caller may have been woken on this very core.
-            thread::yield_now();
-            if self.has_request() {
-                return true;
-            }
-        }
-        false
+    fn request_comes(&self) -> bool {
+        (self.device.get()).is_none_or(|device| self.spinner.until_readable(device, WATCH))
     }
 
-    /// An error counts as a request, so that the read reports it.
     fn has_request(&self) -> bool {
-        self.device.get().is_none_or(|device| {
-            let mut device = [PollFd::new(device, PollFlags::IN)];
-            poll(&mut device, Some(&Timespec::default())) != Ok(0)
-        })
+        self.device.get().is_none_or(is_readable)
     }
 }

@@ -60,7 +60,7 @@ impl Caller {
     }
 }
 
-/// The callers whose requests are with a worker, by the kernel's id for the request.
+/// The callers whose requests may be waiting, by the kernel's id for the request.
 #[derive(Default)]
 pub struct Waiting(Mutex<FxHashMap<u64, Caller>>);
 

@@ -1,7 +1,7 @@
 //! What the filesystem asks before it changes a file.
 //!
-//! Paths are relative to the mount's root. Methods marked *quick* run on FUSE threads. The rest run
-//! on workers, and may wait for a bounded time.
+//! Paths are relative to the mount's root. Methods marked *quick* must not wait. The rest may, for
+//! a bounded time.
 //!
 //! While a file is created, removed or renamed, the kernel keeps its folder locked. Whoever decides
 //! that change must not list the folder through the mount, or look up a name in it.

@@ -144,7 +144,8 @@ fn config() -> Config {
         config.acl = SessionACL::All;
     }
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    config.n_threads = Some(cores.clamp(2, 8));
+    // One more, for the thread that may be lent.
+    config.n_threads = Some(cores.clamp(2, 8) + 1);
     config
 }
 

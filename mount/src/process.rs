@@ -1,7 +1,7 @@
 //! What `/proc` tells about the program behind a request.
 //!
 //! Some of these files wait while their process is inside `exec`, which may in turn be waiting for
-//! a FLUSH. So they are read on workers, and `status`, which never waits, is read first.
+//! a FLUSH. So they are read only where a wait is allowed, and `status`, which never waits, first.
 
 use std::fs::{self, File};
 use std::io::{self, Read};

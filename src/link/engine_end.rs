@@ -99,6 +99,16 @@ impl EngineEnd {
         let asked = Instant::now();
         while let Some(frame) = self.frames.next(timeout.saturating_sub(asked.elapsed()))? {
             if let Some(message) = self.take_in(frame) {
+                if matches!(
+                    message,
+                    Message::Change { id: Some(_), .. }
+                        | Message::Event {
+                            event: Event::Applied(_),
+                            ..
+                        }
+                ) {
+                    self.frames.expect_soon();
+                }
                 return Ok(Some(message));
             }
         }

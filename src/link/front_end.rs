@@ -140,6 +140,7 @@ impl FrontEnd {
                 continue;
             };
             let left = deadline.saturating_duration_since(Instant::now());
+            frames.expect_soon();
             let frame = MutexGuard::unlocked(&mut inbox, || frames.next(left));
             inbox.frames = Some(frames);
             self.answered.notify_all();

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use leasefs_mount::Spinner;
 use leasefs_mount::protocol::{Change, Event, RawPath};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -20,6 +21,8 @@ use crate::sessions::{Process, Program};
 const HEADER: usize = size_of::<u32>();
 /// A buffer that one large file has stretched shrinks back to this.
 pub const USUAL_BUFFER: usize = 256 << 10;
+/// In a run of saves, the other side speaks again within this time.
+const SPIN: Duration = Duration::from_micros(400);
 
 pub type ProgramId = u64;
 
@@ -124,6 +127,8 @@ pub struct FrameReader {
     buffer: Vec<u8>,
     start: usize,
     end: usize,
+    spinner: Spinner,
+    is_expecting: bool,
 }
 
 impl FrameReader {
@@ -133,7 +138,14 @@ impl FrameReader {
             buffer: vec![0; USUAL_BUFFER],
             start: 0,
             end: 0,
+            spinner: Spinner::default(),
+            is_expecting: false,
         }
+    }
+
+    /// The next wait is likely to be short, so it starts awake.
+    pub fn expect_soon(&mut self) {
+        self.is_expecting = true;
     }
 
     /// `None` at the time-out, and `UnexpectedEof` once the other side is gone.
@@ -150,8 +162,10 @@ impl FrameReader {
                 let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
                 return postcard::from_bytes(frame).map(Some).map_err(invalid);
             }
-            let left = timeout.saturating_sub(asked.elapsed());
-            if wait_for(&self.socket, PollFlags::IN, left)? {
+            let left = || timeout.saturating_sub(asked.elapsed());
+            let has_come = std::mem::take(&mut self.is_expecting)
+                && self.spinner.until_readable(&self.socket, SPIN.min(left()));
+            if has_come || wait_for(&self.socket, PollFlags::IN, left())? {
                 self.fill(whole)?;
             } else if asked.elapsed() >= timeout {
                 return Ok(None);

@@ -29,7 +29,7 @@ pub struct Draft {
     pub review: Review,
     pub writers: Writers,
     lander: Arc<Lander>,
-    /// Every change holds this lock, for as long as the gate takes. So only workers take it.
+    /// Every change holds this lock, for as long as the gate takes. So no quick part takes it.
     turn: Mutex<Option<Turn>>,
     staging: Mutex<Staging>,
     state: Mutex<State>,

@@ -1,20 +1,31 @@
-//! FUSE threads never wait, so an operation may hand the rest of its work to a worker.
+//! Some FUSE threads must always be free, so an operation sets apart the work that may wait.
 
 use std::io;
 use std::sync::Arc;
 
 pub enum Answer<T> {
     Now(T),
-    Later(Box<dyn FnOnce() -> io::Result<T> + Send>),
+    Later {
+        work: Box<dyn FnOnce() -> io::Result<T> + Send>,
+        /// It may outlast the mount, whose end waits for every FUSE thread.
+        is_open_ended: bool,
+    },
 }
 
 impl<T> Answer<T> {
-    /// Completes the operation on this thread, which must be a worker.
+    /// Completes the operation on this thread, which must be one that may wait.
     pub fn complete(self) -> io::Result<T> {
         match self {
             Answer::Now(value) => Ok(value),
-            Answer::Later(work) => work(),
+            Answer::Later { work, .. } => work(),
         }
+    }
+
+    pub fn open_ended(mut self) -> Self {
+        if let Answer::Later { is_open_ended, .. } = &mut self {
+            *is_open_ended = true;
+        }
+        self
     }
 }
 
@@ -23,7 +34,10 @@ pub fn later<P: Send + Sync + 'static, T>(
     work: impl FnOnce(&Arc<P>) -> io::Result<T> + Send + 'static,
 ) -> io::Result<Answer<T>> {
     let part = Arc::clone(part);
-    Ok(Answer::Later(Box::new(move || work(&part))))
+    Ok(Answer::Later {
+        work: Box::new(move || work(&part)),
+        is_open_ended: false,
+    })
 }
 
 pub fn later_if<P: Send + Sync + 'static, T>(

@@ -87,6 +87,7 @@ impl Locking {
             }
             landed
         })
+        .map(Answer::open_ended)
     }
 
     pub fn release(&self, id: InodeId, ends: impl Fn(&Lock) -> bool) {

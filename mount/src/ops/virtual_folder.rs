@@ -125,6 +125,7 @@ impl VirtualFolder {
             }
             Ok(conversation.lock().deliver(size))
         })
+        .map(Answer::open_ended)
     }
 
     fn entry(&self, id: InodeId) -> io::Result<Entry> {

@@ -120,6 +120,7 @@ impl Relay {
                 return;
             }
         }
+        let is_receipt = matches!(event, Event::Applied(_));
         let message = Message::Event {
             caller,
             event,
@@ -127,6 +128,11 @@ impl Relay {
         };
         state.backlog.push(message, Instant::now());
         self.queued.notify_one();
+        // The engine is still awake, and can take the landing in before it is asked the next thing.
+        if let Some(engine) = (state.engine.clone()).filter(|_| is_receipt && !state.is_retiring) {
+            drop(state);
+            let _ = engine.send(|| self.take_backlog(&engine, None), None);
+        }
     }
 
     /// Sends a change whose outcome nobody needs. Never waits.
