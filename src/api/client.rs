@@ -23,6 +23,7 @@ pub struct Client {
     /// Relative to `mount_point`.
     directory: PathBuf,
     chat: Option<Chat>,
+    is_glance: bool,
 }
 
 impl Client {
@@ -49,6 +50,7 @@ impl Client {
                         root: root.to_owned(),
                         directory: directory.strip_prefix(root).unwrap_or(root).to_owned(),
                         chat: None,
+                        is_glance: false,
                     }
                     .in_its_checkout());
                 }
@@ -77,6 +79,15 @@ impl Client {
     pub fn with_chat(mut self, chat: Chat) -> Self {
         self.chat = Some(chat);
         self
+    }
+
+    /// For answers that come quickly, even if they then lack the leases of a bulk change.
+    #[must_use]
+    pub fn at_a_glance(&self) -> Self {
+        Self {
+            is_glance: true,
+            ..self.clone()
+        }
     }
 
     /// The top of the checkout: the mount point, or a repository inside the mount.
@@ -111,6 +122,7 @@ impl Client {
             root: RepoPath(self.mount_point.clone()),
             directory: RepoPath(self.directory.clone()),
             chat: self.chat.clone(),
+            is_glance: self.is_glance,
             request,
         };
         let answer = self.exchange(&envelope).map_err(|error| {

@@ -19,6 +19,9 @@ pub struct Envelope {
     pub directory: RepoPath,
     /// Which of its process's chats an agent's hook or MCP call speaks for.
     pub chat: Option<Chat>,
+    /// The answer is for a reader, who would sooner be warned of a bulk change than wait for its leases.
+    #[serde(default)]
+    pub is_glance: bool,
     pub request: Request,
 }
 

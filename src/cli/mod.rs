@@ -169,7 +169,8 @@ impl Command {
             Self::Demo => demo::run(),
             Self::Doctor(format) => doctor::run(format),
 
-            Self::Status(format) => format.call(Request::Status),
+            Self::Status(format) if format.json => format.call(Request::Status),
+            Self::Status(format) => format.show(&connect()?.at_a_glance().call(Request::Status)?),
             Self::Nodes(command) => command.run(),
             Self::Why(format) => format.call(Request::Why),
             Self::Log(command) => command.run(),

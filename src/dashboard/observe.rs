@@ -23,7 +23,7 @@ pub struct Observed {
 }
 
 pub fn observe(client: &Client, address: &Address) -> Result<Observed, Failure> {
-    let window = address.window;
+    let (client, window) = (&client.at_a_glance(), address.window);
     let mut query = OverviewQuery {
         scope: address.scope.clone(),
         lease_page: address.page("leases"),
@@ -54,7 +54,7 @@ pub fn observe(client: &Client, address: &Address) -> Result<Observed, Failure> 
 /// Every session, and the lists of one.
 pub fn overview_of(client: &Client, session: Option<&str>) -> Result<Overview, Failure> {
     overview(
-        client,
+        &client.at_a_glance(),
         OverviewQuery {
             scope: Scope {
                 session: session.map(str::to_owned),

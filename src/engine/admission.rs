@@ -244,7 +244,7 @@ pub fn keep_draft(
                 .flat_map(|it| &it.reads)
                 .map(|it| it.version)
                 .collect(),
-            refusal: Some((*refusal).clone()),
+            refusal: Some(refusal.clone()),
             who: Some(Arc::new(who.clone())),
             ..EntryDetails::default()
         };

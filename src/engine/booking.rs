@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::checkout::Checkout;
 use super::committed::file_at;
 use super::error::{Result, report};
-use super::state::backlog::{Comparison, Fact};
+use super::state::backlog::{Comparison, Fact, SMALL_BACKLOG};
 use super::state::grants::Verdict;
 use super::state::landed::Landed;
 use super::versions::{self, revision};
@@ -39,14 +39,43 @@ pub fn catch_up_on_peers(checkout: &mut Checkout, session: &SessionId, top: &Pat
 
 /// Books the files that have waited longest. Tells whether any are left.
 pub fn catch_up_on(checkout: &mut Checkout, files: usize) -> bool {
-    for _ in 0..files {
-        let Some((path, _)) = checkout.backlog.oldest() else {
-            break;
-        };
-        book_backlog(checkout, &path);
-    }
-    report("storing leases", checkout.fleet.flush());
+    in_one_go(checkout, |checkout| {
+        for _ in 0..files {
+            let Some((path, _)) = checkout.backlog.oldest() else {
+                break;
+            };
+            book_in_passing(checkout, &path);
+        }
+    });
     checkout.backlog.files() > 0
+}
+
+/// Books files that are no part of a bulk change, and at last a few that are, as a sample. Tells
+/// whether to go on.
+pub fn catch_up_outside_bulk(checkout: &mut Checkout, files: usize) -> bool {
+    let paths = checkout.backlog.outside_bulk(files);
+    if paths.is_empty() {
+        catch_up_on(checkout, files);
+        return false;
+    }
+    in_one_go(checkout, |checkout| {
+        (paths.iter()).for_each(|path| book_in_passing(checkout, path));
+    });
+    true
+}
+
+fn in_one_go(checkout: &mut Checkout, book: impl FnOnce(&mut Checkout)) {
+    let fleet = Arc::clone(&checkout.fleet);
+    report("storing leases", fleet.batch(|| book(checkout)));
+}
+
+/// With more files waiting than the cache holds, this one would only push out those in use.
+fn book_in_passing(checkout: &mut Checkout, path: &Path) {
+    let is_in_use = checkout.files.peek(path).is_some();
+    book_backlog(checkout, path);
+    if !is_in_use && checkout.backlog.files() > SMALL_BACKLOG {
+        checkout.files.forget(path);
+    }
 }
 
 /// Leaves the comparison with HEAD that follows to the caller.

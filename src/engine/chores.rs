@@ -10,7 +10,8 @@ use leasefs_mount::protocol::Outcome;
 
 use super::checkout::Checkout;
 use super::error::{Result, report};
-use super::requests::{SMALL_BACKLOG, effect};
+use super::requests::effect;
+use super::state::backlog::SMALL_BACKLOG;
 use super::state::grants::Step;
 use super::upkeep::{self, Asker};
 use super::world::Found;
@@ -119,6 +120,7 @@ impl Chores {
             return false;
         };
         let is_worth_it = checkout.backlog.files() <= SMALL_BACKLOG
+            || checkout.backlog.is_wanted
             || later(since, checkout.policy().window) <= checkout.now;
         (is_worth_it && later(self.last_change, PAUSE) <= checkout.now)
             || checkout.fleet.peek(|tx| leases::has_other_checkouts(tx))

@@ -269,6 +269,7 @@ impl Engine {
         let Envelope {
             root,
             directory,
+            is_glance,
             request,
             ..
         } = envelope;
@@ -282,6 +283,7 @@ impl Engine {
             directory,
             turns,
             is_repeat,
+            is_glance,
         };
         output.outcome = Some(match requests::answer(&mut call, request) {
             Ok(Answer::FromLog(question)) => return output.question = Some(question),

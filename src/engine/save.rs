@@ -310,8 +310,8 @@ fn judge(
     guard_revival(checkout, &who, path, view, &landing)?;
     let written = landing.draft.as_ref().unwrap_or(&landing.version);
     let lacks_last_node =
-        (view.base().nodes().last()).is_some_and(|last| written.node(&last.id).is_none());
-    if attempt.writer_died && (lacks_last_node || stops_short(path, view.base().text(), draft)) {
+        || (view.base().nodes().last()).is_some_and(|last| written.node(&last.id).is_none());
+    if attempt.writer_died && (lacks_last_node() || stops_short(path, view.base().text(), draft)) {
         return Err(admission::refuse(checkout, &who, path, &Reason::CutShort));
     }
     admission::admit(checkout, attempt, path, &landing.changes)?;

@@ -60,9 +60,41 @@ pub fn number_key(number: u64) -> String {
     format!("{number:020}")
 }
 
+/// The keys under one index. Most have one, for which a set would take ten times the room.
+enum Keys {
+    One(Arc<str>),
+    Several(BTreeSet<Arc<str>>),
+}
+
+impl Keys {
+    fn iter(&self) -> impl Iterator<Item = &Arc<str>> {
+        let (one, several) = match self {
+            Self::One(key) => (Some(key), None),
+            Self::Several(keys) => (None, Some(keys)),
+        };
+        one.into_iter().chain(several.into_iter().flatten())
+    }
+
+    fn insert(&mut self, key: Arc<str>) {
+        match self {
+            Self::One(only) => *self = Self::Several([Arc::clone(only), key].into()),
+            Self::Several(keys) => _ = keys.insert(key),
+        }
+    }
+
+    /// Tells whether that was the last.
+    fn remove(&mut self, key: &str) -> bool {
+        match self {
+            Self::One(only) => **only == *key,
+            Self::Several(keys) => keys.remove(key) && keys.is_empty(),
+        }
+    }
+}
+
 pub struct Rows<T: Row> {
-    rows: BTreeMap<Arc<str>, T>,
-    groups: BTreeMap<T::Index, BTreeSet<Arc<str>>>,
+    /// Boxed, since a tree's nodes are about half empty.
+    rows: BTreeMap<Arc<str>, Box<T>>,
+    groups: BTreeMap<T::Index, Keys>,
     /// What each changed key held when the transaction began.
     before: BTreeMap<String, Option<T>>,
 }
@@ -79,11 +111,11 @@ impl<T: Row> Default for Rows<T> {
 
 impl<T: Row> Rows<T> {
     pub fn get(&self, key: &str) -> Option<&T> {
-        self.rows.get(key)
+        self.rows.get(key).map(Box::as_ref)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
-        self.rows.values()
+        self.rows.values().map(Box::as_ref)
     }
 
     /// The rows whose key has this as its first part.
@@ -91,7 +123,7 @@ impl<T: Row> Rows<T> {
         let start = key(&[part, ""]);
         let rows = self.rows.range(Arc::<str>::from(&*start)..);
         rows.take_while(move |(key, _)| key.starts_with(&start))
-            .map(|(_, row)| row)
+            .map(|(_, row)| &**row)
     }
 
     /// In key order.
@@ -99,7 +131,7 @@ impl<T: Row> Rows<T> {
         self.groups
             .get(index)
             .into_iter()
-            .flatten()
+            .flat_map(Keys::iter)
             .filter_map(|key| self.get(key))
     }
 
@@ -136,7 +168,7 @@ impl<T: Row> Rows<T> {
 
     /// Changes a row, if it exists, in a way that leaves its key alone.
     pub fn update(&mut self, key: &str, change: impl FnOnce(&mut T)) {
-        if let Some(mut row) = self.rows.get(key).cloned() {
+        if let Some(mut row) = self.get(key).cloned() {
             change(&mut row);
             self.put(row);
         }
@@ -163,24 +195,23 @@ impl<T: Row> Rows<T> {
 
     fn set(&mut self, key: &str, row: Option<T>) -> Option<T> {
         let (key, old) = match self.rows.remove_entry(key) {
-            Some((key, old)) => (key, Some(old)),
+            Some((key, old)) => (key, Some(*old)),
             None => (key.into(), None),
         };
         let was = old.as_ref().map(T::indexes).unwrap_or_default();
         let is = row.as_ref().map(T::indexes).unwrap_or_default();
         for index in was.iter().filter(|index| !is.contains(index)) {
-            if let Some(keys) = self.groups.get_mut(index) {
-                keys.remove(&key);
-                if keys.is_empty() {
-                    self.groups.remove(index);
-                }
+            if (self.groups.get_mut(index)).is_some_and(|keys| keys.remove(&key)) {
+                self.groups.remove(index);
             }
         }
         for index in is.into_iter().filter(|index| !was.contains(index)) {
-            self.groups.entry(index).or_default().insert(key.clone());
+            (self.groups.entry(index))
+                .and_modify(|keys| keys.insert(key.clone()))
+                .or_insert_with(|| Keys::One(key.clone()));
         }
         if let Some(row) = row {
-            self.rows.insert(key, row);
+            self.rows.insert(key, Box::new(row));
         }
         old
     }

@@ -6,7 +6,7 @@ use tree_sitter::Node;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::language::Layout;
-use super::select::{fits, is_comment, is_one_of};
+use super::select::{is_comment, is_one_of, select};
 use super::{comments, text};
 
 /// A file whose syntax nests deeper is one node.
@@ -217,9 +217,9 @@ impl<'a> Writer<'a> {
     }
 
     fn listed(&self, table: &[(&str, &str)], node: Node) -> bool {
-        table
-            .iter()
-            .any(|(kinds, when)| fits(node, kinds, when, self.text))
+        let kind = node.kind();
+        (table.iter())
+            .any(|(kinds, when)| is_one_of(kinds, kind) && select(node, when, self.text).is_some())
     }
 
     /// Writes text that the grammar consumed without giving it a node.

@@ -148,7 +148,10 @@ impl Reading {
         if let Some(pieces) = base.filter(is_stale).and_then(patched) {
             return Some(read(pieces, None));
         }
-        let earlier = near.and_then(|near| Some((near.reading.tree.lock().clone()?, near.text)));
+        // Marking all of a tree as deleted would copy all of it.
+        let reusable = near.filter(|_| !text.is_empty());
+        let earlier =
+            reusable.and_then(|near| Some((near.reading.tree.lock().clone()?, near.text)));
         if let Some(pieces) = near.and_then(patched) {
             let tree = earlier.map(|(tree, old)| parse::edit(language, tree, old, text));
             return Some(read(pieces, tree));

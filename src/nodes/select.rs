@@ -37,7 +37,9 @@ pub fn is_comment(node: Node) -> bool {
 }
 
 pub fn is_one_of(kinds: &str, kind: &str) -> bool {
-    kinds.split('|').any(|listed| listed == kind)
+    // By bytes, since this runs a dozen times for each token, mostly on short or empty lists.
+    let mut listed = kinds.as_bytes().split(|byte| *byte == b'|');
+    kinds.len() >= kind.len() && listed.any(|listed| listed == kind.as_bytes())
 }
 
 /// Whether `node` is of one of `kinds`, and the path `when` leads somewhere from it.

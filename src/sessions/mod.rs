@@ -48,7 +48,7 @@ pub enum Origin {
 
 /// One caller. A person and the unmanaged commands of their terminal share a session, so that
 /// `leasefs why` explains their `sed`; `origin` and `kind` are the caller's own.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     pub session: SessionId,
     pub kind: String,

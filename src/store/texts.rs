@@ -1,8 +1,10 @@
 //! The journal's texts: compressed, and each stored once under its hash.
 
 use std::cell::RefCell;
+use std::io::{self, Read};
 
 use rusqlite::{Connection, OptionalExtension, params};
+use zstd::zstd_safe::{DCtx, ResetDirective};
 
 use crate::ids::TextId;
 
@@ -51,7 +53,7 @@ pub fn renew(sql: &Connection, id: TextId, entry: i64) -> rusqlite::Result<bool>
         )?
         .query_row([id.0], |row| row.get(0))
         .optional()?;
-    let list = list.and_then(|list| zstd::decode_all(&list[..]).ok());
+    let list = list.and_then(|list| decompress(&list).ok());
     for piece in list.iter().flat_map(|list| list.as_chunks().0) {
         renew(sql, TextId(*piece), entry)?;
     }
@@ -68,7 +70,7 @@ pub fn get(sql: &Connection, id: TextId) -> rusqlite::Result<Found> {
     let Some((stored, is_list)) = row else {
         return Ok(Found::Pruned);
     };
-    let Ok(mut text) = zstd::decode_all(&stored[..]) else {
+    let Ok(mut text) = decompress(&stored) else {
         return Ok(Found::Damaged);
     };
     if is_list {
@@ -97,7 +99,7 @@ pub fn prune(sql: &Connection, entry: i64) -> rusqlite::Result<()> {
     Ok(())
 }
 
-fn compress(text: &[u8]) -> std::io::Result<Vec<u8>> {
+fn compress(text: &[u8]) -> io::Result<Vec<u8>> {
     thread_local! {
         // Setting up a context costs about as much as compressing a small file.
         static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
@@ -105,5 +107,18 @@ fn compress(text: &[u8]) -> std::io::Result<Vec<u8>> {
     COMPRESSOR.with_borrow_mut(|compressor| {
         compressor.set_compression_level(ZSTD_LEVEL)?;
         compressor.compress(text)
+    })
+}
+
+fn decompress(stored: &[u8]) -> io::Result<Vec<u8>> {
+    thread_local! {
+        static CONTEXT: RefCell<DCtx<'static>> = RefCell::default();
+    }
+    CONTEXT.with_borrow_mut(|context| {
+        // A damaged text leaves it in the middle of a frame.
+        (context.reset(ResetDirective::SessionOnly)).map_err(|_| io::ErrorKind::InvalidData)?;
+        let mut text = Vec::new();
+        zstd::Decoder::with_context(stored, context).read_to_end(&mut text)?;
+        Ok(text)
     })
 }

@@ -2,6 +2,7 @@
 //! never skip, where FUSE is missing.
 
 mod browser;
+mod bulk;
 mod cli;
 mod commit;
 mod dashboard;

@@ -466,6 +466,7 @@ impl Front {
                 root: RepoPath("/repo".into()),
                 directory: RepoPath::default(),
                 chat: None,
+                is_glance: false,
                 request: request.clone(),
             };
             Input::Request(Box::new(ClientRequest {

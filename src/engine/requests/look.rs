@@ -31,13 +31,21 @@ pub fn warnings(checkout: &Checkout) -> Vec<String> {
 }
 
 pub fn status(call: &mut Call) -> Reply {
-    let (work, mut status) = (work(call.checkout), status_without_lists(call));
+    let (work, mut status) = (work(call.checkout), status_so_far(call));
     call.checkout.fleet.peek(|tx| {
         let live = tx.ledger.holds.iter().filter(|lease| lease.is_live(tx.now));
         status.leases = live.map(Lease::view).collect();
         status.zones = tx.ledger.zones.iter().map(Zone::view).collect();
     });
     Reply::Status(Status { work, ..status })
+}
+
+/// As [`status_without_lists`], to go with lists that a glance has left a bulk change out of.
+pub fn status_so_far(call: &Call) -> Status {
+    let (mut status, files) = (status_without_lists(call), call.checkout.backlog.files());
+    let unlisted = (files > 0).then(|| Warning::Unlisted { files }.to_string());
+    status.warnings.extend(unlisted);
+    status
 }
 
 /// With no leases, zones or work.
@@ -120,6 +128,9 @@ fn breaker(checkout: &mut Checkout, path: &Path, work: &Work) -> Result<Option<O
     if let Some((_, known)) = checkout.breakers.get(path).filter(|(of, _)| *of == text) {
         return Ok(known.clone());
     }
+    if checkout.backlog.has(path) {
+        return Ok(None);
+    }
     let is_parsed = checkout.is_leased(path);
     let found = is_parsed.then(|| views::breaker(path, work, &mut checkout.texts()));
     let found = found.transpose()?.flatten();
@@ -182,7 +193,7 @@ pub fn last_refusal(checkout: &Checkout, session: &SessionId) -> Option<Refusal>
         let Landed { entry, details } = checkout.journal.find(&filter).ok()?.pop()?.into();
         Some(Refusal {
             draft: Some(entry.id.0),
-            ..details.refusal?
+            ..*details.refusal?
         })
     })
 }

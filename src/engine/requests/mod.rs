@@ -24,13 +24,12 @@ pub use pull::advise as advise_on_pull;
 pub use rewrite::effect;
 pub use target::from_root;
 
+use super::state::backlog::SMALL_BACKLOG;
 use super::upkeep::{self, Asker};
 use super::{admission, booking, bypass, mail};
 use crate::api::wording::errors::Problem;
 use crate::api::{Failure, Inbox, Reply, Request, Why};
 
-/// So few files are booked for any request, and between requests when there is time.
-pub const SMALL_BACKLOG: usize = 200;
 /// So many are booked before saves that are waiting get their turn.
 const BOOKED_AT_ONCE: usize = 16;
 /// Until the files that a stopped program left missing are back.
@@ -96,9 +95,14 @@ fn prepare(call: &mut Call, request: &Request) -> Result<Option<Answer>, Failure
             .backlog
             .saved_by(Path::new(""), |it| *it == call.who.session)
             .is_empty();
-    let is_due =
-        needs == Needs::Everything || is_reused || checkout.backlog.files() <= SMALL_BACKLOG;
-    if is_due && booking::catch_up_on(checkout, BOOKED_AT_ONCE) {
+    let has_more = match needs {
+        Needs::Everything if call.is_glance => {
+            booking::catch_up_outside_bulk(checkout, BOOKED_AT_ONCE)
+        }
+        Needs::Events if !is_reused && checkout.backlog.files() > SMALL_BACKLOG => false,
+        _ => booking::catch_up_on(checkout, BOOKED_AT_ONCE),
+    };
+    if has_more {
         return Ok(Some(Answer::Again(Duration::ZERO, Vec::new())));
     }
     upkeep::sweep(checkout);

@@ -23,6 +23,7 @@ const STUCK_SPAN: Duration = Duration::from_secs(10 * 60);
 
 pub fn overview(call: &mut Call, query: &OverviewQuery) -> Answered {
     let scope = &query.scope;
+    call.checkout.backlog.is_wanted = true;
     let survey = call.checkout.fleet.peek(|tx| leases::survey(tx, query));
     let mut outlines = BTreeMap::new();
     for lease in &survey.leases.rows {
@@ -40,7 +41,7 @@ pub fn overview(call: &mut Call, query: &OverviewQuery) -> Answered {
     let overview = Overview {
         status: Status {
             work,
-            ..look::status_without_lists(call)
+            ..look::status_so_far(call)
         },
         survey,
         outlines,

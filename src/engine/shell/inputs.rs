@@ -51,6 +51,7 @@ pub fn of_change(
         root: RepoPath::default(),
         directory: RepoPath::default(),
         chat: None,
+        is_glance: true,
         request,
     };
     let (envelope, turns, is_text) = match change {

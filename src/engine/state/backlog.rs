@@ -7,12 +7,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rustc_hash::FxHashMap;
 
 use super::head::{Position, Written};
 use super::landed::Landed;
 use crate::ids::{EntryId, SessionId};
 use crate::leases::Committers;
+use crate::sessions::Identity;
 use crate::store::Entry;
+
+/// So few files are booked for any request, and between requests when there is time.
+pub const SMALL_BACKLOG: usize = 200;
+/// A session with more files than this waiting has made a bulk change.
+const BULK: usize = 500;
 
 pub enum Fact {
     Landed(Box<Landed>),
@@ -34,6 +41,10 @@ pub struct Backlog {
     order: VecDeque<(PathBuf, Timestamp)>,
     /// Each file's last entry that an earlier engine booked after its last checkpoint.
     booked: BTreeMap<PathBuf, EntryId>,
+    /// One program makes most of a long backlog, whose facts can share it.
+    last_saver: Option<Arc<Identity>>,
+    /// Someone is watching for the rest, however much it is.
+    pub is_wanted: bool,
 }
 
 fn landings(facts: &VecDeque<Fact>) -> impl Iterator<Item = &Landed> {
@@ -61,11 +72,20 @@ impl Backlog {
         (self.booked.get(&*entry.path)).is_some_and(|last| entry.id <= *last)
     }
 
-    pub fn push(&mut self, path: &Path, fact: Fact, now: Timestamp) {
-        if !self.has(path) {
-            self.order.push_back((path.to_owned(), now));
+    pub fn push(&mut self, path: &Path, mut fact: Fact, now: Timestamp) {
+        if let Fact::Landed(landed) = &mut fact {
+            if landed.details.who != self.last_saver {
+                self.last_saver.clone_from(&landed.details.who);
+            }
+            landed.details.who.clone_from(&self.last_saver);
         }
-        let facts = self.facts.entry(path.to_owned()).or_default();
+        self.is_wanted &= !self.facts.is_empty();
+        let facts = self.facts.entry(path.to_owned()).or_insert_with(|| {
+            self.order.push_back((path.to_owned(), now));
+            VecDeque::new()
+        });
+        // Most files never have a second fact, and there may be a great many files.
+        facts.reserve_exact(usize::from(facts.is_empty()));
         facts.push_back(fact);
     }
 
@@ -102,6 +122,18 @@ impl Backlog {
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.facts.keys()
+    }
+
+    /// At most `limit` files, that are no part of a bulk change.
+    pub fn outside_bulk(&self, limit: usize) -> Vec<PathBuf> {
+        let mut counts = FxHashMap::<&SessionId, usize>::default();
+        for first in self.facts.values().filter_map(|it| landings(it).next()) {
+            *counts.entry(&first.entry.session).or_default() += 1;
+        }
+        let is_few = |it: &Landed| counts.get(&it.entry.session).is_none_or(|n| *n <= BULK);
+        let few =
+            (self.facts.iter()).filter(|(_, facts)| landings(facts).next().is_none_or(is_few));
+        few.take(limit).map(|(path, _)| path.clone()).collect()
     }
 
     /// The files at or beneath `top` with a save by a session that `wanted` picks.

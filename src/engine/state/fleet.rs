@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
@@ -56,6 +57,7 @@ pub struct Fleet {
     replica: Mutex<Replica>,
     deferred: Mutex<VecDeque<Deferred>>,
     wake: Sender<()>,
+    is_batching: AtomicBool,
     clock: Clock,
     policy: RwLock<Arc<Policy>>,
     /// How many files each session has open for writing.
@@ -80,6 +82,7 @@ impl Fleet {
             replica: Mutex::default(),
             deferred: Mutex::default(),
             wake,
+            is_batching: AtomicBool::new(false),
             clock,
             policy: RwLock::new(Arc::new(policy)),
             writers: Mutex::default(),
@@ -158,7 +161,17 @@ impl Fleet {
             deferred.pop_front();
         }
         deferred.push_back(Box::new(job));
-        let _ = self.wake.try_send(());
+        if !self.is_batching.load(Ordering::Relaxed) {
+            let _ = self.wake.try_send(());
+        }
+    }
+
+    /// Stores what `work` defers at its end, and not piece by piece while it runs.
+    pub fn batch(&self, work: impl FnOnce()) -> Result<(), StoreError> {
+        self.is_batching.store(true, Ordering::Relaxed);
+        work();
+        self.is_batching.store(false, Ordering::Relaxed);
+        self.flush().inspect_err(|_| _ = self.wake.try_send(()))
     }
 
     /// Waits until all that was deferred is in the ledger.

@@ -41,7 +41,7 @@ pub struct EntryDetails {
     #[serde(skip_serializing_if = "is_default")]
     pub seen: Vec<EntryId>,
     #[serde(skip_serializing_if = "is_default")]
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<Box<Refusal>>,
 
     /// `None` for a change that is nobody's.
     #[serde(skip_serializing_if = "Option::is_none")]
