@@ -8,6 +8,7 @@ from filesystems import NATIVE, Times, Workload, in_turn, mount_copies, ratios
 from options import Options
 from rig import Rig, peak_mebibytes, print_table
 
+FILES = 2_000
 FILES_PER_FOLDER = 50
 FUNCTION = '''def function_{file}_{number}(items, limit):
     """Sums the items that are under the limit."""
@@ -38,7 +39,7 @@ def run(rig: Rig, options: Options) -> None:
     needed = WORKLOADS[: WORKLOADS.index(shown[-1]) + 1]
     names = ["disk", *(name for name in options.filesystems if name != NATIVE)]
     by_size: dict[int, Times] = {}
-    for size in sorted(set(options.sizes)):
+    for size in (FILES * scale for scale in options.scales):
         source = rig.scratch / str(size)
         write_sources(source, size)
         times, peaks = measure(options, source, needed, names)

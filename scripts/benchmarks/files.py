@@ -30,7 +30,7 @@ WORKLOADS = [
     Workload("find", "`find`", "find . -name .git -prune -o -type f -size +100k -print"),
     Workload("rg", "`rg`", SEARCH),
     Workload("read", "read every file", "xargs -0 cat <../tree.list >/dev/null"),
-    Workload("untar", "untar 5,000 ignored files", UNTAR, before="rm -rf ignored/*"),
+    Workload("untar", "untar half as many, ignored", UNTAR, before="rm -rf ignored/*"),
     Workload("remove", "`rm -rf` of them", "rm -rf ignored/*", before=UNTAR_IF_EMPTY),
     Workload(
         "large-file",
@@ -41,12 +41,15 @@ WORKLOADS = [
 ]
 
 
-def run(rig: Rig, options: Options) -> None:
+def run(rig: Rig, options: Options, scale: int) -> None:
     workloads = [workload for workload in WORKLOADS if options.wants(workload.key)]
     tree = rig.scratch / "disk"
-    names = copy_sources(tree)
+    copies = [copy_sources(tree, str(copy)) for copy in range(scale)]
+    names = [name for copy in copies for name in copy]
+    archived = [name for copy in copies for name in copy[:ARCHIVE_FILES]]
+    print(f"\nThe tree has {len(names):,} files.")
     (rig.scratch / "tree.list").write_text("\0".join(names))
-    (rig.scratch / "archive.list").write_text("\0".join(names[:ARCHIVE_FILES]))
+    (rig.scratch / "archive.list").write_text("\0".join(archived))
     rig.run("tar -cf archive.tar -C disk --null -T archive.list")
     compare(rig, workloads, options.filesystems, options.rounds)
 
@@ -75,12 +78,20 @@ def make_npm_project(rig: Rig, project: Path) -> str:
     return f'npm ci --offline {flags} --cache="$HOME/npm-cache"'
 
 
-def run_npm(rig: Rig, options: Options) -> None:
-    project = rig.scratch / "disk"
+def run_npm(rig: Rig, options: Options, scale: int) -> None:
+    """A larger repository has more such projects."""
+    project = rig.scratch / "project"
     install = make_npm_project(rig, project)
-    count = sum(path.is_file() for path in (project / "node_modules").rglob("*"))
+    count = scale * sum(path.is_file() for path in (project / "node_modules").rglob("*"))
     shutil.rmtree(project / "node_modules")
-    workload = Workload("npm", f"`npm ci`, {count:,} files", install, after="rm -rf node_modules")
+    for copy in range(scale):
+        shutil.copytree(project, rig.scratch / f"disk/project-{copy}")
+    workload = Workload(
+        "npm",
+        f"`npm ci`, {count:,} files",
+        f'for project in project-*; do (cd "$project"; {install}); done',
+        after="rm -rf project-*/node_modules",
+    )
     filesystems = [name for name in options.filesystems if name != NATIVE]
     compare(rig, [workload], filesystems, options.rounds)
 
@@ -109,17 +120,16 @@ def dependencies() -> dict[str, Path]:
     return {p["name"]: Path(p["manifest_path"]).parent for p in packages if p["source"]}
 
 
-def copy_sources(tree: Path) -> list[str]:
-    """Fills the tree with real source files, and returns their names."""
+def copy_sources(tree: Path, top: str) -> list[str]:
+    """Fills a folder of the tree with real source files, and returns their names."""
     names = []
     for crate, folder in sorted(dependencies().items()):
         for source in sorted(folder.rglob("[!.]*")):
             if source.is_file() and source.stat().st_size <= LARGEST_FILE:
-                name = Path(crate, source.relative_to(folder))
+                name = Path(top, crate, source.relative_to(folder))
                 (tree / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, tree / name)
                 names.append(str(name))
         if len(names) >= TREE_FILES:
-            print(f"The tree has {len(names):,} files.")
             return names
     raise SystemExit(f"the dependencies have only {len(names)} source files")

@@ -2,7 +2,7 @@
 
 import statistics
 
-from bulk import write_sources
+from bulk import FILES, write_sources
 from filesystems import Times, Workload, in_turn
 from options import Options
 from rig import Rig, milliseconds, print_table
@@ -21,7 +21,7 @@ WORKLOADS = [
 
 
 def run(rig: Rig, options: Options) -> None:
-    size = min(options.sizes)
+    size = FILES * min(options.scales)
     write_sources(rig.scratch / "disk", size)
     rig.commit(rig.scratch / "disk")
     rig.run("git -C disk gc -q; cp -a disk off; cp -a disk on")

@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+from collections.abc import Callable
 from pathlib import Path
 
 import bulk
@@ -15,13 +16,23 @@ from filesystems import FILESYSTEMS
 from options import Options
 from rig import Rig
 
-PARTS = {
-    "files": files.run,
+
+def at_each_scale(part: Callable[[Rig, Options, int], None]) -> Callable[[Rig, Options], None]:
+    def run(_: Rig, options: Options) -> None:
+        for scale in options.scales:
+            with Rig(options.binary) as rig:
+                part(rig, options, scale)
+
+    return run
+
+
+PARTS: dict[str, Callable[[Rig, Options], None]] = {
+    "files": at_each_scale(files.run),
     "build": files.run_build,
-    "npm": files.run_npm,
+    "npm": at_each_scale(files.run_npm),
     "bulk": bulk.run,
     "gate": gate.run,
-    "save": saves.run_side_by_side,
+    "save": at_each_scale(saves.run_side_by_side),
     "saves": saves.run,
     "scale": scale.run,
     "try": worktrees.run_start,
@@ -50,7 +61,7 @@ def main() -> None:
     add("parts", nargs="*", metavar="PART", help=" or ".join(PARTS))
     add("--rounds", type=int, default=7, help="runs of each workload")
     add("--rows", type=words, default=[], help=f"only some of {','.join(ROWS)}")
-    add("--files", type=numbers, default=[2_000, 20_000], help="for bulk, gate; default: 2000,20000")
+    add("--scales", type=numbers, default=[1, 10], help="multiples of the usual sizes")
     add("--on", type=words, default=FILESYSTEMS, help=f"only some of {','.join(FILESYSTEMS)}")
     add("--against", type=Path, metavar="BINARY", help="for save: another leasefs to compare with")
     given = parser.parse_intermixed_args()
@@ -61,15 +72,16 @@ def main() -> None:
     ):
         if unknown := set(named) - set(known):
             parser.error(f"no such {kind}: {', '.join(unknown)}; choose from {', '.join(known)}")
-    if min(given.rounds, *given.files) < 1:
-        parser.error("it takes at least one round and one file")
+    if min(given.rounds, *given.scales) < 1:
+        parser.error("rounds and scales start at 1")
     if given.against and not given.against.is_file():
         parser.error(f"there is no {given.against}; give its absolute path")
 
+    scales = sorted(set(given.scales))
     print(f"Linux {platform.release()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     for part in dict.fromkeys(given.parts + [ROWS[row] for row in given.rows]) or PARTS:
         rows = [row for row in given.rows if ROWS[row] == part]
-        options = Options(given.binary, given.against, given.rounds, given.files, rows, given.on)
+        options = Options(given.binary, given.against, given.rounds, scales, rows, given.on)
         with Rig(given.binary) as rig:
             PARTS[part](rig, options)
 

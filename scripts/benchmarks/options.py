@@ -9,7 +9,8 @@ class Options:
     binary: Path
     against: Path | None
     rounds: int
-    sizes: list[int]
+    # Multiples of each workload's usual size.
+    scales: list[int]
     rows: list[str]
     filesystems: list[str]
 

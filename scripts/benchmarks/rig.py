@@ -83,8 +83,8 @@ class Rig:
         return time.perf_counter() - start
 
     def commit(self, folder: Path) -> None:
-        """Makes the folder a repository that ignores `/ignored/` and `/node_modules/`."""
-        (folder / ".gitignore").write_text("/ignored/\n/node_modules/\n")
+        """Makes the folder a repository that ignores `/ignored/` and `node_modules/`."""
+        (folder / ".gitignore").write_text("/ignored/\nnode_modules/\n")
         self.run("git init -q && git add -A && git commit -qm start", folder)
 
     def mount(self, folder: Path) -> None:

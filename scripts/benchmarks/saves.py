@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from filesystems import in_turn
+from filesystems import NATIVE, in_turn, mount_copies
 from options import Options
 from rig import PATIENCE, Rig, milliseconds, percentile, print_table
 
@@ -29,21 +29,22 @@ def module(lines: int) -> str:
     return "".join(FUNCTION.format(number) for number in range(lines // FUNCTION.count("\n")))
 
 
-def run_side_by_side(rig: Rig, options: Options) -> None:
-    """One save on the disk and under each binary, in short turns, so that all meet the same noise."""
-    rigs = {"disk": rig, "leasefs": rig}
+def run_side_by_side(rig: Rig, options: Options, scale: int) -> None:
+    """One save on each filesystem and binary, in short turns, so that all meet the same noise."""
+
+    def serve(own: Rig, filesystems: list[str]) -> dict[str, Path]:
+        (own.scratch / "disk").mkdir()
+        (own.scratch / "disk/saved.py").write_text(module(1_000 * scale))
+        return mount_copies(own, filesystems)
+
+    folders = serve(rig, [name for name in options.filesystems if name != NATIVE])
+    rigs = dict.fromkeys(folders, rig)
     if options.against:
-        rigs[str(options.against)] = rig.stack.enter_context(Rig(options.against))
-    paths = {}
-    for number, (name, own) in enumerate(rigs.items()):
-        folder = own.scratch / str(number)
-        folder.mkdir()
-        paths[name] = folder / "small.py"
-        paths[name].write_text(module(1_000))
-        if name != "disk":
-            own.commit(folder)
-            own.mount(folder)
-            save(own, "peer", [(paths[name], 1)], 0, 0)
+        other = rigs[str(options.against)] = rig.stack.enter_context(Rig(options.against))
+        folders[str(options.against)] = serve(other, ["leasefs"])["leasefs"]
+    paths = {name: folder / "saved.py" for name, folder in folders.items()}
+    for name, own in rigs.items():
+        save(own, "peer", [(paths[name], 1)], 0, 0)
     times: dict[str, list[float]] = {name: [] for name in rigs}
     for turn in range(3 * options.rounds):
         for name in in_turn(list(rigs), turn):
@@ -55,7 +56,8 @@ def run_side_by_side(rig: Rig, options: Options) -> None:
         rows.append(
             [name, *map(milliseconds, (median, median - disk, percentile(own_times, 0.99)))]
         )
-    print_table(["1,000 lines, a peer holding another function", "median", "added", "p99"], rows)
+    title = f"{1_000 * scale:,} lines, a peer holding another function"
+    print_table([title, "median", "added", "p99"], rows)
 
 
 def run(rig: Rig, options: Options) -> None:
