@@ -258,7 +258,7 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
         written,
     } = comparison;
     let key = RepoPath::from(path);
-    let file = versions::file(checkout, path)?;
+    let file = versions::snapshot(checkout, path)?;
     let on_disk = Arc::clone(file.version());
     let cached = file
         .at_head
@@ -272,9 +272,10 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
         Some((_, version)) => version,
         None => {
             let text = source_text(text_at(checkout, position.commit.as_deref())?.as_ref());
-            let file = versions::file(checkout, path)?;
             let version = file.read_as(text);
-            file.at_head = Some((position.commit.clone(), Arc::clone(&version)));
+            if let Some(kept) = checkout.files.get(path) {
+                kept.at_head = Some((position.commit.clone(), Arc::clone(&version)));
+            }
             version
         }
     };
@@ -289,12 +290,11 @@ fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) -> Res
     for stash in position.stashes.iter().filter(|_| may_be_stashed) {
         let untracked = text_at(checkout, Some(&format!("{stash}^3")))?;
         let text = source_text(text_at(checkout, Some(stash))?.or(untracked).as_ref());
-        stashed.push(versions::file(checkout, path)?.read_as(text));
+        stashed.push(file.read_as(text));
     }
     let mut by_git = Vec::new();
     for written in written {
-        let before = checkout.text(written.before)?;
-        let before = versions::file(checkout, path)?.read_as(before);
+        let before = file.read_as(checkout.text(written.before)?);
         by_git.push((
             Arc::clone(&written.who),
             verdict::changes(&before, &on_disk),

@@ -45,7 +45,7 @@ pub fn index(checkout: &mut Checkout) {
     for path in &paths {
         let edits = checkout.fleet.peek(|tx| leases::edits_here(tx, path));
         if edits.iter().any(|edit| edit.uncommitted)
-            && let Some(file) = report("indexing calls", versions::file(checkout, path))
+            && let Some(file) = report("indexing calls", versions::snapshot(checkout, path))
         {
             let (path, calls) = (path.clone(), callees_by_node(file.version()));
             checkout
@@ -65,7 +65,8 @@ pub fn share_sources(checkout: &mut Checkout) {
     }
     let paths = checkout.fleet.peek(|tx| leases::unshared_paths(tx));
     for path in paths.into_iter().take(MOST_AT_ONCE) {
-        if let Some(file) = report("sharing a changed file", versions::file(checkout, &path)) {
+        let file = versions::snapshot(checkout, &path);
+        if let Some(file) = report("sharing a changed file", file) {
             let text = Some(file.version().text().clone());
             let text = text.filter(|it| it.len() <= MAX_PARSED_BYTES && !is_stand_in(it));
             checkout

@@ -27,11 +27,25 @@ pub fn file<'c>(checkout: &'c mut Checkout, path: &Path) -> Result<&'c mut File>
     if checkout.files.peek(path).is_some() {
         return cached(checkout, path);
     }
-    let next = (checkout.backlog.first_landing(path))
+    let next = next_change(checkout, path);
+    file_before(checkout, path, next.as_ref())
+}
+
+/// A copy of [`file`], for work that needs no earlier versions. If it is not in memory it stays
+/// out, since such work may pass over thousands of files.
+pub fn snapshot(checkout: &mut Checkout, path: &Path) -> Result<File> {
+    if let Some(file) = checkout.files.peek(path) {
+        return Ok(file.clone());
+    }
+    let next = next_change(checkout, path);
+    Ok(load_current(checkout, path, next.as_ref())?.0)
+}
+
+fn next_change(checkout: &Checkout, path: &Path) -> Option<Landed> {
+    (checkout.backlog.first_landing(path))
         .or_else(|| checkout.lives.vacated(path).map(|it| &it.removal))
         .or_else(|| checkout.grants.landing_at(path))
-        .cloned();
-    file_before(checkout, path, next.as_ref())
+        .cloned()
 }
 
 /// As [`file`], where `next` is the first change that the ledger has yet to hear of.
@@ -63,7 +77,12 @@ fn landings(checkout: &Checkout, path: &Path, before: EntryId, limit: u32) -> Re
     Ok(entries.into_iter().map(Landed::from).collect())
 }
 
-fn load(checkout: &mut Checkout, path: &Path, next: Option<&Landed>) -> Result<File> {
+/// A file with no earlier versions, and its last landings.
+fn load_current(
+    checkout: &mut Checkout,
+    path: &Path,
+    next: Option<&Landed>,
+) -> Result<(File, Vec<Landed>)> {
     let text = match next {
         Some(next) => checkout.text(next.sources()[0])?,
         None => source_text(checkout.world.read(path)?.as_ref()),
@@ -74,8 +93,12 @@ fn load(checkout: &mut Checkout, path: &Path, next: Option<&Landed>) -> Result<F
     let has_address = |address: &str| version.nodes().iter().any(|it| &*it.address == address);
     let names = (checkout.fleet).peek(|tx| leases::names_for(tx, path, &has_address));
     version.relabel(&|address| names.alias(address));
-    let mut file = File::new(names, revision(Arc::new(version), history.first()));
+    let file = File::new(names, revision(Arc::new(version), history.first()));
+    Ok((file, history))
+}
 
+fn load(checkout: &mut Checkout, path: &Path, next: Option<&Landed>) -> Result<File> {
+    let (mut file, history) = load_current(checkout, path, next)?;
     let (now, window) = (checkout.now, checkout.policy().window);
     let is_recent = |landed: &Landed| now < later(landed.entry.at, window);
     let recent = history.iter().take(FEWEST_VERSIONS);
@@ -94,6 +117,7 @@ fn load(checkout: &mut Checkout, path: &Path, next: Option<&Landed>) -> Result<F
         }
     }
     if history.len() > FEWEST_VERSIONS && history.last().is_some_and(is_recent) {
+        let before = next.map_or(NEVER, |next| next.entry.id);
         let all = landings(checkout, path, before, MOST_SEARCHED)?;
         if let Some(oldest) = all.iter().rposition(is_recent) {
             let text = checkout.text(all[oldest].sources()[0])?;

@@ -3,6 +3,7 @@
 mod adopt;
 mod documents;
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::hash::Hash;
@@ -315,14 +316,24 @@ impl<'a> Matcher<'a> {
                 side.shape(at).declared.then(|| &side.shape(at).name)
             });
         }
-        let new_bags: Vec<Bag> = left.new.iter().map(|&at| words(self.new, at)).collect();
+        // Namesakes win whatever the others' likeness, and after a codemod they leave none to compare.
+        self.pair_most_alike(left, |old, new| {
+            are_namesakes(old, new).then(|| needed(old, new))?
+        });
+        self.pair_most_alike(left, needed);
+    }
+
+    fn pair_most_alike(
+        &mut self,
+        left: &mut Unpaired,
+        needed: impl Fn(&Shape, &Shape) -> Option<usize>,
+    ) {
+        let bag_of = |side, at| LazyCell::new(move || words(side, at));
+        let new_bags: Vec<_> = left.new.iter().map(|&at| bag_of(self.new, at)).collect();
         let mut candidates = Vec::new();
         for &old in &left.old {
-            let (before, bag, unseen) = (
-                self.old.shape(old),
-                words(self.old, old),
-                self.maybe_unseen(old),
-            );
+            let (before, bag) = (self.old.shape(old), bag_of(self.old, old));
+            let unseen = self.maybe_unseen(old);
             for (&new, new_bag) in left.new.iter().zip(&new_bags) {
                 let after = self.new.shape(new);
                 let Some(needed) = needed(before, after).filter(|_| before.role == after.role)
@@ -330,11 +341,12 @@ impl<'a> Matcher<'a> {
                     continue;
                 };
                 let likeness = bag.likeness(new_bag);
-                let namesakes = before.declared && before.name == after.name;
                 // A piece that the writer may never have seen is renamed only on strong evidence.
-                let convincing = !is_boilerplate(before) && bag.is_nearly(new_bag);
-                if likeness >= needed && (namesakes || !unseen || convincing) {
-                    candidates.push((Reverse((namesakes, likeness)), old, new));
+                let is_convincing = || !is_boilerplate(before) && bag.is_nearly(new_bag);
+                if likeness >= needed
+                    && (are_namesakes(before, after) || !unseen || is_convincing())
+                {
+                    candidates.push((Reverse(likeness), old, new));
                 }
             }
         }
@@ -386,6 +398,10 @@ fn words(side: Side, at: usize) -> Bag {
         Some(start) => Bag::of(&[&source[..start], &source[start + name.len()..]].concat()),
         None => Bag::of(source),
     }
+}
+
+fn are_namesakes(old: &Shape, new: &Shape) -> bool {
+    old.declared && old.name == new.name
 }
 
 /// The records of a journal, and the cells of a notebook, are all much alike.

@@ -37,6 +37,16 @@ pub struct Reading {
     pub carried_from_errors: Option<usize>,
 }
 
+impl Clone for Reading {
+    fn clone(&self) -> Self {
+        Self {
+            pieces: self.pieces.clone(),
+            tree: Mutex::new(self.tree.lock().clone()),
+            ..*self
+        }
+    }
+}
+
 /// An earlier text of the file.
 #[derive(Clone, Copy)]
 pub struct Earlier<'a> {
@@ -77,6 +87,11 @@ impl Reading {
             Method::Grammar(language) => Some(language),
             _ => None,
         }
+    }
+
+    /// Whether the same text would be read this way after any other.
+    pub fn is_clean_parse(&self) -> bool {
+        self.language().is_some() && self.errors == 0 && self.carried_from_errors.is_none()
     }
 
     pub fn is_whole(&self) -> bool {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tree_sitter::Tree;
 
@@ -55,6 +54,15 @@ impl Version {
     /// The version that follows this one.
     pub fn next(&self, text: Arc<[u8]>, allocate: Allocate) -> Version {
         self.derive(text, &Lineage::of(self), allocate)
+    }
+
+    /// As [`Version::next`] with the text of `known`, which it may not have to parse again.
+    pub(crate) fn back_to(&self, known: &Version, allocate: Allocate) -> Version {
+        let text = known.text.clone();
+        if known.reading.is_clean_parse() && known.path == self.path && !self.is_always_whole() {
+            return self.descend(text, known.reading.clone(), &Lineage::of(self), allocate);
+        }
+        self.next(text, allocate)
     }
 
     /// The same text at another path, where it may have to stay one node.
@@ -123,6 +131,16 @@ impl Version {
             &text,
             Some([self.earlier(), lineage.base.earlier()]),
         );
+        self.descend(text, reading, lineage, allocate)
+    }
+
+    fn descend(
+        &self,
+        text: Arc<[u8]>,
+        reading: Reading,
+        lineage: &Lineage,
+        allocate: Allocate,
+    ) -> Version {
         let ids = inherit(&reading.pieces, &text, lineage);
         // Two sessions' additions may have one address and still be different nodes.
         let taken = |id: &NodeId| {
@@ -165,15 +183,10 @@ impl Version {
         for part in self.parts().filter(|part| part.is_node()) {
             ids[part.index] = Some(part.id().clone());
         }
-        let reading = Reading {
-            pieces: self.pieces().to_vec(),
-            tree: Mutex::new(self.reading.tree.lock().clone()),
-            ..self.reading
-        };
         Self::label(
             self.path.clone(),
             self.text.clone(),
-            reading,
+            self.reading.clone(),
             ids,
             &mut |address, _| address.into(),
         )

@@ -37,6 +37,7 @@ pub struct Revision {
     pub is_recalled: bool,
 }
 
+#[derive(Clone)]
 pub struct File {
     pub names: Names,
     pub current: Revision,
@@ -123,9 +124,14 @@ impl File {
         if *current.text() == text {
             return Arc::clone(current);
         }
-        Arc::new(current.next(text, &mut |address, fingerprint| {
+        let allocate = &mut |address: &str, fingerprint| {
             (self.names).allocate(current, address, fingerprint, restoring)
-        }))
+        };
+        let mut earlier = self.earlier.iter().rev().map(|it| &it.version);
+        Arc::new(match earlier.find(|it| *it.text() == text) {
+            Some(known) => current.back_to(known, allocate),
+            None => current.next(text, allocate),
+        })
     }
 
     /// Another text of this file, with the ids that its nodes have or had here.
@@ -243,5 +249,51 @@ impl File {
         let at_head = self.at_head.iter().map(|(_, version)| version);
         let all = landed.chain(drafts).chain(at_head);
         size_of::<Self>() + all.map(|version| version.weight()).sum::<usize>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    fn revision(version: Arc<Version>) -> Revision {
+        Revision {
+            version,
+            numbers: EntryId::default()..NEVER,
+            by: None,
+            as_written: true,
+            replaced_at: None,
+            is_recalled: false,
+        }
+    }
+
+    #[test]
+    fn an_earlier_text_is_read_as_a_new_one_would_be() {
+        let texts = [
+            "def a(x):\n    return x\n\n\ndef b(x):\n    return x + 1\n",
+            "def a(x:\n    return x\n\n\ndef b(x):\n    return x + 1\n",
+            "def c(x):\n    return x\n\n\ndef b(y):\n    return y + 1\n",
+            "def d():\n    pass\n",
+        ]
+        .map(|text| Text::from(text.as_bytes()));
+        let first = Version::first(Path::new("a.py"), texts[0].clone(), &mut |it, _| it.into());
+        let mut file = File::new(Names::default(), revision(Arc::new(first)));
+        let outline = |version: Arc<Version>| -> Vec<_> {
+            let nodes = version.nodes().iter().cloned();
+            nodes
+                .map(|it| (it.id, it.address, it.range, it.fingerprint))
+                .collect()
+        };
+        for text in &texts[1..] {
+            file.push(revision(file.next(text.clone(), false)), Timestamp::MIN);
+            let forgetful = File::new(file.names.clone(), file.current.clone());
+            for text in &texts {
+                let [known, new] = [&file, &forgetful].map(|it| outline(it.read_as(text.clone())));
+                assert!(!known.is_empty());
+                assert_eq!(known, new);
+            }
+        }
     }
 }
