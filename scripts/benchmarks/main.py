@@ -19,9 +19,9 @@ from rig import Rig
 
 def at_each_scale(part: Callable[[Rig, Options, int], None]) -> Callable[[Rig, Options], None]:
     def run(_: Rig, options: Options) -> None:
-        for scale in options.scales:
+        for multiple in options.scales:
             with Rig(options.binary) as rig:
-                part(rig, options, scale)
+                part(rig, options, multiple)
 
     return run
 
