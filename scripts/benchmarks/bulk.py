@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filesystems import NATIVE, Times, Workload, in_turn, mount_copies, ratios
 from options import Options
-from rig import Rig, peak_mebibytes, print_table
+from rig import Rig, milliseconds, peak_mebibytes, print_table
 
 FILES = 2_000
 FILES_PER_FOLDER = 50
@@ -87,6 +87,20 @@ def measure(
                     rig.unmount(folders[name])
                 rig.run("sync")
     return times, peaks
+
+
+def run_status(rig: Rig, _: Options, scale: int) -> None:
+    """What a bulk change leaves for the first who asks. Each call can be the first only once."""
+    write_sources(rig.scratch / "source", FILES * scale)
+    (rig.scratch / "disk").mkdir()
+    folder = mount_copies(rig, ["leasefs"])["leasefs"]
+    processes = rig.processes(folder)
+    WORKLOADS[0].time(rig, folder)
+    rows = []
+    for command in "leasefs status", "leasefs status --json", "leasefs status":
+        elapsed = milliseconds(rig.time(f"{command} >/dev/null", folder))
+        rows.append([f"`{command}`", elapsed, f"{peak_mebibytes(processes):.0f} MiB"])
+    print_table([f"After {FILES * scale:,} new files, in turn", "time", "peak memory"], rows)
 
 
 def write_sources(folder: Path, count: int) -> None:

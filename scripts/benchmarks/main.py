@@ -31,6 +31,7 @@ PARTS: dict[str, Callable[[Rig, Options], None]] = {
     "build": files.run_build,
     "npm": at_each_scale(files.run_npm),
     "bulk": bulk.run,
+    "status": at_each_scale(bulk.run_status),
     "gate": gate.run,
     "save": at_each_scale(saves.run_side_by_side),
     "saves": saves.run,
