@@ -197,7 +197,8 @@ pub fn queue(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>
     }
     let fact = Fact::Landed(landed.clone().into());
     checkout.backlog.push(path, fact, entry.at);
-    if !(is_read_back || (is_alone && checkout.is_lazy && !checkout.fleet.is_remote)) {
+    let may_wait = is_alone && checkout.is_lazy && !checkout.fleet.is_remote;
+    if !(is_read_back || (may_wait && checkout.backlog.has_room_for(path))) {
         report("booking a save", booking::catch_up(checkout, path));
     } else if let Some(who) = &details.who
         && !(details.by_checkout || details.is_quiet)

@@ -11,12 +11,17 @@ use jiff::Timestamp;
 use leasefs_mount::protocol::{Event, Outcome, VERSION};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use rustix::event::PollFlags;
 use rustix::process::Signal;
 use serde::de::DeserializeOwned;
 
 use super::message::{Caller, ChangeId, Greeting, Message};
 use super::wire::{self, Frame, FrameReader, Mail, Notice, ProgramId};
 use crate::sessions::Program;
+
+pub(super) const HEARTBEAT_PERIOD: Duration = Duration::from_secs(1);
+/// No change has this id, so all that its outcome does is to be heard.
+const HEARTBEAT: ChangeId = ChangeId(0);
 
 pub struct EngineEnd {
     frames: FrameReader,
@@ -29,14 +34,29 @@ pub struct EngineEnd {
 
 /// Sends outcomes, from any thread.
 #[derive(Clone)]
-pub struct Answerer(Arc<Mutex<UnixStream>>);
+pub struct Answerer {
+    socket: Arc<Mutex<UnixStream>>,
+    /// When the engine took its message in hand, or last gave a heartbeat.
+    quiet_since: Arc<Mutex<Instant>>,
+}
 
 impl Answerer {
     pub fn answer(&self, id: ChangeId, outcome: Outcome) {
         let frame = wire::encode(&(id.0, outcome))
             .or_else(|_| wire::encode(&(id.0, Outcome::Fail(libc::EFBIG))));
         // If the front is gone, the next `receive` says so.
-        let _ = frame.and_then(|frame| self.0.lock().write_all(&frame));
+        let _ = frame.and_then(|frame| self.socket.lock().write_all(&frame));
+    }
+
+    /// Keeps the front from taking long work on one message for a stopped engine.
+    pub fn note_progress(&self) {
+        let mut quiet_since = self.quiet_since.lock();
+        // Nobody reads the socket while no change is waiting.
+        let has_room = || wire::wait_for(&self.socket.lock(), PollFlags::OUT, Duration::ZERO);
+        if quiet_since.elapsed() >= HEARTBEAT_PERIOD && has_room().unwrap_or(false) {
+            *quiet_since = Instant::now();
+            self.answer(HEARTBEAT, Outcome::Proceed);
+        }
     }
 }
 
@@ -64,7 +84,10 @@ impl EngineEnd {
     pub fn over(messages: UnixStream, mut notices: UnixStream) -> io::Result<(Self, Greeting)> {
         notices.write_all(&wire::encode(&VERSION)?)?;
         let mut end = Self {
-            answerer: Answerer(Arc::new(Mutex::new(messages.try_clone()?))),
+            answerer: Answerer {
+                socket: Arc::new(Mutex::new(messages.try_clone()?)),
+                quiet_since: Arc::new(Mutex::new(Instant::now())),
+            },
             frames: FrameReader::new(messages),
             notices,
             programs: FxHashMap::default(),
@@ -96,6 +119,12 @@ impl EngineEnd {
 
     /// `None` at the time-out, and `UnexpectedEof` when the front is done with this engine.
     pub fn receive(&mut self, timeout: Duration) -> io::Result<Option<Message>> {
+        let message = self.await_message(timeout);
+        *self.answerer.quiet_since.lock() = Instant::now();
+        message
+    }
+
+    fn await_message(&mut self, timeout: Duration) -> io::Result<Option<Message>> {
         let asked = Instant::now();
         while let Some(frame) = self.frames.next(timeout.saturating_sub(asked.elapsed()))? {
             if let Some(message) = self.take_in(frame) {

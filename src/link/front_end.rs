@@ -152,7 +152,7 @@ impl FrontEnd {
         }
     }
 
-    /// When the engine last answered anyone, or else when it was started.
+    /// When the engine last answered anyone or gave a heartbeat, or else when it was started.
     pub fn heard(&self) -> Instant {
         self.inbox.lock().heard
     }

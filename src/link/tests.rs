@@ -115,3 +115,20 @@ fn an_engine_that_does_not_read_blocks_no_sender_and_later_gets_everything() {
     front.close();
     assert_eq!(serving.join().unwrap(), ErrorKind::UnexpectedEof);
 }
+
+#[test]
+fn an_engine_at_long_work_is_heard_and_an_idle_one_sends_nothing() {
+    let (front, _notices, mut engine) = linked();
+    let listen = || {
+        assert_eq!(front.outcome(ChangeId(1), Duration::ZERO).unwrap(), None);
+        front.heard()
+    };
+    let (period, start) = (engine_end::HEARTBEAT_PERIOD, front.heard());
+    assert!(engine.receive(period).unwrap().is_none());
+    engine.answerer().note_progress();
+    assert_eq!(listen(), start);
+
+    thread::sleep(period);
+    engine.answerer().note_progress();
+    assert!(listen() > start);
+}

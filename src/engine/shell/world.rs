@@ -19,6 +19,7 @@ use crate::engine::text;
 use crate::engine::world::{Access, Found, Kind, Repository, User, World};
 use crate::git::{Head, Index, Repo};
 use crate::ids::CommitId;
+use crate::link::Answerer;
 use crate::policy::{self, Policy};
 use crate::sessions::Process;
 use crate::treatment;
@@ -30,6 +31,8 @@ pub struct RealWorld {
     pub checkouts: Arc<Checkouts>,
     /// The mount's, whose policy governs every checkout in it.
     pub backing: PathBuf,
+    /// Work on many files looks at the disk or at git for each, which shows that it goes on.
+    pub answerer: Answerer,
 }
 
 impl RealWorld {
@@ -75,6 +78,7 @@ impl World for RealWorld {
     }
 
     fn read(&self, path: &Path) -> io::Result<Option<Found>> {
+        self.answerer.note_progress();
         let Some(metadata) = unless_absent(self.disk.metadata(path))? else {
             return Ok(None);
         };
@@ -182,6 +186,7 @@ impl World for RealWorld {
     }
 
     fn repository(&self) -> Option<&dyn Repository> {
+        self.answerer.note_progress();
         self.tree.repo.as_deref().map(|repo| repo as _)
     }
 }

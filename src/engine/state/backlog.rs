@@ -20,6 +20,8 @@ use crate::store::Entry;
 pub const SMALL_BACKLOG: usize = 200;
 /// A session with more files than this waiting has made a bulk change.
 const BULK: usize = 500;
+/// A file's facts are booked all at once, and every save waits meanwhile.
+const MOST_FACTS: usize = 32;
 
 pub enum Fact {
     Landed(Box<Landed>),
@@ -61,6 +63,11 @@ impl Backlog {
 
     pub fn has(&self, path: &Path) -> bool {
         self.facts.contains_key(path)
+    }
+
+    /// Whether more of the file's changes may be put off.
+    pub fn has_room_for(&self, path: &Path) -> bool {
+        (self.facts.get(path)).is_none_or(|facts| facts.len() < MOST_FACTS)
     }
 
     pub fn note_booked(&mut self, entry: &Entry) {

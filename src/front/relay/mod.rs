@@ -17,9 +17,9 @@ use super::mailboxes::Mailboxes;
 use crate::api::wording::outages::Outage;
 use crate::link::{Caller, ChangeId, FrontEnd, Message};
 
-/// A change fails once the engine has answered nobody for this long.
+/// A change fails once the engine has given no sign of life for this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
-/// Or once it has answered only others for this long.
+/// Or once it has been busy for this long.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 /// How often a waiter looks at the clock and at its caller's signals.
 const POLL: Duration = Duration::from_millis(50);
