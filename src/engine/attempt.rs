@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::world::Found;
 use crate::authorship::{How, Text};
 use crate::ids::EntryId;
 use crate::nodes::{NodeId, Version};
@@ -36,6 +37,8 @@ pub struct Attempt {
     /// Its own open made the empty file that is there.
     pub is_new_file: bool,
     pub writer_died: bool,
+    /// The file, if it has just been read for this attempt.
+    pub on_disk: Option<Found>,
     /// The judgement of this very text against that version, where a write already made it.
     pub judged: Option<(Arc<Version>, Text, Landing)>,
     /// Leases taken for it so far.
@@ -51,6 +54,7 @@ impl Attempt {
             state: EntryState::Saved,
             is_new_file: false,
             writer_died: false,
+            on_disk: None,
             judged: None,
             taken: Vec::new(),
         }

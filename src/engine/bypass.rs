@@ -20,6 +20,15 @@ use crate::store::EntryState;
 /// What is on the disk, after taking in whatever the engine did not put there.
 pub fn read(checkout: &mut Checkout, path: &Path) -> Result<Option<Found>> {
     let found = checkout.world.read(path)?;
+    reconcile(checkout, path, found)
+}
+
+/// As [`read`], for one who has just `found` that on the disk.
+pub fn reconcile(
+    checkout: &mut Checkout,
+    path: &Path,
+    found: Option<Found>,
+) -> Result<Option<Found>> {
     let has_text = found.as_ref().is_some_and(|it| !it.text.is_empty());
     if checkout.grants.covers(path) || (checkout.lives.vacated(path).is_some() && !has_text) {
         return Ok(found);

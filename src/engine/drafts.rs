@@ -207,6 +207,7 @@ impl Drafts {
             }
             Content::Digest(digest) => text::stand_in(digest.into()),
         };
+        attempt.on_disk.clone_from(&on_disk);
         let mode = on_disk.filter(|it| !it.is_symlink()).map(|it| it.mode);
         let new = Found::new(text, mode.unwrap_or_default());
         let step = save::plan(checkout, &mut attempt, path, Some(new)).inspect_err(|_| {

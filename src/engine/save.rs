@@ -29,7 +29,10 @@ use crate::verdict::{self, Change, Conflict, Landing};
 
 /// The file that a save would replace. One that is only vacated still counts.
 pub fn current(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<Option<Found>> {
-    let found = bypass::read(checkout, path)?;
+    let found = match attempt.on_disk.clone() {
+        None => bypass::read(checkout, path)?,
+        found => bypass::reconcile(checkout, path, found)?,
+    };
     if let Some(vacated) = checkout.lives.vacated(path) {
         let removal = &vacated.removal;
         let is_another_git =

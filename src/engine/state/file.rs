@@ -16,7 +16,8 @@ use crate::timers::later;
 use crate::verdict::{Context, OwnDraft, Past};
 
 const MOST_VERSIONS: usize = 128;
-const MOST_BYTES: usize = 8 << 20;
+/// With their outlines, which for a file of short lines are most of it.
+const MOST_BYTES: usize = 16 << 20;
 /// A saver that never read the file is compared with this many recent versions, and the oldest.
 const MOST_UNSEEN: usize = 32;
 /// The versions that a file starts with when it comes back into memory, and keeps when that is short.
@@ -176,7 +177,7 @@ impl File {
 
     /// The oldest version stays, as the one that a saver is likeliest to be sitting on.
     fn thin_out(&mut self, most: usize) {
-        let size = |revision: &Revision| revision.version.text().len();
+        let size = |revision: &Revision| revision.version.weight();
         let mut bytes: usize = self.earlier.iter().map(size).sum();
         while self.earlier.len() > 2 && (self.earlier.len() > most || bytes > MOST_BYTES) {
             let unwanted = (1..self.earlier.len() / 2).find(|&at| !self.earlier[at].is_recalled);
