@@ -137,6 +137,13 @@ pub fn admit_removal(
     is_dir: bool,
 ) -> Result<()> {
     guard_set_aside(checkout, who, path)?;
+    let rule = |tx: &mut Transaction| leases::admit_removal(tx, who, path, is_dir);
+    // One held file is reason enough, and booking all of a bulk change holds up every save.
+    if let Some(file) = booking::sample_bulk_of_peers(checkout, &who.session, path)?
+        && (checkout.fleet).peek(|tx| leases::admit_removal(tx, who, &file, false).is_err())
+    {
+        check(checkout, path, rule)?;
+    }
     booking::catch_up_on_peers(checkout, &who.session, path)?;
     let mut writers = checkout.writers.values();
     let maker = writers
@@ -145,9 +152,7 @@ pub fn admit_removal(
         let reason = Reason::BeingWritten(&maker.who.session);
         return Err(refuse(checkout, who, &maker.path, &reason));
     }
-    check(checkout, path, |tx| {
-        leases::admit_removal(tx, who, path, is_dir)
-    })
+    check(checkout, path, rule)
 }
 
 /// Only a person changes an existing policy to something that is not committed.

@@ -1,7 +1,7 @@
 //! Tells the ledger what has landed: works out the nodes that changed, and from them the leases,
 //! notices and log lines.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -35,6 +35,18 @@ pub fn catch_up_on_peers(checkout: &mut Checkout, session: &SessionId, top: &Pat
     let paths = checkout.backlog.saved_by(top, |it| it != session);
     paths.iter().for_each(|path| book_backlog(checkout, path));
     Ok(paths.first().map_or(Ok(()), |_| checkout.fleet.flush())?)
+}
+
+/// Where [`catch_up_on_peers`] would have many files to book, books the first and returns it.
+pub fn sample_bulk_of_peers(
+    checkout: &mut Checkout,
+    session: &SessionId,
+    top: &Path,
+) -> Result<Option<PathBuf>> {
+    let mut paths = checkout.backlog.saved_by(top, |it| it != session);
+    let first = (paths.len() > SMALL_BACKLOG).then(|| paths.swap_remove(0));
+    first.iter().try_for_each(|path| catch_up(checkout, path))?;
+    Ok(first)
 }
 
 /// Books the files that have waited longest. Tells whether any are left.

@@ -30,6 +30,7 @@ fn a_glance_warns_of_the_leases_that_it_leaves_out_and_they_hold_all_the_same() 
     copy_in_many(&ann);
     ben.edit("own.py", "1", "2").succeeded();
 
+    ben.run("mv made moved").refused().said("ann");
     for glance in ["leasefs status 2>&1", "cat .leasefs/status"] {
         let shown = ben.ok(glance);
         assert!(shown.contains("own.py::mine"), "{shown}");
