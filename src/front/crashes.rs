@@ -12,8 +12,9 @@ const DELAYS: [Duration; 5] = [
     Duration::from_millis(250),
     Duration::from_secs(1),
 ];
-/// A change with this much blame is not asked again.
-pub const FATAL_BLAME: u8 = 6;
+/// A change with this much blame is not asked again: two crashes, or this many kills. A kill mostly
+/// comes from outside, and a run of those can meet one slow change several times by chance.
+pub const FATAL_BLAME: u8 = 20;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Death {
