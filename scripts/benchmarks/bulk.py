@@ -39,10 +39,11 @@ def run(rig: Rig, options: Options) -> None:
     needed = WORKLOADS[: WORKLOADS.index(shown[-1]) + 1]
     names = ["disk", *(name for name in options.filesystems if name != NATIVE)]
     by_size: dict[int, Times] = {}
-    for size in (FILES * scale for scale in options.scales):
+    for scale in options.scales:
+        size = FILES * scale
         source = rig.scratch / str(size)
         write_sources(source, size)
-        times, peaks = measure(options, source, needed, names)
+        times, peaks = measure(options.at(scale), source, needed, names)
         rows = [ratios(workload, names, times) for workload in shown]
         if peaks:
             memory = [f"{max(peaks):.0f} MiB" if name == "leasefs" else "" for name in names]

@@ -21,7 +21,7 @@ def at_each_scale(part: Callable[[Rig, Options, int], None]) -> Callable[[Rig, O
     def run(_: Rig, options: Options) -> None:
         for multiple in options.scales:
             with Rig(options.binary) as rig:
-                part(rig, options, multiple)
+                part(rig, options.at(multiple), multiple)
 
     return run
 
@@ -60,7 +60,7 @@ def main() -> None:
     add = parser.add_argument
     add("binary", type=Path, help="given by scripts/bench")
     add("parts", nargs="*", metavar="PART", help=" or ".join(PARTS))
-    add("--rounds", type=int, default=7, help="runs of each workload")
+    add("--rounds", type=int, default=7, help="runs of each workload at its usual size")
     add("--rows", type=words, default=[], help=f"only some of {','.join(ROWS)}")
     add("--scales", type=numbers, default=[1, 10], help="multiples of the usual sizes")
     add("--on", type=words, default=FILESYSTEMS, help=f"only some of {','.join(FILESYSTEMS)}")
