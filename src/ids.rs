@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 use std::fmt;
-use std::ops::Deref;
+use std::ops::{Deref, RangeInclusive};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,13 @@ name!(
 )]
 #[serde(transparent)]
 pub struct EntryId(pub u64);
+
+impl EntryId {
+    /// The run of entries that has only this one.
+    pub(crate) fn run(self) -> RangeInclusive<u64> {
+        self.0..=self.0
+    }
+}
 
 impl fmt::Display for EntryId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -14,12 +14,17 @@ pub struct Authorship {
     files: BTreeMap<PathBuf, Work>,
     /// Paths whose record has changed since it was stored.
     changed: BTreeSet<PathBuf>,
+    /// The engine asks for these many times a second, however many records there are.
+    returning: BTreeSet<PathBuf>,
 }
 
 impl Authorship {
     pub fn new(files: impl IntoIterator<Item = (PathBuf, Work)>) -> Self {
+        let files = BTreeMap::from_iter(files);
+        let returning = files.iter().filter(|(_, work)| work.may_have_returned());
         Self {
-            files: files.into_iter().collect(),
+            returning: returning.map(|(path, _)| path.clone()).collect(),
+            files,
             changed: BTreeSet::new(),
         }
     }
@@ -37,7 +42,12 @@ impl Authorship {
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&Path, &Work)> {
-        self.within(Path::new(""))
+        self.files.iter().map(|(path, work)| (path.as_path(), work))
+    }
+
+    /// The files in which git may have brought shelved work back.
+    pub fn returning(&self) -> Vec<PathBuf> {
+        self.returning.iter().cloned().collect()
     }
 
     /// The files in which any of the chosen sessions has a layer, or may have once they are settled.
@@ -58,7 +68,16 @@ impl Authorship {
         } else {
             self.files.insert(path.to_owned(), work);
         }
+        self.note_change(path);
+    }
+
+    fn note_change(&mut self, path: &Path) {
         self.changed.insert(path.to_owned());
+        if self.get(path).is_some_and(Work::may_have_returned) {
+            self.returning.insert(path.to_owned());
+        } else {
+            self.returning.remove(path);
+        }
     }
 
     /// Changes a file's record. One that has no layers starts over from `before`, at `head`.
@@ -82,7 +101,7 @@ impl Authorship {
         if !work.is_empty() {
             self.files.insert(path.to_owned(), work);
         }
-        self.changed.insert(path.to_owned());
+        self.note_change(path);
     }
 
     /// A file has moved to a free name. The mover owns the move, and the layers go along. What

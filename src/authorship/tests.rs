@@ -192,3 +192,24 @@ fn a_move_is_the_movers_and_takes_the_layers_along() {
     assert_eq!(all.get(from).unwrap().layers, tree.work.layers);
     assert_eq!(owners(&all, to), None);
 }
+
+#[test]
+fn a_file_is_returning_from_gits_write_until_it_is_settled() {
+    let mut tree = Tree::at("m.py", HEAD);
+    tree.edit("ann", "a = 1", "a = 10");
+    let (path, edited, head) = (tree.path, tree.work.top(), tree.state(HEAD));
+    let mut all = Authorship::new([(path.to_owned(), tree.work.clone())]);
+    assert!(all.returning().is_empty());
+    let pulled = tree.state(&HEAD.replace("return 0", "return 9"));
+    all.update(path, edited, None, |work| {
+        let (person, now) = (Some("person".into()), Timestamp::UNIX_EPOCH);
+        work.record(person, edited, pulled, How::Replace, now);
+    });
+    assert_eq!(all.returning(), [path]);
+    let mut work = all.get(path).unwrap().clone();
+    let reopened = Authorship::new([(path.to_owned(), work.clone())]);
+    assert_eq!(reopened.returning(), [path]);
+    settle::settle(path, &mut work, head, &mut tree.texts).unwrap();
+    all.put(path, work);
+    assert!(all.returning().is_empty());
+}

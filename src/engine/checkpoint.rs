@@ -1,8 +1,8 @@
 //! Stores what the engine has made of the journal, so that the next one reads only the entries since.
 
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
+use rangemap::RangeInclusiveSet;
 use serde::{Deserialize, Serialize};
 
 use super::checkout::Checkout;
@@ -27,10 +27,8 @@ pub struct Progress {
     pub is_upgraded: bool,
 }
 
-fn runs(ids: impl Iterator<Item = EntryId>) -> Vec<RangeInclusive<u64>> {
-    let ids = Vec::from_iter(BTreeSet::from_iter(ids.map(|id| id.0)));
-    let runs = ids.chunk_by(|one, next| one + 1 == *next);
-    runs.map(|run| run[0]..=run[run.len() - 1]).collect()
+fn runs(ids: impl Iterator<Item = RangeInclusive<u64>>) -> Vec<RangeInclusive<u64>> {
+    RangeInclusiveSet::from_iter(ids).into_iter().collect()
 }
 
 /// Once this has succeeded, all reads so far are stored.
@@ -52,7 +50,7 @@ pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
         Life::Provisional(provisional) => &provisional.unlogged[..],
         _ => &[],
     });
-    let waiting = checkout.backlog.landings().map(|it| it.entry.id);
+    let waiting = checkout.backlog.entries().iter().cloned();
     let progress = Progress {
         through: checkout.journal.newest()?,
         open: runs(
@@ -60,9 +58,9 @@ pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
                 .grants
                 .landings()
                 .chain(vacated)
-                .map(|it| it.entry.id),
+                .map(|it| it.entry.id.run()),
         ),
-        unbooked: runs(waiting.chain(unlogged.map(|saved| saved.entry))),
+        unbooked: runs(waiting.chain(unlogged.map(|saved| saved.entry.run()))),
         head: checkout.head.position.commit.clone(),
         is_upgraded: checkout.is_upgraded,
     };

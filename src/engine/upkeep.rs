@@ -68,14 +68,7 @@ pub fn follow_head(checkout: &mut Checkout) {
             due.entry(path).or_default();
         }
     }
-    let returned = checkout
-        .authorship
-        .all()
-        .filter(|(_, work)| work.may_have_returned());
-    for path in returned
-        .map(|(path, _)| path.to_owned())
-        .collect::<Vec<_>>()
-    {
+    for path in checkout.authorship.returning() {
         report(
             "giving work back to its owners",
             settle_work(checkout, &path, false),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rangemap::RangeInclusiveSet;
 use rustc_hash::FxHashMap;
 
 use super::head::{Position, Written};
@@ -39,6 +40,8 @@ pub struct Comparison {
 #[derive(Default)]
 pub struct Backlog {
     facts: BTreeMap<PathBuf, VecDeque<Fact>>,
+    /// The journal entries among the facts. Every checkpoint stores these, however many files wait.
+    entries: RangeInclusiveSet<u64>,
     /// Paths by when they got their first fact. Some have been taken since.
     order: VecDeque<(PathBuf, Timestamp)>,
     /// Each file's last entry that an earlier engine booked after its last checkpoint.
@@ -85,6 +88,7 @@ impl Backlog {
                 self.last_saver.clone_from(&landed.details.who);
             }
             landed.details.who.clone_from(&self.last_saver);
+            self.entries.insert(landed.entry.id.run());
         }
         self.is_wanted &= !self.facts.is_empty();
         let facts = self.facts.entry(path.to_owned()).or_insert_with(|| {
@@ -102,11 +106,18 @@ impl Backlog {
         if facts.is_empty() {
             self.facts.remove(path);
         }
+        if let Some(Fact::Landed(landed)) = &first {
+            self.entries.remove(landed.entry.id.run());
+        }
         first
     }
 
     pub fn forget(&mut self, path: &Path) {
-        self.facts.remove(path);
+        while self.pop(path).is_some() {}
+    }
+
+    pub fn entries(&self) -> &RangeInclusiveSet<u64> {
+        &self.entries
     }
 
     /// The file that has waited longest, and since when.
@@ -151,5 +162,36 @@ impl Backlog {
             .filter(|(_, facts)| landings(facts).any(|landed| wanted(&landed.entry.session)))
             .map(|(path, _)| path.clone())
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::EntryState;
+
+    #[test]
+    fn the_entries_are_those_of_the_saves_that_still_wait() {
+        let (mut backlog, at) = (Backlog::default(), Timestamp::UNIX_EPOCH);
+        let [a, b, c] = ["a", "b", "c"].map(Path::new);
+        for (id, path) in (1..).zip([a, b, a, b, c]) {
+            let entry = Entry {
+                id: EntryId(id),
+                at,
+                path: path.into(),
+                session: "ann".into(),
+                state: EntryState::Saved,
+                before: None,
+                after: None,
+                details: String::new(),
+            };
+            backlog.push(path, Fact::Landed(Box::new(entry.into())), at);
+        }
+        let runs = |backlog: &Backlog| Vec::from_iter(backlog.entries().clone());
+        assert_eq!(runs(&backlog), [1..=5]);
+        backlog.pop(a);
+        assert_eq!(runs(&backlog), [2..=5]);
+        backlog.forget(b);
+        assert_eq!(runs(&backlog), [3..=3, 5..=5]);
     }
 }
