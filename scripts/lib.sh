@@ -3,8 +3,10 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
-# Where `cargo install` and `pip install` put tools that only these scripts use.
-tools=${CARGO_TARGET_DIR:-$PWD/target}/tools
+# Outside the checkout, so that a fresh clone finds it. Anything in it is made again if it is missing.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/leasefs-dev
+# Where cargo, pip and npm put tools that only these scripts use.
+tools=$cache/tools
 PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin:$tools/bin
 missing=()
 

@@ -13,9 +13,9 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use clap::Parser;
-use leasefs::nodes::{Node, NodeId, Version};
-use leasefs::policy::Policy;
-use leasefs::verdict::{Change, Conflict, Context, Landing, Past, changes, judge};
+use leasefs_host::policy::Policy;
+use leasefs_syntax::nodes::{Node, NodeId, Version};
+use leasefs_syntax::verdict::{Conflict, Context, Landing, NodeChange, Past, changes, judge};
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
@@ -289,7 +289,7 @@ fn count_words(text: &[u8]) -> HashMap<&[u8], i64> {
 }
 
 fn shared(base: &Version, first: &Version, second: &Version) -> Shared {
-    let sort = |change: &Change| {
+    let sort = |change: &NodeChange| {
         let is_tall = |node: &Node| base.node_text(node).contains(&b'\n');
         match change.kind {
             "function" | "method" | "test" | "callback" => Shared::Function,
@@ -303,7 +303,7 @@ fn shared(base: &Version, first: &Version, second: &Version) -> Shared {
         let named = changes(base, side)
             .into_iter()
             .filter(|change| change.before.is_some() || !change.address.contains(['@', '#']));
-        let entry = |change: Change| {
+        let entry = |change: NodeChange| {
             let outcome = (change.after, sort(&change));
             (
                 change.before.map_or(change.address, |_| change.id.0),

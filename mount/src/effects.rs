@@ -4,8 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Component, Path};
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
@@ -213,12 +212,6 @@ pub fn is_plain(path: &Path) -> bool {
 }
 
 fn pause(caller: &Caller, length: Duration) -> io::Result<()> {
-    let start = Instant::now();
-    while !caller.is_told_to_stop() {
-        match length.saturating_sub(start.elapsed()) {
-            Duration::ZERO => return Ok(()),
-            left => thread::sleep(left.min(POLL)),
-        }
-    }
-    Err(Errno::INTR.into())
+    let interrupted = || caller.is_told_to_stop().then(|| Err(Errno::INTR.into()));
+    crate::poll(length, POLL, interrupted).unwrap_or(Ok(()))
 }

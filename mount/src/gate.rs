@@ -27,7 +27,7 @@ pub enum Treatment {
 
 /// How far two callers are one writer, and so share their drafts as they would share a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kinship {
+pub enum CallerRelation {
     Strangers,
     /// One agent started both, perhaps for different chats. Each sees the other's draft and can
     /// add to it, but cannot wipe it out.
@@ -51,5 +51,5 @@ pub trait Gate: Send + Sync + 'static {
     /// the treatment of others. The program that did it has not been answered yet.
     fn changed(&self, path: &Path, is_dir: bool);
 
-    fn kinship(&self, one: &Caller, other: &Caller) -> Kinship;
+    fn relation(&self, one: &Caller, other: &Caller) -> CallerRelation;
 }

@@ -6,8 +6,7 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use procfs::process::MountInfo;
 use rustix::fs::{Mode, OFlags};
@@ -16,6 +15,7 @@ use rustix::mount::UnmountFlags;
 
 use crate::disk::descriptor_path;
 use crate::error::MountError;
+use crate::wait::poll;
 
 pub(crate) const FILESYSTEM_NAME: &str = "leasefs";
 /// The daemon itself uses the mount for a moment after each save, to wake file watchers.
@@ -47,6 +47,13 @@ pub fn mount_points() -> io::Result<Vec<PathBuf>> {
     Ok(ours.map(|mount| mount.point).collect())
 }
 
+pub fn is_fuse_device(major: u32, minor: u32) -> io::Result<bool> {
+    let device = format!("{major}:{minor}");
+    Ok(mounts()?
+        .iter()
+        .any(|mount| mount.is_fuse && mount.device == device))
+}
+
 /// Unmounts, directly or through `fusermount3`. A `lazy` unmount succeeds even when it is busy.
 pub fn unmount(mount_point: &Path, lazy: bool) -> Result<(), MountError> {
     let mount_point = resolve(mount_point);
@@ -58,15 +65,9 @@ pub fn unmount(mount_point: &Path, lazy: bool) -> Result<(), MountError> {
             unmount_once(&folder, false)?;
         }
     }
-    let start = Instant::now();
-    loop {
-        match unmount_once(&mount_point, lazy) {
-            Err(MountError::Busy(_)) if start.elapsed() < BUSY_PATIENCE => {
-                sleep(BUSY_PATIENCE / 15);
-            }
-            outcome => return outcome,
-        }
-    }
+    let is_done = |outcome: &Result<(), MountError>| !matches!(outcome, Err(MountError::Busy(_)));
+    let attempt = || Some(unmount_once(&mount_point, lazy)).filter(is_done);
+    poll(BUSY_PATIENCE, BUSY_PATIENCE / 15, attempt).unwrap_or(Err(MountError::Busy(mount_point)))
 }
 
 fn unmount_once(mount_point: &Path, lazy: bool) -> Result<(), MountError> {
@@ -116,6 +117,9 @@ struct Mount {
     /// The folder of its filesystem that it shows.
     shows: PathBuf,
     point: PathBuf,
+    /// As `major:minor`.
+    device: String,
+    is_fuse: bool,
     is_leasefs: bool,
 }
 
@@ -127,11 +131,13 @@ impl Mount {
             _ => format!("\\{byte:03o}"),
         };
         let mount = MountInfo::from_line(&line.iter().map(escape).collect::<String>()).ok()?;
+        let is_fuse = mount.fs_type.starts_with("fuse");
         Some(Mount {
+            device: mount.majmin,
+            is_fuse,
             shows: unescape(mount.root.as_bytes()),
             point: unescape(mount.mount_point.as_os_str().as_bytes()),
-            is_leasefs: mount.fs_type.starts_with("fuse")
-                && mount.mount_source.as_deref() == Some(FILESYSTEM_NAME),
+            is_leasefs: is_fuse && mount.mount_source.as_deref() == Some(FILESYSTEM_NAME),
         })
     }
 

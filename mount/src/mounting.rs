@@ -53,20 +53,20 @@ pub struct Mounted {
 
 /// Lets the gate change files when no program has asked it anything.
 #[derive(Clone)]
-pub struct Chores(Arc<Effects>);
+pub struct RestoreFiles(Arc<Effects>);
 
-impl Chores {
-    /// Asks `Request::Chores`, and carries out the answer.
+impl RestoreFiles {
+    /// Asks `Request::RestoreFiles`, and carries out the answer.
     pub fn run(&self) -> io::Result<()> {
         self.0
-            .request(&Caller::nobody(), &Request::Chores)
+            .request(&Caller::nobody(), &Request::RestoreFiles)
             .map(drop)
     }
 }
 
 impl Mounted {
-    pub fn chores(&self) -> Chores {
-        Chores(Arc::clone(&self.effects))
+    pub fn chores(&self) -> RestoreFiles {
+        RestoreFiles(Arc::clone(&self.effects))
     }
 
     pub fn warnings(&self) -> &[Warning] {

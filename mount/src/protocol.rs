@@ -118,7 +118,7 @@ pub enum Request {
     /// An open of `.leasefs/<name>`.
     File(String),
     /// The engine asked to be called, because it has files to change. Nobody reads the reply.
-    Chores,
+    RestoreFiles,
 }
 
 /// Something that has happened. Nothing waits for the engine to hear of it.

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
@@ -42,10 +42,8 @@ impl Workers {
 
     /// Waits for the jobs in progress, so that an unmount does not cut a landing short.
     pub fn drain(&self, limit: Duration) {
-        let start = Instant::now();
-        while self.unfinished.load(Ordering::SeqCst) > 0 && start.elapsed() < limit {
-            thread::sleep(Duration::from_millis(5));
-        }
+        let is_drained = || (self.unfinished.load(Ordering::SeqCst) == 0).then_some(());
+        crate::poll(limit, Duration::from_millis(5), is_drained);
     }
 
     fn work(&self, mut job: Job) {

@@ -21,7 +21,7 @@ pub struct Envelope {
     pub chat: Option<Chat>,
     /// The answer is for a reader, who would sooner be warned of a bulk change than wait for its leases.
     #[serde(default)]
-    pub is_glance: bool,
+    pub is_partial: bool,
     pub request: Request,
 }
 

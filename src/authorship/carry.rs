@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use leasefs_api::ids::TextId;
+use leasefs_api::{Bytes, Content};
 use rustc_hash::FxHashMap;
 
 use super::merge::merge;
 use super::work::{File, Text, Texts, Unavailable};
-use crate::api::{Bytes, Content};
-use crate::ids::TextId;
 
 pub struct Carried {
     pub content: Option<Content>,

@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use leasefs_syntax::nodes::text::{self, Hunk};
+use leasefs_syntax::nodes::{NodeId, Version};
+use leasefs_syntax::verdict;
+
 use super::work::{File, FileMode, State, Text, Texts, Unavailable};
-use crate::nodes::text::{self, Hunk};
-use crate::nodes::{NodeId, Version};
-use crate::verdict;
 
 /// One stretch that both sides changed.
 pub struct Overlap {

@@ -5,9 +5,9 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use leasefs_api::ids::{CommitId, SessionId};
 
 use super::work::{How, Layer, Owner, State, Work};
-use crate::ids::{CommitId, SessionId};
 
 #[derive(Default)]
 pub struct Authorship {

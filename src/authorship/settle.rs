@@ -5,13 +5,13 @@
 
 use std::path::Path;
 
+use leasefs_api::ids::SessionId;
+use leasefs_syntax::nodes::text;
 use rustc_hash::FxHashSet;
 
 use super::merge::{Overlap, merge, text_of};
 use super::views;
 use super::work::{File, Layer, Owner, State, Text, Texts, Unavailable, Work, steps};
-use crate::ids::SessionId;
-use crate::nodes::text;
 
 impl Work {
     /// Whether [`settle`] could change anything while HEAD stays.

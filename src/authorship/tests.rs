@@ -2,9 +2,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use jiff::Timestamp;
+use leasefs_api::ids::{SessionId, TextId};
 
 use super::*;
-use crate::ids::{SessionId, TextId};
 
 const HEAD: &str =
     "import os\n\n\ndef f():\n    a = 1\n    b = 2\n    return a\n\n\ndef g():\n    return 0\n";

@@ -3,12 +3,12 @@
 
 use std::path::Path;
 
+use leasefs_api::ids::SessionId;
+use leasefs_syntax::nodes::text;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::merge::{Merged, Overlap, merge, syntax_errors, text_of, whole};
 use super::work::{Layer, Owner, State, Texts, Unavailable, Work, steps};
-use crate::ids::SessionId;
-use crate::nodes::text;
 
 /// Chooses the sessions that a view is about.
 pub type Chosen<'a> = &'a dyn Fn(&SessionId) -> bool;
@@ -144,7 +144,7 @@ pub fn added_lines(
 }
 
 /// The owner of the layer since which the file has not parsed as well as it does at HEAD.
-pub fn breaker(
+pub fn syntax_error_owner(
     path: &Path,
     work: &Work,
     texts: &mut dyn Texts,

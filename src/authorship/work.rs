@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use crate::api::FileMode;
-use crate::api::RepoPath;
-use crate::ids::{CommitId, SessionId, TextId};
+pub use leasefs_api::FileMode;
+use leasefs_api::RepoPath;
+use leasefs_api::ids::{CommitId, SessionId, TextId};
 
 /// As many discards of one file can be brought back with their owners.
 const MOST_SHELVES: usize = 8;

@@ -8,11 +8,12 @@ use std::thread;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use leasefs_api::{Failure, printable};
+use leasefs_client::hooks::{self, HookAnswer, Vendor};
+use leasefs_client::working_directory;
 
 use super::output::{say, warn};
 use super::{Outcome, commit};
-use crate::api::{Failure, printable, working_directory};
-use crate::hooks::{self, Answer, Vendor};
 
 /// Well inside the time-out that `init` gives the agents.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -55,12 +56,12 @@ impl Hook {
                 "the hook got no answer; see `leasefs doctor`".to_owned(),
             ))
         };
-        let Answer { stdout, code } = receiver
+        let HookAnswer { stdout, code } = receiver
             .recv_timeout(PATIENCE)
             .unwrap_or_else(gave_up)
             .unwrap_or_else(|failure| {
                 warn(failure);
-                Answer::default()
+                HookAnswer::default()
             });
         if !stdout.is_empty() {
             let _ = say(stdout);
@@ -69,7 +70,7 @@ impl Hook {
     }
 }
 
-fn answer(agent: &str) -> Result<Answer, Failure> {
+fn answer(agent: &str) -> Result<HookAnswer, Failure> {
     let vendor = Vendor::from_str(agent, true).map_err(|_| {
         Failure::Error(format!(
             "there is no hook for `{}`; `leasefs hook --help` lists the agents",

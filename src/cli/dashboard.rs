@@ -3,10 +3,12 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
+use leasefs_api::Failure;
+use leasefs_client::Client;
+use leasefs_dashboard::{self as dashboard, TOKEN_VARIABLE};
+
 use super::output::say;
 use super::{Outcome, connect};
-use crate::api::{Client, Failure};
-use crate::dashboard::{self, TOKEN_VARIABLE};
 
 #[derive(clap::Args)]
 pub struct Dashboard {

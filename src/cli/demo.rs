@@ -6,13 +6,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output, Stdio};
 
+use leasefs_api::{Failure, printable_lines};
+use leasefs_client::signals::Held;
 use leasefs_mount::MountState;
 use tempfile::TempDir;
 
 use super::Outcome;
 use super::output::say;
-use super::signals::Held;
-use crate::api::{Failure, printable_lines};
 
 const AUTH: &str = r#"import hmac
 

@@ -6,15 +6,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::{Failure, RepoPath};
+use leasefs_daemon::front;
+use leasefs_daemon::logging;
+use leasefs_daemon::server;
 
 use super::Outcome;
 use super::output::say;
 use super::run::SESSION_VARIABLES;
-use crate::api::{Failure, RepoPath};
-use crate::{engine, front, logging};
 
 /// A log that has grown past this starts afresh at the next mount.
 const LOG_LIMIT: u64 = 1 << 20;
@@ -52,14 +54,17 @@ impl Log {
         let locked = || {
             fs::create_dir_all(state_home.join("logs"))?;
             let file = append_to(&path)?;
-            let asked = Instant::now();
-            while let Err(error) = file.try_lock() {
-                match error {
-                    TryLockError::Error(error) => return Err(error),
-                    _ if asked.elapsed() > LOCK_PATIENCE => return Ok(None),
-                    _ => thread::sleep(Duration::from_millis(10)),
-                }
-            }
+            let attempt = || match file.try_lock() {
+                Ok(()) => Some(Ok(())),
+                Err(TryLockError::Error(error)) => Some(Err(error)),
+                Err(TryLockError::WouldBlock) => None,
+            };
+            let Some(taken) =
+                leasefs_mount::poll(LOCK_PATIENCE, Duration::from_millis(10), attempt)
+            else {
+                return Ok::<_, std::io::Error>(None);
+            };
+            taken?;
             if file.metadata()?.len() > LOG_LIMIT {
                 file.set_len(0)?;
             }
@@ -164,7 +169,7 @@ impl Daemon {
 /// The hidden `leasefs engine`, which the front starts.
 pub fn run_engine() -> Outcome {
     logging::init();
-    engine::serve().map_err(Failure::from_error)?;
+    server::serve().map_err(Failure::from_error)?;
     Ok(ExitCode::SUCCESS)
 }
 

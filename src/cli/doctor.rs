@@ -4,6 +4,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
+use leasefs_api::wording::outages::Outage;
+use leasefs_api::{Done, RepoPath, Request, printable_lines};
+use leasefs_client::Client;
+use leasefs_client::setup;
+use leasefs_host::folders;
+use leasefs_host::policy;
 use leasefs_mount::{MountError, MountState};
 use rustix::fs::Access;
 use rustix::io::Errno;
@@ -14,11 +20,7 @@ use super::folders::{
     enclosing_mount, mount_points, probe, repository_around, resolve, status_of, word,
 };
 use super::output::say;
-
 use super::{Format, Outcome, hearing, occupants};
-use crate::api::wording::outages::Outage;
-use crate::api::{Client, Done, RepoPath, Request, printable_lines};
-use crate::{folders, policy, setup};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -5,9 +5,9 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use leasefs_api::{Failure, Request, Status, shell_word};
+use leasefs_client::{Client, working_directory};
 use rustix::fs::{Mode, OFlags};
-
-use crate::api::{Client, Failure, Request, Status, shell_word, working_directory};
 
 const ANSWER_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -61,10 +61,9 @@ pub fn probe<T: Send + 'static>(mount_point: &Path, question: fn(&Path) -> T) ->
     answer.recv_timeout(ANSWER_PATIENCE).ok()
 }
 
-/// It may lack the lists. A daemon of format 1 knows only the whole.
+/// Without the lists of leases, zones and work.
 pub fn status_of(mount_point: &Path) -> Result<Status, Failure> {
-    let client = Client::find_from(mount_point)?;
-    (client.ask(Request::BriefStatus)).or_else(|_| client.ask(Request::Status))
+    Client::find_from(mount_point)?.ask(Request::BriefStatus)
 }
 
 /// The status of `folder`, if a mount further up governs it as a checkout of its own.

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use jiff::Timestamp;
-
-use crate::api::ago;
-use crate::hooks::{Vendor, last_fired};
-use crate::setup;
+use leasefs_api::ago;
+use leasefs_client::hooks::{Vendor, last_fired};
+use leasefs_client::setup;
 
 /// For each agent whose hooks are set up or have fired: when they last did, or what to do about it.
 pub fn hooks(root: &Path) -> impl Iterator<Item = Result<String, String>> {

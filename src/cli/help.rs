@@ -49,7 +49,7 @@ pub fn grouped(command: Command) -> Command {
 mod tests {
     #[test]
     fn every_command_is_in_one_group() {
-        let command = crate::cli::command();
+        let command = crate::command();
         let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
         let mut shown: Vec<_> = shown.map(clap::Command::get_name).collect();
         let mut grouped: Vec<_> = super::GROUPS

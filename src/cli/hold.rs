@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use leasefs_api::{Reply, RepoPath, Request};
+
 use super::{Format, Outcome, Target, connect, parse_duration, repo_path};
-use crate::api::{Reply, RepoPath, Request};
 
 #[derive(clap::Args)]
 pub struct Release {
@@ -38,7 +39,11 @@ pub struct Wait {
 impl Wait {
     pub fn run(self) -> Outcome {
         let Target { target, format } = self.wanted;
-        format.show(&Reply::Wait(connect()?.wait(target, self.timeout)?))
+        format.show(&Reply::Wait(connect()?.wait(
+            &target,
+            self.timeout,
+            || false,
+        )?))
     }
 }
 

@@ -4,13 +4,13 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use clap::ValueEnum;
+use leasefs_api::{Done, Failure, Reply};
+use leasefs_client::hooks::Vendor;
+use leasefs_client::setup::{self, Goal, Preset};
 
 use super::folders::{repository_around, resolve};
 use super::output::{ask, say};
 use super::{Format, Outcome};
-use crate::api::{Done, Failure, Reply};
-use crate::hooks::Vendor;
-use crate::setup::{self, Goal, Preset};
 
 #[derive(clap::Args)]
 pub struct Init {

@@ -6,15 +6,17 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
+use leasefs_api::{CommitPlan, Failure, RepoPath, Request};
+use leasefs_client::files;
+use leasefs_client::git::{Repository, no_commits};
+use leasefs_client::signals::Held;
+use leasefs_client::view::{Shows, View};
+use leasefs_client::{Client, IN_VIEW};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use super::git::{Repository, no_commits};
 use super::output::warn;
 use super::run::{exit_like, not_started};
-use super::signals::Held;
-use super::view::{Shows, View};
-use super::{Format, Outcome, connect, files};
-use crate::api::{Client, CommitPlan, Failure, IN_VIEW, RepoPath, Request};
+use super::{Format, Outcome, connect};
 
 #[derive(clap::Args)]
 struct Program {

@@ -3,11 +3,11 @@
 use std::io;
 use std::process::ExitCode;
 
+use leasefs_api::{Failure, LogEntry, LogQuery, Reply, Request, Scope};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::output::say;
 use super::{Format, Outcome, connect};
-use crate::api::{Failure, LogEntry, LogQuery, Reply, Request, Scope};
 
 const FOLLOW_BATCH: u32 = 1000;
 const FOLLOW_STEP: Timespec = Timespec {
@@ -53,7 +53,7 @@ impl Log {
         {
             return Err(Failure::Error(format!(
                 "the log has nothing of a session {}; `leasefs status` lists the sessions",
-                crate::api::printable(name)
+                leasefs_api::printable(name)
             )));
         }
         if latest.is_empty() && !self.follow && !self.format.json {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use leasefs_api::{RepoPath, Request};
+
 use super::{Format, Outcome, parse_duration, repo_path};
-use crate::api::{RepoPath, Request};
 
 #[derive(clap::Args)]
 pub struct Nodes {

@@ -4,6 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use leasefs_api::{Failure, RepoPath, Status};
+use leasefs_client::setup;
+use leasefs_daemon::front;
+use leasefs_host::policy;
 use leasefs_mount::MountState;
 use serde_json::json;
 
@@ -12,8 +16,6 @@ use super::folders::{
 };
 use super::output::{say, warn};
 use super::{Format, Outcome, detach, occupants};
-use crate::api::{Failure, RepoPath, Status};
-use crate::{front, policy, setup};
 
 #[derive(clap::Args)]
 pub struct Mount {
@@ -56,7 +58,7 @@ impl Mount {
             None => repository_around(&resolve(Path::new("."))?)?,
         };
         let mount_point = self.at.as_deref().map_or(Ok(root.clone()), resolve)?;
-        let state_home = crate::folders::state_home().map_err(Failure::from_error)?;
+        let state_home = leasefs_host::folders::state_home().map_err(Failure::from_error)?;
         let state_home = resolve(&state_home)?;
         if state_home.starts_with(&root) || state_home.starts_with(&mount_point) {
             return Err(Failure::Error(format!(

@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::Path;
 
+use leasefs_api::table;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use serde::Serialize;
-
-use crate::api::table;
 
 const LISTED: usize = 20;
 

@@ -4,8 +4,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use leasefs_api::{Failure, Reply, Request};
+
 use super::{Outcome, REFUSED, connect};
-use crate::api::{Failure, Reply, Request, printable_lines};
+pub use leasefs_client::diagnostics::{complain, warn};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Format {
@@ -59,10 +61,6 @@ pub fn ask(question: &str) -> Result<String, Failure> {
     Ok(answer.trim().to_lowercase())
 }
 
-pub fn warn(text: impl Display) {
-    complain(format_args!("leasefs: warning: {text}"));
-}
-
 /// Reports a failure and gives its exit code.
 pub fn fail(failure: &Failure, json: bool) -> ExitCode {
     if json {
@@ -78,9 +76,4 @@ pub fn fail(failure: &Failure, json: bool) -> ExitCode {
         Failure::Refused(refusal) => complain(refusal),
     }
     REFUSED.into()
-}
-
-pub fn complain(text: impl Display) {
-    let lines = printable_lines(&text.to_string()) + "\n";
-    let _ = io::stderr().write_all(lines.as_bytes());
 }

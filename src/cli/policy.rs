@@ -5,14 +5,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use leasefs_api::{Failure, RepoPath, table};
+use leasefs_client::setup::{Plan, Preset};
+use leasefs_host::policy::{self, Setting, Source};
 use serde_json::json;
 
 use super::folders::{repository_around, resolve};
 use super::output::{ask, say};
 use super::{Format, Outcome};
-use crate::api::{Failure, RepoPath, table};
-use crate::policy::{self, Setting, Source};
-use crate::setup::{Plan, Preset};
 
 #[derive(clap::Args)]
 pub struct Policy {

@@ -3,12 +3,12 @@
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
 
+use leasefs_api::Failure;
+use leasefs_client::usage::proxy::{self, Upstream};
 use tokio::net::TcpListener;
 
 use super::output::{say, warn};
 use super::{Outcome, connect};
-use crate::api::Failure;
-use crate::usage::proxy::{self, Upstream};
 
 #[derive(clap::Args)]
 pub struct Proxy {
@@ -31,7 +31,7 @@ impl Proxy {
         let anthropic = upstream("--anthropic-url", &self.anthropic_url)?;
         let openai = upstream("--openai-url", &self.openai_url)?;
         let root = connect()?.root().to_owned();
-        let state_home = crate::folders::state_home().map_err(Failure::from_error)?;
+        let state_home = leasefs_host::folders::state_home().map_err(Failure::from_error)?;
         let proxy = proxy::Proxy::new(&state_home, &root, anthropic, openai, warn).map_err(|error| {
             Failure::Error(format!(
                 "cannot record usage in {}: {error}; set LEASEFS_HOME to a folder that you can write to",

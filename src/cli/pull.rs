@@ -3,12 +3,14 @@
 
 use std::fs;
 
-use super::git::{Git, IndexLock, Repository, not_run};
+use leasefs_api::{Done, Failure, Reply, RepoPath, Request};
+use leasefs_client::Client;
+use leasefs_client::git::{Git, IndexLock, Repository, not_run};
+use leasefs_client::sent::Returned;
+use leasefs_client::signals::Held;
+
 use super::output::warn;
-use super::sent::Returned;
-use super::signals::Held;
 use super::{Format, Outcome, connect};
-use crate::api::{Client, Done, Failure, Reply, RepoPath, Request};
 
 #[derive(clap::Args)]
 pub struct Pull {

@@ -3,9 +3,10 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
+use leasefs_api::{DraftText, RepoPath, Request, UndoScope, printable_lines};
+
 use super::output::{say, write_out};
 use super::{Format, Outcome, connect, repo_path};
-use crate::api::{DraftText, RepoPath, Request, UndoScope, printable_lines};
 
 #[derive(clap::Args)]
 pub struct Drafts {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Command, CommandFactory};
+use leasefs_api::Failure;
 
 use super::output::write_out;
 use super::{Cli, Outcome};
-use crate::api::Failure;
 
 const PREFACE: &str = "\
 # Command reference

@@ -6,11 +6,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
+use leasefs_api::{Failure, Party, RepoPath, Request};
+use leasefs_client::Client;
+use leasefs_client::signals::{self, Held};
+use leasefs_host::sessions;
+
 use super::Outcome;
 use super::output::fail;
-use super::signals::{self, Held};
-use crate::api::{Client, Failure, Party, RepoPath, Request};
-use crate::sessions;
 
 const SESSION: &str = "LEASEFS_SESSION";
 const KIND: &str = "LEASEFS_KIND";
@@ -69,7 +71,7 @@ impl Run {
         }
         let ended = Held::hold().and_then(|held| {
             // Only now, so that its thread holds the signals too. Without it `leasefs why` still explains.
-            let _ = sessions::act_as_deputy();
+            let _ = sessions::start_stderr_relay();
             held.supervise(&mut command)
         });
         // The daemon also ends a run whose process has gone, so a failure here loses nothing.

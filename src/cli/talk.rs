@@ -1,7 +1,8 @@
 //! `inbox`, `send`, `handoff` and `simulate-collision`.
 
+use leasefs_api::{Decision, Request};
+
 use super::{Format, Outcome};
-use crate::api::{Decision, Request};
 
 #[derive(clap::Args)]
 pub struct Inbox {
@@ -43,15 +44,15 @@ pub enum Handoff {
     /// List the negotiations
     List(Format),
     /// Move the lease to the session that asked for it; only a person may
-    Approve(Answer),
+    Approve(HandoffAnswer),
     /// As the holder, hand over; as the requester, agree to the wait you were offered
-    Accept(Answer),
+    Accept(HandoffAnswer),
     /// Turn the request down
-    Decline(Answer),
+    Decline(HandoffAnswer),
 }
 
 #[derive(clap::Args)]
-pub struct Answer {
+pub struct HandoffAnswer {
     /// From `leasefs handoff list`
     id: u64,
     #[command(flatten)]

@@ -4,6 +4,8 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use leasefs_api::{Done, Failure, Reply, RepoPath};
+use leasefs_client::view;
 use leasefs_mount::MountError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -12,8 +14,7 @@ use super::folders::{
     enclosing_mount, mount_points, nested_checkout, probe, resolve, status_of, word,
 };
 use super::output::warn;
-use super::{Format, Outcome, occupants, view};
-use crate::api::{Done, Failure, Reply, RepoPath};
+use super::{Format, Outcome, occupants};
 
 const WAKING_PATIENCE: Duration = Duration::from_secs(5);
 const EXIT_PATIENCE: Timespec = Timespec {

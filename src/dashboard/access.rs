@@ -6,7 +6,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use crate::api::Failure;
+use leasefs_api::Failure;
 
 pub const TOKEN_VARIABLE: &str = "LEASEFS_DASHBOARD_TOKEN";
 const SHORTEST_TOKEN: usize = 16;

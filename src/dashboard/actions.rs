@@ -5,11 +5,12 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use leasefs_api::{Done, Failure, Request, UndoScope, printable_lines};
+use leasefs_client::Client;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::observe::{Work, overview_of};
-use crate::api::{Client, Done, Failure, Request, UndoScope, printable_lines};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", tag = "action")]

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::{Figure, Scope};
+use leasefs_host::policy::parse_duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
-use crate::api::{Figure, Scope};
-use crate::policy::parse_duration;
 
 const PAGE: &str = "/protection";
 const DEFAULT_WINDOW: &str = "24h";

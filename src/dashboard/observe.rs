@@ -1,12 +1,13 @@
 //! Asks the engine for everything that one rendering of the page shows.
 
 use jiff::Timestamp;
+use leasefs_api::{
+    AuthoredChange, DraftText, DraftView, Failure, LogEntry, LogQuery, Overview, OverviewQuery,
+    RepoPath, Request, Scope, Trends,
+};
+use leasefs_client::Client;
 
 use super::address::Address;
-use crate::api::{
-    AuthoredChange, Client, DraftText, DraftView, Failure, LogEntry, LogQuery, Overview,
-    OverviewQuery, RepoPath, Request, Scope, Trends,
-};
 
 const TREND_STEPS: u32 = 30;
 /// Events are counted up to this many, since a search has to read each one.
@@ -23,7 +24,7 @@ pub struct Observed {
 }
 
 pub fn observe(client: &Client, address: &Address) -> Result<Observed, Failure> {
-    let (client, window) = (&client.at_a_glance(), address.window);
+    let (client, window) = (&client.accepting_partial_status(), address.window);
     let mut query = OverviewQuery {
         scope: address.scope.clone(),
         lease_page: address.page("leases"),
@@ -54,7 +55,7 @@ pub fn observe(client: &Client, address: &Address) -> Result<Observed, Failure> 
 /// Every session, and the lists of one.
 pub fn overview_of(client: &Client, session: Option<&str>) -> Result<Overview, Failure> {
     overview(
-        &client.at_a_glance(),
+        &client.accepting_partial_status(),
         OverviewQuery {
             scope: Scope {
                 session: session.map(str::to_owned),

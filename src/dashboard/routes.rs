@@ -12,6 +12,7 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use leasefs_api::{Done, Failure, Order, Report, Request};
 use serde::Deserialize;
 
 use super::access::{Access, Rejection, Visitor, Wish};
@@ -19,7 +20,6 @@ use super::actions::{Outcome, WorkAction, perform};
 use super::address::{Address, Parameters};
 use super::site::{Contest, Question, Site};
 use super::view::Document;
-use crate::api::{Done, Failure, Order, Report, Request};
 
 /// After this the page is sent without its content, which its script then waits for.
 const PAGE_PATIENCE: Duration = Duration::from_secs(3);

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use leasefs_api::{Failure, Overview, RepoPath};
+use leasefs_client::Client;
+use leasefs_client::usage::Usage;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -11,8 +14,6 @@ use super::actions::Discards;
 use super::address::Address;
 use super::observe::{self, Work, observe, overview_of};
 use super::view::{Changes, Dialog, Draft, Evidence, Live, Spend, Viewer};
-use crate::api::{Client, Failure, Overview, RepoPath};
-use crate::usage::Usage;
 
 pub struct Site {
     pub access: Access,

@@ -4,41 +4,53 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::attempt::{Attempt, Base};
-use super::booking;
-use super::checkout::Checkout;
-use super::committed::file_at_head;
-use super::error::{Result, SaveError, report};
-use super::state::file::View;
-use super::state::landed::EntryDetails;
-use super::state::reads::Read;
-use super::text::is_stand_in;
-use super::upkeep;
-use super::world::{Found, Repository};
-use crate::api::Refusal;
-use crate::api::wording::git::GitReason;
-use crate::api::wording::hints::Hint;
-use crate::api::wording::refusals::Reason;
-use crate::authorship::{FileMode, Text};
-use crate::leases::{self, Stage, Transaction};
-use crate::policy::FILE_NAME;
-use crate::sessions::{Identity, Origin};
-use crate::store::{EntryState, StoreError};
-use crate::treatment::is_inside_git;
-use crate::verdict::{Change, Conflict};
+use leasefs_api::Refusal;
+use leasefs_api::wording::git::GitReason;
+use leasefs_api::wording::hints::Hint;
+use leasefs_api::wording::refusals::Reason;
+use leasefs_authorship::{FileMode, Text};
+use leasefs_host::policy::FILE_NAME;
+use leasefs_host::sessions::{Identity, Origin};
+use leasefs_host::treatment::is_inside_git;
+use leasefs_leases::{self as leases, Stage, Transaction};
+use leasefs_store::{EntryState, StoreError};
+use leasefs_syntax::verdict::{Conflict, NodeChange};
+
+use crate::attempt::{Attempt, Base};
+use crate::checkout::Checkout;
+use crate::committed::file_at_head;
+use crate::error::{Result, SaveError, report};
+use crate::history::EntryDetails;
+use crate::large_file::is_stand_in;
+use crate::lease_sync::SaverView;
+use crate::repository::Repository;
+use crate::state::fleet::Fleet;
+use crate::state::reads::Read;
+use crate::world::FileContent;
+use crate::{git_state, lease_sync, reconcile};
 
 type Ruling<R> = std::result::Result<R, Box<Refusal>>;
 
-/// Asks the ledger. A refusal that the copy in memory foresees may rest on a lease that a commit or
-/// an exit has just ended, so those are looked for first.
-///
-/// `rule` says whether its grant has to be stored. One that need not be costs no round trip.
+/// Asks the ledger about leases at or beneath `path`. `rule` says whether its grant has to be
+/// stored. One that need not be costs no round trip.
 pub fn ask<R>(
     checkout: &mut Checkout,
+    who: &Identity,
     path: &Path,
     rule: impl Fn(&mut Transaction) -> Ruling<(R, bool)>,
 ) -> Result<R> {
-    let fleet = Arc::clone(&checkout.fleet);
+    let ledger = lease_sync::ledger_for(checkout, &who.session, path)?;
+    decide(checkout, &ledger, path, rule)
+}
+
+/// A refusal that the copy in memory foresees may rest on a lease that a commit or
+/// an exit has just ended, so those are looked for first.
+fn decide<R>(
+    checkout: &mut Checkout,
+    fleet: &Fleet,
+    path: &Path,
+    rule: impl Fn(&mut Transaction) -> Ruling<(R, bool)>,
+) -> Result<R> {
     if !fleet.is_remote && fleet.peek(|tx| leases::has_other_checkouts(tx)) {
         fleet.refresh()?;
     }
@@ -48,7 +60,7 @@ pub fn ask<R>(
         Err(refusal) => Some(refusal),
     };
     if foreseen.is_some() {
-        upkeep::catch_up(checkout);
+        reconcile::catch_up(checkout);
     }
     match (fleet.transact(&rule), foreseen) {
         (Ok(ruling), _) => Ok(ruling?.0),
@@ -64,19 +76,30 @@ pub fn ask<R>(
 /// As [`ask`], for a rule whose grant changes nothing that has to be stored.
 pub fn check(
     checkout: &mut Checkout,
+    who: &Identity,
     path: &Path,
     rule: impl Fn(&mut Transaction) -> Ruling<()>,
 ) -> Result<()> {
-    ask(checkout, path, |tx| Ok((rule(tx)?, false)))
+    ask(checkout, who, path, |tx| Ok((rule(tx)?, false)))
+}
+
+/// As [`check`], for a rule that no save in the backlog could change, such as one about zones.
+fn check_as_recorded(
+    checkout: &mut Checkout,
+    path: &Path,
+    rule: impl Fn(&mut Transaction) -> Ruling<()>,
+) -> Result<()> {
+    let fleet = Arc::clone(&checkout.fleet);
+    decide(checkout, &fleet, path, |tx| Ok((rule(tx)?, false)))
 }
 
 /// What comes before any change: a commit must be seen before the next change hides what it took in.
 pub fn begin(checkout: &mut Checkout, who: &Arc<Identity>, paths: &[&Path]) {
     let is_of_git = paths.iter().copied().any(is_inside_git);
-    if checkout.head.is_in_doubt(who.process, is_of_git) && upkeep::has_head_moved(checkout) {
-        upkeep::follow_head(checkout);
+    if checkout.git.is_in_doubt(who.process, is_of_git) && git_state::has_head_moved(checkout) {
+        git_state::follow_head(checkout);
     }
-    checkout.head.saw(who);
+    checkout.git.saw(who);
 }
 
 /// A hook that has put work aside throws away whatever is in the way when it puts that back.
@@ -95,11 +118,11 @@ pub fn admit(
     checkout: &mut Checkout,
     attempt: &mut Attempt,
     path: &Path,
-    changes: &[Change],
+    changes: &[NodeChange],
 ) -> Result<()> {
     guard_set_aside(checkout, &attempt.who, path)?;
     let (who, stage) = (&attempt.who, stage(checkout, &attempt.base));
-    let taken = ask(checkout, path, |tx| {
+    let taken = ask(checkout, who, path, |tx| {
         let needs_leases = leases::needs_leases(tx, who, changes);
         Ok((leases::admit(tx, who, path, changes, stage)?, needs_leases))
     })?;
@@ -122,11 +145,11 @@ pub fn stage(checkout: &Checkout, base: &Base) -> Stage {
 }
 
 pub fn admit_path(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<()> {
-    check(checkout, path, |tx| leases::admit_path(tx, who, path))
+    check_as_recorded(checkout, path, |tx| leases::admit_path(tx, who, path))
 }
 
 pub fn admit_writer(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<()> {
-    check(checkout, path, |tx| leases::admit_writer(tx, who, path))
+    check_as_recorded(checkout, path, |tx| leases::admit_writer(tx, who, path))
 }
 
 /// Refuses to delete, move or replace a file or folder in which a peer is at work.
@@ -138,21 +161,20 @@ pub fn admit_removal(
 ) -> Result<()> {
     guard_set_aside(checkout, who, path)?;
     let rule = |tx: &mut Transaction| leases::admit_removal(tx, who, path, is_dir);
-    // One held file is reason enough, and booking all of a bulk change holds up every save.
-    if let Some(file) = booking::sample_bulk_of_peers(checkout, &who.session, path)?
+    // One held file is reason enough, and recording all of a bulk change holds up every save.
+    if let Some(file) = lease_sync::sample_bulk_of_peers(checkout, &who.session, path)?
         && (checkout.fleet).peek(|tx| leases::admit_removal(tx, who, &file, false).is_err())
     {
-        check(checkout, path, rule)?;
+        check_as_recorded(checkout, path, rule)?;
     }
-    booking::catch_up_on_peers(checkout, &who.session, path)?;
-    let mut writers = checkout.writers.values();
+    let mut writers = checkout.open_files.writers();
     let maker = writers
         .find(|it| it.is_new_file && it.path.starts_with(path) && it.who.session != who.session);
     if let Some(maker) = maker.filter(|_| who.origin != Origin::Person && !who.checks_out()) {
         let reason = Reason::BeingWritten(&maker.who.session);
         return Err(refuse(checkout, who, &maker.path, &reason));
     }
-    check(checkout, path, rule)
+    check(checkout, who, path, rule)
 }
 
 /// Only a person changes an existing policy to something that is not committed.
@@ -198,9 +220,9 @@ pub fn refuse_stale(
     path: &Path,
     conflict: &Conflict,
 ) -> SaveError {
-    upkeep::catch_up(checkout);
+    reconcile::catch_up(checkout);
     let refusal = refusal_by(checkout, |tx| leases::refuse_stale(tx, who, path, conflict));
-    let current = checkout.files.peek(path).map(|file| file.version().text());
+    let current = checkout.lease_sync.last_parsed(path).map(|it| it.text());
     if current.is_none_or(|text| !text.is_empty()) {
         return refusal.into();
     }
@@ -220,7 +242,7 @@ pub fn refuse_stale(
 
 /// What a refused saver wrote.
 pub struct Refused<'a> {
-    pub view: Option<&'a View>,
+    pub view: Option<&'a SaverView>,
     pub text: &'a Text,
     /// The writer was stopped before the end of the file.
     pub is_partial: bool,
@@ -259,7 +281,7 @@ pub fn keep_draft(
             EntryState::Refused
         };
         let [base, draft] = [view.map(|view| view.base().text()), Some(text)]
-            .map(|text| text.map(|text| Found::new(text.clone(), FileMode::Regular)));
+            .map(|text| text.map(|text| FileContent::new(text.clone(), FileMode::Regular)));
         let kept = checkout.keep(
             path,
             &who.session,

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::world::Found;
-use crate::authorship::{How, Text};
-use crate::ids::EntryId;
-use crate::nodes::{NodeId, Version};
-use crate::sessions::Identity;
-use crate::store::EntryState;
-use crate::verdict::Landing;
+use leasefs_api::ids::EntryId;
+use leasefs_authorship::{How, Text};
+use leasefs_host::sessions::Identity;
+use leasefs_store::EntryState;
+use leasefs_syntax::nodes::{NodeId, Version};
+use leasefs_syntax::verdict::Landing;
+
+use crate::world::FileContent;
 
 /// What a saver is taken to have started from.
 #[derive(Clone)]
@@ -38,7 +39,7 @@ pub struct Attempt {
     pub is_new_file: bool,
     pub writer_died: bool,
     /// The file, if it has just been read for this attempt.
-    pub on_disk: Option<Found>,
+    pub on_disk: Option<FileContent>,
     /// The judgement of this very text against that version, where a write already made it.
     pub judged: Option<(Arc<Version>, Text, Landing)>,
     /// Leases taken for it so far.

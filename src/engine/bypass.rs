@@ -3,41 +3,59 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use leasefs_api::ids::TextId;
+use leasefs_api::wording::history::{EntryReason, OUTSIDER};
+use leasefs_authorship::FileMode;
+use leasefs_host::sessions::Identity;
 use leasefs_mount::Treatment;
+use leasefs_store::EntryState;
 
-use super::checkout::Checkout;
-use super::committed::file_at_head;
-use super::error::Result;
-use super::landing;
-use super::state::landed::EntryDetails;
-use super::world::{Found, Kind};
-use crate::api::wording::history::{OUTSIDER, Story};
-use crate::authorship::FileMode;
-use crate::ids::TextId;
-use crate::sessions::Identity;
-use crate::store::EntryState;
+use crate::apply;
+use crate::checkout::Checkout;
+use crate::committed::file_at_head;
+use crate::error::Result;
+use crate::history::EntryDetails;
+use crate::world::{FileContent, Kind};
 
 /// What is on the disk, after taking in whatever the engine did not put there.
-pub fn read(checkout: &mut Checkout, path: &Path) -> Result<Option<Found>> {
+pub fn read(checkout: &mut Checkout, path: &Path) -> Result<Option<FileContent>> {
     let found = checkout.world.read(path)?;
     reconcile(checkout, path, found)
+}
+
+/// How the engine comes to look at a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    /// It needs the file. A difference may date from a time when nothing was mounted.
+    Needed,
+    /// The front has just seen the file change.
+    Reported,
 }
 
 /// As [`read`], for one who has just `found` that on the disk.
 pub fn reconcile(
     checkout: &mut Checkout,
     path: &Path,
-    found: Option<Found>,
-) -> Result<Option<Found>> {
+    found: Option<FileContent>,
+) -> Result<Option<FileContent>> {
+    compare(checkout, path, found, Cause::Needed)
+}
+
+fn compare(
+    checkout: &mut Checkout,
+    path: &Path,
+    found: Option<FileContent>,
+    cause: Cause,
+) -> Result<Option<FileContent>> {
     let has_text = found.as_ref().is_some_and(|it| !it.text.is_empty());
-    if checkout.grants.covers(path) || (checkout.lives.vacated(path).is_some() && !has_text) {
+    if checkout.grants.covers(path) || (checkout.file_states.deleted(path).is_some() && !has_text) {
         return Ok(found);
     }
-    if let Some(vacated) = checkout.lives.vacated(path) {
-        if vacated.removal.states()[0] == found.as_ref().map(Found::file) {
-            landing::fill_vacancy(checkout, path, None);
+    if let Some(deleted) = checkout.file_states.deleted(path) {
+        if deleted.removal.states()[0] == found.as_ref().map(FileContent::file) {
+            apply::cancel_pending_delete(checkout, path, None);
         } else {
-            landing::settle(checkout, path);
+            apply::settle(checkout, path);
         }
     }
     // A new file is there, empty, from its open on.
@@ -47,21 +65,25 @@ pub fn reconcile(
             .is_some_and(|it| TextId::of(&it.text) == known),
         None => !has_text,
     };
-    let (known, is_news) = match checkout.trails.get(path, &checkout.journal)? {
-        Some(trail) if is_known(trail.text) => return Ok(found),
-        Some(trail) => {
-            let text = trail.text.and_then(|id| checkout.text(Some(id)).ok());
+    let (known, is_news) = match checkout.history.last_write(path)? {
+        Some(last_write) if is_known(last_write.text) => return Ok(found),
+        Some(last_write) => {
+            let text = last_write
+                .text
+                .and_then(|id| checkout.history.text(Some(id)).ok());
             (
                 text,
-                trail.last.0 > checkout.first_entry || is_held(checkout, path),
+                cause == Cause::Reported
+                    || checkout.history.is_watched_since(last_write.last.0)
+                    || is_held(checkout, path),
             )
         }
         None => match checkout
-            .files
-            .peek(path)
-            .map(|it| it.version().text().clone())
+            .lease_sync
+            .last_parsed(path)
+            .map(|it| it.text().clone())
         {
-            Some(text) if text != super::world::source_text(found.as_ref()) => (Some(text), true),
+            Some(text) if text != crate::world::source_text(found.as_ref()) => (Some(text), true),
             _ => return Ok(found),
         },
     };
@@ -69,48 +91,48 @@ pub fn reconcile(
     let mode = recorded
         .map(|it| it.mode)
         .or(found.as_ref().map(|it| it.mode));
-    let before = known.map(|text| Found::new(text, mode.unwrap_or_default()));
+    let before = known.map(|text| FileContent::new(text, mode.unwrap_or_default()));
     take_in(checkout, path, [before.as_ref(), found.as_ref()], is_news)?;
     Ok(found)
 }
 
 fn is_held(checkout: &Checkout, path: &Path) -> bool {
-    (checkout.fleet).peek(|tx| crate::leases::leases_in(tx, &path.into()).next().is_some())
+    (checkout.fleet).peek(|tx| leasefs_leases::leases_in(tx, &path.into()).next().is_some())
 }
 
 /// What changed while nothing was mounted is no news.
 fn take_in(
     checkout: &mut Checkout,
     path: &Path,
-    sides: [Option<&Found>; 2],
+    sides: [Option<&FileContent>; 2],
     is_news: bool,
 ) -> Result<()> {
     let is_in_place = checkout.treatment(path, false) == Treatment::InPlace;
-    let who = checkout.in_place_writers.get(path).cloned();
-    let story = who
+    let who = checkout.open_files.in_place_writer(path).cloned();
+    let entry_reason = who
         .as_ref()
-        .map_or(Story::WentRound, |_| Story::WrittenInPlace);
+        .map_or(EntryReason::WentRound, |_| EntryReason::WrittenInPlace);
     let session = who
         .as_ref()
         .map_or(OUTSIDER.into(), |who| who.session.clone());
     let details = EntryDetails {
-        reason: story.to_string(),
+        reason: entry_reason.to_string(),
         merged: true,
         is_quiet: is_in_place || !is_news,
         who,
         ..EntryDetails::default()
     };
     let landed = checkout.keep(path, &session, EntryState::Saved, sides, details)?;
-    landing::take_in(checkout, landed);
+    apply::take_in(checkout, landed);
     Ok(())
 }
 
 /// The front saw the path change. An empty path stands for any.
 pub fn noticed(checkout: &mut Checkout, path: &Path) -> Result<()> {
-    landing::note_change(checkout, None, path);
+    apply::note_change(checkout, None, path);
     let kind = checkout.world.kind(path);
     if matches!(kind, None | Some(Kind::Folder)) {
-        let mut inside = checkout.files.paths();
+        let mut inside = checkout.lease_sync.parsed_paths();
         inside.retain(|it| it.starts_with(path));
         inside.extend(
             checkout
@@ -128,13 +150,13 @@ pub fn noticed(checkout: &mut Checkout, path: &Path) -> Result<()> {
     if !checkout.is_leased(path) || !matches!(kind, None | Some(Kind::File)) {
         return Ok(());
     }
-    let trail = checkout.trails.get(path, &checkout.journal)?;
-    if trail.is_some() || checkout.files.peek(path).is_some() || checkout.grants.covers(path) {
-        // The front has seen it happen, so it is news however old the last entry is.
-        let first_entry = std::mem::take(&mut checkout.first_entry);
-        let outcome = read(checkout, path);
-        checkout.first_entry = first_entry;
-        return outcome.map(drop);
+    let last_write = checkout.history.last_write(path)?;
+    if last_write.is_some()
+        || checkout.lease_sync.last_parsed(path).is_some()
+        || checkout.grants.covers(path)
+    {
+        let found = checkout.world.read(path)?;
+        return compare(checkout, path, found, Cause::Reported).map(drop);
     }
     // Nothing is known of it, so what was overwritten is taken to be HEAD's.
     let (before, found) = (file_at_head(checkout, path)?, checkout.world.read(path)?);
@@ -149,20 +171,20 @@ pub fn record_quietly(
     checkout: &mut Checkout,
     who: &Arc<Identity>,
     path: &Path,
-    sides: [Option<&Found>; 2],
-    story: Story,
+    sides: [Option<&FileContent>; 2],
+    entry_reason: EntryReason,
 ) -> Result<()> {
     let details = EntryDetails {
-        reason: story.to_string(),
+        reason: entry_reason.to_string(),
         merged: true,
         by_checkout: who.checks_out(),
-        how: super::attempt::how(who),
+        how: crate::attempt::how(who),
         is_quiet: true,
         who: Some(Arc::clone(who)),
         ..EntryDetails::default()
     };
     let landed = checkout.keep(path, &who.session, EntryState::Saved, sides, details)?;
-    landing::take_in(checkout, landed);
+    apply::take_in(checkout, landed);
     Ok(())
 }
 
@@ -172,7 +194,7 @@ pub fn mode_changed(
     path: &Path,
     old_mode: u32,
 ) -> Result<()> {
-    let is_being_made = (checkout.writers.values()).any(|it| it.is_new_file && it.path == path);
+    let is_being_made = (checkout.open_files.writers()).any(|it| it.is_new_file && it.path == path);
     if is_being_made || !checkout.is_governed(path) {
         return Ok(());
     }
@@ -181,12 +203,12 @@ pub fn mode_changed(
     };
     let was_executable = old_mode & libc::S_IXUSR != 0;
     let modes = [FileMode::Regular, FileMode::Executable];
-    let before = Found {
+    let before = FileContent {
         mode: modes[usize::from(was_executable)],
         permissions: Some(old_mode & 0o7777),
         ..found.clone()
     };
-    let after = Found::new(found.text, modes[usize::from(!was_executable)]);
+    let after = FileContent::new(found.text, modes[usize::from(!was_executable)]);
     let sides = [Some(&before), Some(&after)];
-    record_quietly(checkout, who, path, sides, Story::ModeChanged)
+    record_quietly(checkout, who, path, sides, EntryReason::ModeChanged)
 }

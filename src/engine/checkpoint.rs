@@ -2,14 +2,38 @@
 
 use std::ops::RangeInclusive;
 
+use leasefs_api::ids::{CommitId, EntryId};
+use leasefs_leases as leases;
+use leasefs_store::{Checkpoint, StoreError};
 use rangemap::RangeInclusiveSet;
 use serde::{Deserialize, Serialize};
 
-use super::checkout::Checkout;
-use super::state::life::Life;
-use crate::ids::{CommitId, EntryId};
-use crate::leases;
-use crate::store::{Checkpoint, StoreError};
+use crate::checkout::Checkout;
+use crate::state::file_states::FileState;
+
+/// What the last checkpoint stored.
+pub struct Checkpoints {
+    stored_progress: String,
+    is_upgraded: bool,
+}
+
+impl Checkpoints {
+    pub fn new(stored_progress: String, progress: &Progress) -> Self {
+        Self {
+            stored_progress,
+            is_upgraded: progress.is_upgraded,
+        }
+    }
+
+    /// Whether what format 1 knew of authorship has been taken over.
+    pub fn is_upgraded(&self) -> bool {
+        self.is_upgraded
+    }
+
+    pub fn note_upgraded(&mut self) {
+        self.is_upgraded = true;
+    }
+}
 
 /// How far the journal had been taken in. This is a stored format.
 #[derive(Default, Serialize, Deserialize)]
@@ -20,7 +44,8 @@ pub struct Progress {
     /// Granted and not yet on the disk, or removals that were still in doubt.
     pub open: Vec<RangeInclusive<u64>>,
     /// In authorship, and not yet in the ledger.
-    pub unbooked: Vec<RangeInclusive<u64>>,
+    #[serde(rename = "unbooked")]
+    pub unrecorded: Vec<RangeInclusive<u64>>,
     /// The commit that authorship is on.
     pub head: Option<CommitId>,
     /// What format 1 knew of authorship has been taken over.
@@ -33,7 +58,7 @@ fn runs(ids: impl Iterator<Item = RangeInclusive<u64>>) -> Vec<RangeInclusive<u6
 
 /// Once this has succeeded, all reads so far are stored.
 pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
-    // What counts as booked must be in the ledger.
+    // What counts as recorded must be in the ledger.
     if let Some(trouble) = checkout
         .fleet
         .trouble()
@@ -42,50 +67,57 @@ pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
         return Err(StoreError::Other(trouble));
     }
     checkout.fleet.flush()?;
-    let vacated = checkout.lives.iter().filter_map(|(_, life)| match life {
-        Life::Vacated(vacated) => Some(&vacated.removal),
-        _ => None,
-    });
-    let unlogged = checkout.lives.iter().flat_map(|(_, life)| match life {
-        Life::Provisional(provisional) => &provisional.unlogged[..],
-        _ => &[],
-    });
-    let waiting = checkout.backlog.entries().iter().cloned();
+    let deleted = checkout
+        .file_states
+        .iter()
+        .filter_map(|(_, file_state)| match file_state {
+            FileState::PendingDelete(deleted) => Some(&deleted.removal),
+            _ => None,
+        });
+    let unlogged = checkout
+        .file_states
+        .iter()
+        .flat_map(|(_, file_state)| match file_state {
+            FileState::Provisional(provisional) => &provisional.unlogged[..],
+            _ => &[],
+        });
+    let waiting = checkout.lease_sync.waiting_entries();
     let progress = Progress {
-        through: checkout.journal.newest()?,
+        through: checkout.history.journal().newest()?,
         open: runs(
             checkout
                 .grants
                 .landings()
-                .chain(vacated)
+                .chain(deleted)
                 .map(|it| it.entry.id.run()),
         ),
-        unbooked: runs(waiting.chain(unlogged.map(|saved| saved.entry.run()))),
-        head: checkout.head.position.commit.clone(),
-        is_upgraded: checkout.is_upgraded,
+        unrecorded: runs(waiting.chain(unlogged.map(|saved| saved.entry.run()))),
+        head: checkout.git.position().commit.clone(),
+        is_upgraded: checkout.checkpoints.is_upgraded,
     };
     let progress = serde_json::to_string(&progress).unwrap_or_default();
-    let (mut work, mut texts) = (Vec::new(), Vec::new());
+    let (mut work, mut needed) = (Vec::new(), Vec::new());
     for (path, record) in checkout.authorship.changes() {
         work.push((path, record.and_then(|it| serde_json::to_string(it).ok())));
-        let needed = record.into_iter().flat_map(|record| record.texts());
-        texts.extend(needed.filter_map(|id| Some((id, &**checkout.library.made(id)?))));
+        needed.extend(record.into_iter().flat_map(|record| record.texts()));
     }
-    if !work.is_empty() || checkout.reads.has_unstored() || progress != checkout.stored_progress {
-        checkout.journal.checkpoint(&Checkpoint {
-            at: checkout.now,
-            work,
-            texts,
-            reads: &checkout.reads.unstored(),
-            progress: progress.clone(),
-        })?;
+    let is_due = !work.is_empty()
+        || checkout.reads.has_unstored()
+        || progress != checkout.checkpoints.stored_progress;
+    let reads = checkout.reads.unstored();
+    let checkpoint = is_due.then(|| Checkpoint {
+        at: checkout.now,
+        work,
+        texts: Vec::new(),
+        reads: &reads,
+        progress: progress.clone(),
+    });
+    checkout.history.checkpoint(checkpoint, &needed)?;
+    if (checkout.fleet).peek(|tx| !tx.ledger.checkouts.recorded(tx.here).is_empty()) {
+        checkout.fleet.defer(leases::forget_recorded);
     }
-    if (checkout.fleet).peek(|tx| !tx.ledger.checkouts.booked(tx.here).is_empty()) {
-        checkout.fleet.defer(leases::forget_booked);
-    }
-    checkout.stored_progress = progress;
+    checkout.checkpoints.stored_progress = progress;
     checkout.authorship.mark_stored();
     checkout.reads.mark_stored();
-    checkout.library.forget_made();
     Ok(())
 }

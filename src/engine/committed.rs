@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::checkout::Checkout;
-use super::error::Result;
-use super::world::Found;
-use crate::authorship::{File, FileMode, State, Text, Texts, Work, settle};
-use crate::ids::{CommitId, TextId};
+use leasefs_api::ids::{CommitId, TextId};
+use leasefs_authorship::{File, FileMode, State, Text, Texts, Work, settle};
+
+use crate::checkout::Checkout;
+use crate::error::Result;
+use crate::world::FileContent;
 
 /// The file at a commit. Where git would take the file in hand, `like`, for the same but for its
 /// line ends or mode, those are as in `like`.
@@ -14,8 +15,8 @@ pub fn file_at(
     checkout: &Checkout,
     commit: Option<&str>,
     path: &Path,
-    like: impl FnOnce() -> Result<Option<Found>>,
-) -> Result<Option<Found>> {
+    like: impl FnOnce() -> Result<Option<FileContent>>,
+) -> Result<Option<FileContent>> {
     let (Some(repository), Some(commit)) = (checkout.world.repository(), commit) else {
         return Ok(None);
     };
@@ -32,7 +33,7 @@ pub fn file_at(
         let respelled = with_line_ends_of(&like.text, &found.text);
         for text in [like.text].into_iter().chain(respelled) {
             if repository.is_same_in_git(commit, path, &text)? {
-                return Ok(Some(Found { text, ..found }));
+                return Ok(Some(FileContent { text, ..found }));
             }
         }
     }
@@ -51,8 +52,8 @@ fn with_line_ends_of(model: &[u8], text: &[u8]) -> Option<Text> {
     (has_crlf(model) != has_crlf(text)).then(respelled)
 }
 
-pub fn file_at_head(checkout: &Checkout, path: &Path) -> Result<Option<Found>> {
-    let head = checkout.head.position.commit.as_deref();
+pub fn file_at_head(checkout: &Checkout, path: &Path) -> Result<Option<FileContent>> {
+    let head = checkout.git.position().commit.as_deref();
     file_at(checkout, head, path, || Ok(checkout.world.read(path)?))
 }
 
@@ -69,10 +70,10 @@ pub fn state_at(
     if like == Some(File { text, mode }) {
         return Ok(like);
     }
-    let like = checkout.found(like)?;
+    let like = checkout.history.content(like)?;
     let found = file_at(checkout, commit.map(|id| &**id), path, || Ok(like))?;
     Ok(found.map(|found| File {
-        text: checkout.texts().put(found.text),
+        text: checkout.history.texts().put(found.text),
         mode: found.mode,
     }))
 }
@@ -90,7 +91,7 @@ pub fn settle_work(checkout: &mut Checkout, path: &Path, has_moved: bool) -> Res
     }
     let mut head = work.base;
     if needs_head {
-        let commit = checkout.head.position.commit.clone();
+        let commit = checkout.git.position().commit.clone();
         head = state_at(checkout, commit.as_ref(), path, work.top().or(work.base))?;
         if !work.is_based && head != work.top() {
             let then = state_at(checkout, work.commit.as_ref(), path, work.base)?;
@@ -98,7 +99,7 @@ pub fn settle_work(checkout: &mut Checkout, path: &Path, has_moved: bool) -> Res
         }
         (work.commit, work.is_based) = (commit, true);
     }
-    settle::settle(path, &mut work, head, &mut checkout.texts())?;
+    settle::settle(path, &mut work, head, &mut checkout.history.texts())?;
     checkout.authorship.put(path, work.clone());
     Ok(Some(work))
 }

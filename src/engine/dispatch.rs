@@ -5,33 +5,36 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::wording::hints::Hint;
+use leasefs_api::{Envelope, Failure, Refusal, Reply};
+use leasefs_host::sessions::{Identity, Origin};
+use leasefs_host::treatment::{holds_rules, is_inside_git};
+use leasefs_leases as leases;
 use leasefs_mount::protocol::{Change, Event, Outcome, Receipt, Request};
+use leasefs_store::EntryState;
 
-use super::checkout::Checkout;
-use super::chores::{self, Chores};
-use super::drafts::{self, Drafts};
-use super::error::{Result, SaveError, report};
-use super::mail::Posted;
-use super::nesting::{self, Crossing, PeersFile};
-use super::recovery::{self, Parts};
-use super::requests::{self, Answer, Call, Question};
-use super::state::landed::EntryDetails;
-use super::state::reads::Read;
-use super::upkeep::{self, Asker};
-use super::world::{Found, User};
-use super::{admission, booking, bypass, calls, checkpoint, git_guard, landing, moves};
-use crate::api::wording::errors::Problem;
-use crate::api::wording::hints::Hint;
-use crate::api::{Envelope, Failure, Refusal, Reply};
-use crate::ids::SessionId;
-use crate::leases;
-use crate::link::Mail;
-use crate::sessions::{Identity, Origin};
-use crate::store::EntryState;
-use crate::treatment::{holds_rules, is_inside_git};
+use crate::checkout::Checkout;
+use crate::drafts::{self, Drafts};
+use crate::error::{Result, SaveError, report};
+use crate::habits::{Habit, has_habit};
+use crate::history::EntryDetails;
+use crate::mail::Mail;
+use crate::mail::Posted;
+use crate::nesting::{self, CrossCheckoutChange, PeersFile};
+use crate::periodic_tasks::{self, PeriodicTasks};
+use crate::reconcile::{self, Asker};
+use crate::recovery::{self, Parts};
+use crate::requests::{self, Answer, Call, Question};
+use crate::state::reads::Read;
+use crate::world::{FileContent, User};
+use crate::{
+    admission, apply, bypass, checkpoint, git_guard, git_state, lease_sync, moves, policy_reload,
+};
 
-/// So many files are booked at an unmount, for the sake of checkouts that join the fleet later.
-const BOOKED_AT_THE_END: usize = 400;
+/// So many files are recorded at an unmount, for the sake of checkouts that join the fleet later.
+const RECORDED_AT_THE_END: usize = 400;
 
 pub enum Input {
     /// Any but a client's request, which comes as `Request`.
@@ -43,7 +46,7 @@ pub enum Input {
         repeats: Option<Timestamp>,
     },
     Request(Box<ClientRequest>),
-    Crossing(Arc<Identity>, Crossing),
+    CrossCheckoutChange(Arc<Identity>, CrossCheckoutChange),
     PolicyChanged,
     /// Time has passed.
     Tick,
@@ -75,13 +78,13 @@ pub struct Output {
     pub tells: Vec<(Arc<Identity>, String)>,
     /// For sessions' next shell commands.
     pub mail: Vec<Mail>,
-    pub chores: chores::Report,
+    pub tasks: periodic_tasks::Report,
 }
 
 pub struct Engine {
     checkout: Checkout,
     drafts: Drafts,
-    chores: Chores,
+    tasks: PeriodicTasks,
     posted: Posted,
 }
 
@@ -98,7 +101,7 @@ impl Engine {
         Ok(Self {
             checkout: recovery::open(parts, now)?,
             drafts: Drafts::default(),
-            chores: Chores::default(),
+            tasks: PeriodicTasks::default(),
             posted: Posted::default(),
         })
     }
@@ -108,7 +111,7 @@ impl Engine {
     }
 
     pub fn warn(&mut self, subject: &'static str, warning: String) {
-        self.checkout.warnings.insert(subject, warning);
+        self.checkout.outbox.warn(subject, warning);
     }
 
     pub fn last_refusal(&self, session: &SessionId) -> Option<Refusal> {
@@ -129,8 +132,8 @@ impl Engine {
     }
 
     /// Gives the journal back, as a kill would leave it.
-    pub fn into_journal(self) -> crate::store::Journal {
-        self.checkout.journal
+    pub fn into_journal(self) -> leasefs_store::Journal {
+        self.checkout.history.into_journal()
     }
 
     pub fn handle(&mut self, now: Timestamp, input: Input) -> Output {
@@ -138,7 +141,7 @@ impl Engine {
         let mut output = Output::default();
         match input {
             Input::Change(who, change) => {
-                self.chores.last_change = now;
+                self.tasks.last_change = now;
                 let has_let_go_of_index = git_guard::lets_go_of_index(&change);
                 let is_of_a_draft = matches!(change, Change::Write(..) | Change::Save(..));
                 let draft = (change.paths().pop())
@@ -161,8 +164,8 @@ impl Engine {
                 report("taking in an event", self.event(&who, event, repeats));
             }
             Input::Request(request) => self.request(*request, &mut output),
-            Input::Crossing(who, crossing) => {
-                let outcome = nesting::cross(&mut self.checkout, &who, crossing);
+            Input::CrossCheckoutChange(who, cross_change) => {
+                let outcome = nesting::cross(&mut self.checkout, &who, cross_change);
                 let fail =
                     |error| Outcome::Fail(admission::explain(&mut self.checkout, &who, &error));
                 output.outcome = Some(outcome.unwrap_or_else(fail));
@@ -171,13 +174,13 @@ impl Engine {
                 nesting::close(&mut self.checkout);
                 stop(&mut self.checkout);
             }
-            Input::PolicyChanged => landing::reload_policy(&mut self.checkout, None),
-            Input::Tick => output.chores = self.chores.run(&mut self.checkout),
+            Input::PolicyChanged => policy_reload::reload(&mut self.checkout, None),
+            Input::Tick => output.tasks = self.tasks.run(&mut self.checkout),
             Input::Stop => stop(&mut self.checkout),
         }
         self.posted.follow(&mut self.checkout);
-        output.mail = std::mem::take(&mut self.checkout.mail);
-        output.tells = std::mem::take(&mut self.checkout.tells);
+        output.mail = self.checkout.outbox.take_mail();
+        output.tells = self.checkout.outbox.take_tells();
         output
     }
 
@@ -216,9 +219,9 @@ impl Engine {
                 errno,
             } => Ok(fail(checkout, receipt, applied, errno)),
             Change::Request {
-                request: Request::Chores,
+                request: Request::RestoreFiles,
                 turns,
-            } => chores::put_back(
+            } => periodic_tasks::put_back(
                 checkout,
                 &turns.into_iter().map(PathBuf::from).collect::<Vec<_>>(),
             ),
@@ -236,7 +239,7 @@ impl Engine {
         match event {
             Event::Read { path } => note_read(checkout, who, path.as_ref(), repeats)?,
             Event::Closed(draft) => self.drafts.close(checkout, who, &draft)?,
-            Event::Touched { path } => landing::note_change(checkout, Some(who), path.as_ref()),
+            Event::Touched { path } => apply::note_change(checkout, Some(who), path.as_ref()),
             Event::ModeChanged { path, old_mode } => {
                 bypass::mode_changed(checkout, who, path.as_ref(), old_mode)?
             }
@@ -244,13 +247,13 @@ impl Engine {
                 if is_inside_git(path.as_ref()) && !holds_rules(path.as_ref()) => {}
             Event::Bypassed { path } => bypass::noticed(checkout, path.as_ref())?,
             Event::Locked { path, handle } => {
-                checkout.locks.begin(handle, &who.session, path.into())
+                checkout.open_files.lock(handle, &who.session, path.into())
             }
-            Event::Unlocked { handle, .. } => checkout.locks.end(handle),
+            Event::Unlocked { handle, .. } => checkout.open_files.unlock(handle),
             Event::Applied(receipt) => {
-                if let Some(grant) = checkout.grants.redeem(receipt) {
+                if let Some(grant) = checkout.grants.take(receipt) {
                     tracing::debug!(files = grant.steps.len(), "landed");
-                    landing::redeem(checkout, grant, usize::MAX);
+                    apply::apply_grant(checkout, grant, usize::MAX);
                 }
             }
         }
@@ -269,7 +272,7 @@ impl Engine {
         let Envelope {
             root,
             directory,
-            is_glance,
+            is_partial,
             request,
             ..
         } = envelope;
@@ -283,14 +286,14 @@ impl Engine {
             directory,
             turns,
             is_repeat,
-            is_glance,
+            is_partial,
         };
         output.outcome = Some(match requests::answer(&mut call, request) {
             Ok(Answer::FromLog(question)) => return output.question = Some(question),
             Ok(Answer::Reply(reply)) => Outcome::Reply(encode(Ok(reply), is_text)),
             Err(failure) => Outcome::Reply(encode(Err(failure), is_text)),
             Ok(Answer::Again(after, turns)) => {
-                output.chores.has_edits = !upkeep::abandoned(&self.checkout).is_empty();
+                output.tasks.has_edits = !reconcile::abandoned(&self.checkout).is_empty();
                 let turns = turns.into_iter().map(Into::into).collect();
                 Outcome::Again { after, turns }
             }
@@ -315,7 +318,7 @@ fn note_read(
 ) -> Result<()> {
     if is_inside_git(path) {
         // A git that is only starting has had no part in a move of HEAD before it.
-        if checkout.head.is_new_mover(who) {
+        if checkout.git.is_new_mover(who) {
             admission::begin(checkout, who, &[path]);
         }
         return Ok(());
@@ -338,11 +341,11 @@ fn note_read(
     }
     checkout.refusals.forget_unheard(&who.session, path);
     checkout.shown.note_read(&who.session, path);
-    if who.program == "mv" {
-        checkout.moving_out = Some(who.process);
+    if has_habit(who, Habit::CopiesThenUnlinksSource) {
+        checkout.open_files.note_moving_out(who.process);
     }
     if matches!(who.origin, Origin::Named | Origin::Agent) {
-        landing::greet(checkout, who, false);
+        lease_sync::mark_active(checkout, who, lease_sync::Activity::Reading);
     }
     Ok(())
 }
@@ -350,7 +353,7 @@ fn note_read(
 /// The disk failed what had been granted. A save's text is kept, and its saver told, since a shell
 /// does not look at the error.
 fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -> Outcome {
-    let Some(grant) = checkout.grants.redeem(receipt) else {
+    let Some(grant) = checkout.grants.take(receipt) else {
         return Outcome::Fail(errno);
     };
     let (who, files) = (Arc::clone(&grant.who), grant.steps.len());
@@ -365,10 +368,10 @@ fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -
         .skip(applied)
         .filter(|step| step.is_put_back);
     let abandoned: Vec<PathBuf> = abandoned.map(|step| step.path.clone()).collect();
-    landing::redeem(checkout, grant, applied);
+    apply::apply_grant(checkout, grant, applied);
     abandoned
         .iter()
-        .for_each(|path| landing::settle(checkout, path));
+        .for_each(|path| apply::settle(checkout, path));
     if is_request {
         return Outcome::Reply(encode(
             Err(Problem::NotWritten(applied, files, &error).into()),
@@ -378,8 +381,8 @@ fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -
     let is_the_disks = [libc::ENOSPC, libc::EDQUOT, libc::EIO, libc::EROFS].contains(&errno);
     if let Some(landed) = last.filter(|it| is_the_disks && it.entry.after.is_some()) {
         let mut keep = || {
-            let [before, after] = landed.states().map(|state| checkout.found(state));
-            let sides: [Option<Found>; 2] = [before?, after?];
+            let [before, after] = landed.states().map(|state| checkout.history.content(state));
+            let sides: [Option<FileContent>; 2] = [before?, after?];
             let details = EntryDetails {
                 reason: error.clone(),
                 who: Some(Arc::clone(&who)),
@@ -405,10 +408,10 @@ fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -
 }
 
 fn stop(checkout: &mut Checkout) {
-    upkeep::settle_lives(checkout, Asker::Stop);
-    upkeep::follow_head(checkout);
-    booking::catch_up_on(checkout, BOOKED_AT_THE_END);
-    calls::share_sources(checkout);
+    reconcile::settle_files(checkout, Asker::Stop);
+    git_state::follow_head(checkout);
+    lease_sync::catch_up_on(checkout, RECORDED_AT_THE_END);
+    lease_sync::share_sources(checkout);
     let leave = |tx: &mut leases::Transaction| {
         leases::set_checkout(tx, leases::branch_of(tx, tx.here), false)
     };

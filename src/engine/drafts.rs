@@ -1,29 +1,30 @@
-//! Files that are open for writing. While a peer has a stake they are judged at each write, so that
+//! Files that are open for writing. While a peer is at work in one, they are judged at each write, so that
 //! programs which ignore an error from `close()` still hear of a refusal.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use leasefs_api::wording::history::EntryReason;
+use leasefs_api::wording::refusals::Reason;
+use leasefs_authorship::Text;
+use leasefs_host::policy::FILE_NAME;
+use leasefs_host::sessions::Identity;
+use leasefs_leases as leases;
 use leasefs_mount::protocol::{Content, Draft, DraftId, Ending, LARGEST_TEXT, Landing, Outcome};
+use leasefs_syntax::nodes::NodeId;
+use leasefs_syntax::verdict::Progress;
 
-use super::admission::{self, Refused};
-use super::attempt::{Attempt, Base};
-use super::checkout::{Checkout, Writer};
-use super::error::{Result, SaveError};
-use super::state::file::View;
-use super::state::grants::Step;
-use super::state::landed::Vacancy;
-use super::world::{Found, source_text};
-use super::{bypass, landing, save, text, unseen, versions};
-use crate::api::wording::history::Story;
-use crate::api::wording::refusals::Reason;
-use crate::authorship::Text;
-use crate::leases;
-use crate::nodes::NodeId;
-use crate::policy::FILE_NAME;
-use crate::sessions::Identity;
-use crate::verdict::Progress;
+use crate::admission::{self, Refused};
+use crate::attempt::{Attempt, Base};
+use crate::checkout::Checkout;
+use crate::error::{Result, SaveError};
+use crate::history::PendingDeleteKind;
+use crate::lease_sync::SaverView;
+use crate::state::grants::Step;
+use crate::state::open_files::Writer;
+use crate::world::{FileContent, source_text};
+use crate::{apply, bypass, large_file, lease_sync, save, unseen};
 
 /// A write that ends on a multiple of this probably came from a full buffer, with more to follow.
 const BUFFER: usize = 1024;
@@ -31,11 +32,11 @@ const BUFFER: usize = 1024;
 /// The drafts that are being judged as they are written. It only saves work: after a restart each
 /// is judged from its start.
 #[derive(Default)]
-pub struct Drafts(HashMap<DraftId, Judging>);
+pub struct Drafts(HashMap<DraftId, JudgedDraft>);
 
-struct Judging {
+struct JudgedDraft {
     attempt: Attempt,
-    view: View,
+    view: SaverView,
     progress: Progress,
     prefix: Vec<u8>,
     admitted: Vec<NodeId>,
@@ -43,15 +44,15 @@ struct Judging {
 }
 
 fn note_open(checkout: &mut Checkout, who: &Arc<Identity>, draft: &Draft) {
-    let vacated = checkout.lives.vacated(draft.path.as_ref());
-    let replaces = vacated.is_some_and(|it| it.removal.entry.session == who.session);
+    let deleted = checkout.file_states.deleted(draft.path.as_ref());
+    let replaces = deleted.is_some_and(|it| it.removal.entry.session == who.session);
     let writer = Writer {
-        replaces: replaces || (checkout.writers.get(&draft.id)).is_some_and(|it| it.replaces),
+        replaces,
         who: Arc::clone(who),
         path: draft.path.clone().into(),
         is_new_file: draft.is_new_file,
     };
-    if checkout.writers.insert(draft.id, writer).is_none() {
+    if checkout.open_files.open(draft.id, writer) {
         checkout.fleet.set_writing(&who.session, true);
     }
 }
@@ -105,7 +106,7 @@ impl Drafts {
     ) -> Result<Outcome> {
         let path = Path::new(&draft.path);
         if draft.is_new_file && who.is_sandbox() {
-            checkout.placeholders.insert(path.to_owned());
+            checkout.open_files.add_placeholder(path);
             return Ok(Outcome::Proceed);
         }
         // A new file is there from its open on, so a zone cannot wait for the first write.
@@ -147,14 +148,14 @@ impl Drafts {
             (earlier, content) => {
                 let attempt = attempt_of(who, draft, Some(&content));
                 let taken = earlier.map(|it| it.attempt.taken).unwrap_or_default();
-                landing::give_back(checkout, &who.session, taken);
+                apply::give_back(checkout, &who.session, taken);
                 guard_append(checkout, &attempt, path, &content)?;
                 let prefix = match content {
                     Content::Whole(bytes) | Content::Appended(bytes) => bytes,
                     Content::Continued { .. } => return Ok(Outcome::Resend),
                     Content::Digest(_) => return Ok(Outcome::Unwatched),
                 };
-                match Judging::begin(checkout, attempt, path, prefix)? {
+                match JudgedDraft::begin(checkout, attempt, path, prefix)? {
                     Some(judging) => judging,
                     None => return Ok(Outcome::Unwatched),
                 }
@@ -200,25 +201,23 @@ impl Drafts {
         let text = match content {
             Content::Whole(bytes) => bytes.into(),
             Content::Appended(added) => {
-                text::of_bytes([&source_text(on_disk.as_ref())[..], &added].concat())
+                large_file::of_bytes([&source_text(on_disk.as_ref())[..], &added].concat())
             }
             Content::Continued { kept, bytes } => {
-                text::of_bytes([&prefix[..kept as usize], &bytes].concat())
+                large_file::of_bytes([&prefix[..kept as usize], &bytes].concat())
             }
-            Content::Digest(digest) => text::stand_in(digest.into()),
+            Content::Digest(digest) => large_file::stand_in(digest.into()),
         };
         attempt.on_disk.clone_from(&on_disk);
         let mode = on_disk.filter(|it| !it.is_symlink()).map(|it| it.mode);
-        let new = Found::new(text, mode.unwrap_or_default());
+        let new = FileContent::new(text, mode.unwrap_or_default());
         let step = save::plan(checkout, &mut attempt, path, Some(new)).inspect_err(|_| {
             checkout
                 .refusals
                 .note_unheard(&who.session, path, checkout.now);
         })?;
         checkout.refusals.forget_unheard(&who.session, path);
-        if let Some(writer) = checkout.writers.get_mut(&draft.id) {
-            writer.is_new_file = false;
-        }
+        checkout.open_files.note_saved(draft.id);
         Ok(grant(checkout, who, vec![step]))
     }
 
@@ -229,22 +228,22 @@ impl Drafts {
         draft: &Draft,
     ) -> Result<()> {
         if let Some(judging) = self.0.remove(&draft.id) {
-            landing::give_back(checkout, &who.session, judging.attempt.taken);
+            apply::give_back(checkout, &who.session, judging.attempt.taken);
         }
-        let writer = checkout.writers.remove(&draft.id);
+        let writer = checkout.open_files.close(draft.id);
         if let Some(writer) = &writer {
             checkout.fleet.set_writing(&writer.who.session, false);
         }
         let path = Path::new(&draft.path);
-        if checkout.lives.vacated(path).is_some() {
+        if checkout.file_states.deleted(path).is_some() {
             // A refused save may have had the old file put back.
             bypass::read(checkout, path)?;
         }
         // The empty file may be another writer's, unless this one has just emptied a peer's path.
-        let has_emptied =
-            checkout.lives.vacated(path).is_some() && !checkout.refusals.has_stopped(who.process);
+        let has_emptied = checkout.file_states.deleted(path).is_some()
+            && !checkout.refusals.has_stopped(who.process);
         let is_rival = |it: &Writer| !has_emptied || it.who.session == who.session;
-        let mut writers = checkout.writers.values().filter(|it| it.path == path);
+        let mut writers = checkout.open_files.writers().filter(|it| it.path == path);
         let is_contested = checkout.grants.covers(path) || writers.any(is_rival);
         if !draft.is_new_file || who.is_sandbox() || is_contested || !checkout.is_governed(path) {
             return Ok(());
@@ -257,7 +256,7 @@ impl Drafts {
             }
             return Ok(());
         };
-        if checkout.lives.vacated(path).is_some() {
+        if checkout.file_states.deleted(path).is_some() {
             // Its close has succeeded, so a refusal can only be told, and the file put back.
             match save::plan(
                 checkout,
@@ -265,15 +264,15 @@ impl Drafts {
                 path,
                 Some(empty),
             ) {
-                Ok(step) => landing::take_in_all(checkout, Some(who), vec![step]),
+                Ok(step) => apply::take_in_all(checkout, Some(who), vec![step]),
                 Err(error) => _ = admission::explain(checkout, who, &error),
             }
         } else if checkout
-            .trails
-            .get(path, &checkout.journal)?
+            .history
+            .last_write(path)?
             .is_none_or(|it| it.text.is_none())
         {
-            bypass::record_quietly(checkout, who, path, [None, Some(&empty)], Story::Made)?;
+            bypass::record_quietly(checkout, who, path, [None, Some(&empty)], EntryReason::Made)?;
         }
         Ok(())
     }
@@ -281,13 +280,13 @@ impl Drafts {
 
 /// The answer to a refused write or save. A file that made way for it comes back at once.
 pub fn refusal(checkout: &mut Checkout, path: &Path, errno: i32) -> Outcome {
-    let removal = checkout.lives.vacated(path).map(|it| &it.removal);
-    let removal = removal.filter(|it| it.details.vacancy != Some(Vacancy::Unlink));
+    let removal = checkout.file_states.deleted(path).map(|it| &it.removal);
+    let removal = removal.filter(|it| it.details.pending_delete != Some(PendingDeleteKind::Unlink));
     let Some((state, mode)) = removal.map(|it| (it.states()[0], it.details.permissions)) else {
         return Outcome::Fail(errno);
     };
-    match checkout.found(state) {
-        Ok(Some(old)) if !text::is_stand_in(&old.text) && !old.is_symlink() => {
+    match checkout.history.content(state) {
+        Ok(Some(old)) if !large_file::is_stand_in(&old.text) && !old.is_symlink() => {
             let bytes = old.text.to_vec();
             Outcome::Revert { errno, bytes, mode }
         }
@@ -302,8 +301,8 @@ pub fn grant(checkout: &mut Checkout, who: &Arc<Identity>, steps: Vec<Step>) -> 
     Outcome::Land(checkout.grants.issue(who, steps), landing)
 }
 
-impl Judging {
-    /// `None` where nobody else has a stake in the file, so the judgement can wait for the whole text.
+impl JudgedDraft {
+    /// `None` where no peer has changed the file or holds part of it, so the judgement can wait for the whole text.
     fn begin(
         checkout: &mut Checkout,
         attempt: Attempt,
@@ -335,9 +334,10 @@ impl Judging {
     }
 
     fn can_continue(&self, checkout: &mut Checkout, path: &Path, kept: u64) -> bool {
-        let is_current =
-            |file: &mut super::state::file::File| Arc::ptr_eq(file.version(), &self.view.current);
-        kept <= self.prefix.len() as u64 && versions::file(checkout, path).is_ok_and(is_current)
+        let is_current = |file: &mut crate::lease_sync::ParsedFile| {
+            Arc::ptr_eq(file.version(), &self.view.current)
+        };
+        kept <= self.prefix.len() as u64 && lease_sync::file(checkout, path).is_ok_and(is_current)
     }
 
     fn advance(&mut self, checkout: &mut Checkout, path: &Path) -> Result<()> {
@@ -389,7 +389,7 @@ impl Judging {
     fn give_up(self, checkout: &mut Checkout, path: &Path, error: SaveError) -> SaveError {
         let is_partial = looks_cut_short(&self.view, &self.prefix);
         let who = &self.attempt.who;
-        landing::give_back(checkout, &who.session, self.attempt.taken);
+        apply::give_back(checkout, &who.session, self.attempt.taken);
         let refused = Refused {
             view: Some(&self.view),
             text: &self.prefix.into(),
@@ -400,7 +400,7 @@ impl Judging {
 }
 
 /// Whether a writer that was refused in mid-save probably had more to write.
-fn looks_cut_short(view: &View, prefix: &[u8]) -> bool {
+fn looks_cut_short(view: &SaverView, prefix: &[u8]) -> bool {
     let base = view.base();
     if prefix.len().is_multiple_of(BUFFER) || prefix.len() * 2 < base.text().len() {
         return true;

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::io;
 
-use crate::api::{Failure, Refusal};
-use crate::authorship::Unavailable;
-use crate::store::StoreError;
+use leasefs_api::{Failure, Refusal};
+use leasefs_authorship::Unavailable;
+use leasefs_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SaveError {

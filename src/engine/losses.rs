@@ -3,17 +3,17 @@
 
 use std::path::Path;
 
+use leasefs_api::ids::SessionId;
+use leasefs_authorship::views;
+use leasefs_syntax::nodes::{Role, Version, text};
+use leasefs_syntax::verdict::NodeChange;
 use rustc_hash::FxHashSet;
 
-use super::checkout::Checkout;
-use super::committed::settle_work;
-use super::error::Result;
-use super::state::file::File;
-use super::state::reads::Read;
-use crate::authorship::views;
-use crate::ids::SessionId;
-use crate::nodes::{Role, Version, text};
-use crate::verdict::Change;
+use crate::checkout::Checkout;
+use crate::committed::settle_work;
+use crate::error::Result;
+use crate::lease_sync::ParsedFile;
+use crate::state::reads::Read;
 
 type Set<'a> = FxHashSet<&'a [u8]>;
 
@@ -52,7 +52,9 @@ fn owners_of(
     };
     let present: Set = lines(before).collect();
     let mut owners = Vec::new();
-    for (owner, added) in views::added_lines(&work, &|it| it != saver, &mut checkout.texts())? {
+    for (owner, added) in
+        views::added_lines(&work, &|it| it != saver, &mut checkout.history.texts())?
+    {
         if lines(&added).any(|it| present.contains(it) && is_hit(it)) && !owners.contains(&owner) {
             owners.push(owner);
         }
@@ -113,10 +115,10 @@ pub fn in_unleased(
 /// A file that is replaced as written is merged with nothing. If it puts nodes back as they were
 /// in the saver's copy, these peers have saved since that copy.
 pub fn by_old_copy(
-    file: &File,
+    file: &ParsedFile,
     saver: &SessionId,
     reads: &[Read],
-    changes: &[Change],
+    changes: &[NodeChange],
 ) -> Vec<SessionId> {
     let place_of = |read: &Read| {
         file.earlier
@@ -131,12 +133,13 @@ pub fn by_old_copy(
     else {
         return Vec::new();
     };
-    let is_echo = |it: &Change| copy.version.node(&it.id).map(|node| node.fingerprint) == it.after;
+    let is_stale_node =
+        |it: &NodeChange| copy.version.node(&it.id).map(|node| node.fingerprint) == it.after;
     let savers = since
         .iter()
         .chain([&file.current])
         .flat_map(|it| it.by.clone());
     savers
-        .filter(|it| it != saver && changes.iter().any(is_echo))
+        .filter(|it| it != saver && changes.iter().any(is_stale_node))
         .collect()
 }

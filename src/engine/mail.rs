@@ -4,18 +4,34 @@
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::hints::Hint;
+use leasefs_api::{Event, Kind};
+use leasefs_host::sessions::Process;
+use leasefs_leases::{Session, Transaction};
+use leasefs_syntax::verdict::NodeChange;
 use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
 
-use super::checkout::Checkout;
-use crate::api::wording::hints::Hint;
-use crate::api::{Event, Kind};
-use crate::ids::SessionId;
-use crate::leases::{Session, Transaction};
-use crate::link::Mail;
-use crate::verdict::Change;
+use crate::checkout::Checkout;
 
 /// Only the newest few, since the inbox keeps them all.
 const MOST_NOTICES: usize = 8;
+
+/// Text for the standard error of a session's next shell command.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mail {
+    /// It was meant for a program whose standard error no model reads.
+    Unheard {
+        session: SessionId,
+        job: Option<Process>,
+        text: String,
+    },
+    /// What was unheard need not be delivered any more.
+    Withdrawn(SessionId, String),
+    /// The session's urgent notices, by id, in place of the last list.
+    Notices(SessionId, Vec<(u64, String)>),
+}
 
 /// What the front has been given.
 #[derive(Default)]
@@ -46,7 +62,7 @@ impl Posted {
         if std::mem::replace(&mut self.revision, revision) == revision {
             return;
         }
-        let (mut before, mail) = (std::mem::take(&mut self.notices), &mut checkout.mail);
+        let (mut before, outbox) = (std::mem::take(&mut self.notices), &mut checkout.outbox);
         checkout.fleet.peek(|tx| {
             let lacks_hooks = |it: &&Session| it.chat_id.is_none() && it.checkout == *tx.here;
             for session in tx
@@ -61,14 +77,16 @@ impl Posted {
                 if before.remove(&session).unwrap_or_default() != ids {
                     let word = |(id, event)| (id, Hint::Notice(event).to_string());
                     let texts = notices.into_iter().map(word).collect();
-                    mail.push(Mail::Notices(session.clone(), texts));
+                    outbox.post(Mail::Notices(session.clone(), texts));
                 }
                 if !ids.is_empty() {
                     self.notices.insert(session, ids);
                 }
             }
         });
-        mail.extend(before.into_keys().map(|it| Mail::Notices(it, Vec::new())));
+        for session in before.into_keys() {
+            outbox.post(Mail::Notices(session, Vec::new()));
+        }
     }
 }
 
@@ -76,12 +94,12 @@ impl Posted {
 pub fn withdraw_refusal(checkout: &mut Checkout, session: &SessionId) {
     if let Some(refusal) = checkout.refusals.last(session) {
         let text = refusal.to_string();
-        checkout.mail.push(Mail::Withdrawn(session.clone(), text));
+        checkout.outbox.post(Mail::Withdrawn(session.clone(), text));
     }
 }
 
 /// A refusal is no news once the change that it stopped has been granted.
-pub fn note_granted(checkout: &mut Checkout, session: &SessionId, changes: &[Change]) {
+pub fn note_granted(checkout: &mut Checkout, session: &SessionId, changes: &[NodeChange]) {
     let refused = checkout.refusals.last(session).and_then(|it| it.node_id);
     if refused.is_some_and(|id| changes.iter().any(|change| *change.id.0 == *id)) {
         withdraw_refusal(checkout, session);

@@ -5,31 +5,27 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leasefs_api::wording::history::EntryReason;
+use leasefs_authorship::{FileMode, Text};
+use leasefs_host::policy::FILE_NAME;
+use leasefs_host::sessions::Identity;
+use leasefs_host::treatment::{Backup, backup, is_inside_git};
+use leasefs_leases as leases;
 use leasefs_mount::Treatment;
 use leasefs_mount::protocol::{Landing, Outcome, RawPath};
+use leasefs_store::EntryState;
+use leasefs_syntax::verdict;
 
-use super::attempt::{Attempt, Base, how};
-use super::checkout::Checkout;
-use super::committed::settle_work;
-use super::drafts::grant;
-use super::error::Result;
-use super::state::grants::Step;
-use super::state::landed::{EntryDetails, Vacancy};
-use super::world::{Found, Kind, source_text};
-use super::{admission, booking, bypass, landing, save};
-use crate::api::wording::history::Story;
-use crate::authorship::{FileMode, Text};
-use crate::leases;
-use crate::policy::FILE_NAME;
-use crate::sessions::Identity;
-use crate::store::EntryState;
-use crate::treatment::{Backup, backup, is_inside_git};
-use crate::verdict;
-
-/// Programs that can be told to keep the original under any suffix.
-const IN_PLACE_EDITORS: [&str; 6] = ["sed", "perl", "ruby", "gawk", "patch", "rsync"];
-/// Programs that unlink a file only to write another in its place.
-const REPLACERS: [&str; 3] = ["mv", "cp", "install"];
+use crate::attempt::{Attempt, Base, how};
+use crate::checkout::Checkout;
+use crate::committed::settle_work;
+use crate::drafts::grant;
+use crate::error::Result;
+use crate::habits::{Habit, has_habit};
+use crate::history::{EntryDetails, PendingDeleteKind};
+use crate::state::grants::Step;
+use crate::world::{FileContent, Kind, source_text};
+use crate::{admission, apply, bypass, lease_sync, save};
 
 /// Runs `plan`, which adds steps. If it fails, those that it had added are cancelled.
 pub fn planning(
@@ -41,15 +37,15 @@ pub fn planning(
     match plan(checkout, &mut steps) {
         Ok(()) => Ok(steps),
         Err(error) => {
-            landing::cancel(checkout, who, steps);
+            apply::cancel(checkout, who, steps);
             Err(error)
         }
     }
 }
 
-fn details(who: &Arc<Identity>, story: Story) -> EntryDetails {
+fn details(who: &Arc<Identity>, entry_reason: EntryReason) -> EntryDetails {
     EntryDetails {
-        reason: story.to_string(),
+        reason: entry_reason.to_string(),
         by_checkout: who.checks_out(),
         who: Some(Arc::clone(who)),
         how: how(who),
@@ -61,7 +57,7 @@ fn step(
     checkout: &mut Checkout,
     who: &Identity,
     path: &Path,
-    sides: [Option<&Found>; 2],
+    sides: [Option<&FileContent>; 2],
     details: EntryDetails,
 ) -> Result<Step> {
     let landed = Some(checkout.keep(path, &who.session, EntryState::Saved, sides, details)?);
@@ -72,57 +68,58 @@ fn step(
 }
 
 pub fn remove(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) -> Result<Outcome> {
-    let is_placeholder = checkout.placeholders.remove(path)
+    let is_placeholder = checkout.open_files.remove_placeholder(path)
         && (checkout.world.read(path)?).is_some_and(|it| it.text.is_empty());
     if is_placeholder || !checkout.is_governed(path) {
         return Ok(Outcome::Proceed);
     }
-    let is_replacing =
-        REPLACERS.contains(&who.program.as_str()) && checkout.moving_out != Some(who.process);
-    let vacancy = match is_replacing && checkout.is_leased(path) {
-        true if must_stay(checkout, who, path)? => Vacancy::Borrowed,
-        true => Vacancy::Aside,
-        false => Vacancy::Unlink,
+    let is_replacing = has_habit(who, Habit::UnlinksBeforeWriting)
+        && !checkout.open_files.is_moving_out(who.process);
+    let pending_delete = match is_replacing && checkout.is_leased(path) {
+        true if must_stay(checkout, who, path)? => PendingDeleteKind::HeldByPeer,
+        true => PendingDeleteKind::Aside,
+        false => PendingDeleteKind::Unlink,
     };
-    let step = plan_removal(checkout, who, path, Some(vacancy))?;
+    let step = plan_removal(checkout, who, path, Some(pending_delete))?;
     Ok(grant(checkout, who, vec![step]))
 }
 
 /// Whether removing the file would be refused.
 fn must_stay(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<bool> {
-    booking::catch_up_on_peers(checkout, &who.session, path)?;
+    let ledger = lease_sync::ledger_for(checkout, &who.session, path)?;
     Ok(path == Path::new(FILE_NAME)
-        || (checkout.fleet).peek(|tx| leases::admit_removal(tx, who, path, false).is_err()))
+        || ledger.peek(|tx| leases::admit_removal(tx, who, path, false).is_err()))
 }
 
-/// Without a `vacancy`, the removal is known to be meant.
+/// Without a `pending_delete`, the removal is known to be meant.
 pub fn plan_removal(
     checkout: &mut Checkout,
     who: &Arc<Identity>,
     path: &Path,
-    vacancy: Option<Vacancy>,
+    pending_delete: Option<PendingDeleteKind>,
 ) -> Result<Step> {
     let found = bypass::read(checkout, path)?;
     let mut attempt = Attempt::new(who, Base::Exact);
     if !checkout.is_leased(path) {
         admission::admit_writer(checkout, who, path)?;
-    } else if vacancy == Some(Vacancy::Borrowed) {
+    } else if pending_delete == Some(PendingDeleteKind::HeldByPeer) {
         admission::admit_path(checkout, who, path)?;
     } else {
         admission::admit_removal(checkout, who, path, false)?;
         admission::guard_policy(checkout, who, path, &source_text(found.as_ref()), |_| false)?;
     }
-    if checkout.lives.is_temporary_of(path, &who.session) {
+    if checkout.file_states.is_temporary_of(path, &who.session) {
         return Ok(Step {
             was_temporary: true,
             ..Step::at(path)
         });
     }
-    // An empty file in a vacancy is a save that never came.
-    if found.is_none() || checkout.lives.vacated(path).is_some() {
+    // An empty file in place of a deleted one is a save that never came.
+    if found.is_none() || checkout.file_states.deleted(path).is_some() {
         return Ok(Step::default());
     }
-    let is_meant = matches!(vacancy, None | Some(Vacancy::Unlink)) && !who.checks_out();
+    let is_meant =
+        matches!(pending_delete, None | Some(PendingDeleteKind::Unlink)) && !who.checks_out();
     if is_meant
         && checkout.is_leased(path)
         && checkout.fleet.peek(|tx| leases::has_other_checkouts(tx))
@@ -138,8 +135,8 @@ pub fn plan_removal(
     }
     let git = who.git.as_ref().map(|git| git.subcommand.as_str());
     let details = EntryDetails {
-        vacancy,
-        ..details(who, Story::Deleted { git })
+        pending_delete,
+        ..details(who, EntryReason::Deleted { git })
     };
     match step(checkout, who, path, [found.as_ref(), None], details) {
         Ok(step) => Ok(Step {
@@ -147,7 +144,7 @@ pub fn plan_removal(
             ..step
         }),
         Err(error) => {
-            landing::give_back(checkout, &who.session, attempt.taken);
+            apply::give_back(checkout, &who.session, attempt.taken);
             Err(error)
         }
     }
@@ -182,8 +179,8 @@ fn move_file(
 ) -> Result<()> {
     let is_from_governed = checkout.is_governed(from);
     if !checkout.is_governed(to) {
-        let removal =
-            is_from_governed.then(|| plan_removal(checkout, who, from, Some(Vacancy::Unlink)));
+        let removal = is_from_governed
+            .then(|| plan_removal(checkout, who, from, Some(PendingDeleteKind::Unlink)));
         steps.extend(removal.transpose()?);
         return Ok(());
     }
@@ -191,8 +188,9 @@ fn move_file(
         true => bypass::read(checkout, from)?,
         false => checkout.world.read(from)?,
     };
-    let is_free_name = checkout.world.kind(to).is_none() && checkout.lives.vacated(to).is_none();
-    let is_temporary = checkout.lives.is_temporary_of(from, &who.session);
+    let is_free_name =
+        checkout.world.kind(to).is_none() && checkout.file_states.deleted(to).is_none();
+    let is_temporary = checkout.file_states.is_temporary_of(from, &who.session);
     if let Some(file) = source
         .as_ref()
         .filter(|_| is_from_governed && is_free_name && !is_temporary)
@@ -217,7 +215,7 @@ pub fn plan_arrival(
     checkout: &mut Checkout,
     who: &Arc<Identity>,
     to: &Path,
-    source: Option<Found>,
+    source: Option<FileContent>,
 ) -> Result<Step> {
     let is_text = source.as_ref().is_some_and(|it| !it.is_symlink());
     if !is_text && checkout.is_leased(to) {
@@ -232,19 +230,19 @@ pub fn plan_move(
     checkout: &mut Checkout,
     who: &Arc<Identity>,
     [from, to]: [&Path; 2],
-    file: &Found,
+    file: &FileContent,
     steps: &mut Vec<Step>,
 ) -> Result<()> {
     settle_work(checkout, from, false)?;
     bypass::read(checkout, to)?;
     let leaving = EntryDetails {
         moves_away: true,
-        ..details(who, Story::MovedTo(&to.into()))
+        ..details(who, EntryReason::MovedTo(&to.into()))
     };
     let left = step(checkout, who, from, [Some(file), None], leaving)?;
     let arriving = EntryDetails {
         moved_from: left.landed.as_ref().map(|it| it.entry.id),
-        ..details(who, Story::MovedFrom(&from.into()))
+        ..details(who, EntryReason::MovedFrom(&from.into()))
     };
     steps.push(left);
     steps.push(step(checkout, who, to, [None, Some(file)], arriving)?);
@@ -259,20 +257,25 @@ fn move_aside(
     to: &Path,
 ) -> Result<Outcome> {
     let will_write =
-        backup(from, to) == Backup::Yes || IN_PLACE_EDITORS.contains(&who.program.as_str());
+        backup(from, to) == Backup::Yes || has_habit(who, Habit::RenamesOriginalToBackup);
     // The program then writes over the original, and that save is judged like any other.
     let is_copied = will_write && must_stay(checkout, who, from)?;
     let steps = planning(checkout, who, |checkout, steps| {
         let original = checkout.world.read(from)?;
         if !is_copied {
-            steps.push(plan_removal(checkout, who, from, Some(Vacancy::Aside))?);
+            steps.push(plan_removal(
+                checkout,
+                who,
+                from,
+                Some(PendingDeleteKind::Aside),
+            )?);
         }
         if checkout.is_governed(to) {
             admission::admit_removal(checkout, who, to, false)?;
             let before = bypass::read(checkout, to)?;
             let details = EntryDetails {
                 is_quiet: true,
-                ..details(who, Story::ReplacedByBackup)
+                ..details(who, EntryReason::ReplacedByBackup)
             };
             steps.push(step(
                 checkout,
@@ -323,7 +326,7 @@ fn move_folder(
             [true, true] => plan_move(checkout, who, [old, new], file, steps)?,
             [true, false] => steps.push(plan_removal(checkout, who, old, None)?),
             [false, true] if !is_ignored_inside => {
-                let details = details(who, Story::MovedFrom(&old.as_path().into()));
+                let details = details(who, EntryReason::MovedFrom(&old.as_path().into()));
                 steps.push(step(checkout, who, new, [None, Some(file)], details)?);
             }
             [false, _] => {}
@@ -363,7 +366,7 @@ pub fn make(
     let Some(target) = target else {
         return Ok(Outcome::Proceed);
     };
-    let link = Found::new(target.as_bytes().into(), FileMode::Symlink);
+    let link = FileContent::new(target.as_bytes().into(), FileMode::Symlink);
     let step = save::plan(
         checkout,
         &mut Attempt::new(who, Base::Exact),
@@ -380,8 +383,8 @@ pub fn open_in_place(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) 
     }
     let is_same_writer = |it: &Arc<Identity>| it.process == who.process;
     if checkout
-        .in_place_writers
-        .get(path)
+        .open_files
+        .in_place_writer(path)
         .is_some_and(is_same_writer)
     {
         return Ok(Outcome::Proceed);
@@ -407,20 +410,18 @@ pub fn open_in_place(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) 
     } else {
         admission::admit_writer(checkout, who, path)?;
     }
-    if checkout.trails.get(path, &checkout.journal)?.is_none() {
+    if checkout.history.last_write(path)?.is_none() {
         let after = before
             .clone()
-            .unwrap_or(Found::new(Text::default(), FileMode::Regular));
+            .unwrap_or(FileContent::new(Text::default(), FileMode::Regular));
         bypass::record_quietly(
             checkout,
             who,
             path,
             [before.as_ref(), Some(&after)],
-            Story::OpenedInPlace,
+            EntryReason::OpenedInPlace,
         )?;
     }
-    checkout
-        .in_place_writers
-        .insert(path.to_owned(), Arc::clone(who));
+    checkout.open_files.open_in_place(path, who);
     Ok(Outcome::Proceed)
 }

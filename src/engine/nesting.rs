@@ -4,26 +4,26 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leasefs_api::ids::SessionId;
+use leasefs_authorship::{FileMode, Text};
+use leasefs_host::git::Plan;
+use leasefs_host::sessions::{Identity, acts_for};
+use leasefs_leases as leases;
 use leasefs_mount::protocol::Outcome;
 
-use super::checkout::Checkout;
-use super::committed::settle_work;
-use super::drafts::grant;
-use super::error::{Result, report};
-use super::upkeep::{self, Asker};
-use super::world::Found;
-use super::{admission, booking, git_guard, moves, text};
-use crate::authorship::{FileMode, Text};
-use crate::git::Plan;
-use crate::ids::SessionId;
-use crate::leases;
-use crate::sessions::{Identity, acts_for};
+use crate::checkout::Checkout;
+use crate::committed::settle_work;
+use crate::drafts::grant;
+use crate::error::{Result, report};
+use crate::reconcile::{self, Asker};
+use crate::world::FileContent;
+use crate::{admission, git_guard, git_state, large_file, lease_sync, moves};
 
-pub enum Crossing {
+pub enum CrossCheckoutChange {
     /// A rename takes these files to another checkout. Gives `Land`.
     Out(Vec<PathBuf>),
     /// A rename brings these from another checkout. Gives `Land`.
-    In(Vec<(PathBuf, Found)>),
+    In(Vec<(PathBuf, FileContent)>),
     /// The whole checkout is about to be moved. Gives `Proceed`.
     Move,
     /// The whole checkout is about to be removed. Gives `Proceed`.
@@ -39,23 +39,28 @@ pub struct PeersFile {
     pub text: Text,
 }
 
-pub fn cross(checkout: &mut Checkout, who: &Arc<Identity>, crossing: Crossing) -> Result<Outcome> {
-    upkeep::follow_head(checkout);
-    let steps = match crossing {
-        Crossing::Move | Crossing::Removal => {
+pub fn cross(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    cross_change: CrossCheckoutChange,
+) -> Result<Outcome> {
+    git_state::follow_head(checkout);
+    let steps = match cross_change {
+        CrossCheckoutChange::Move | CrossCheckoutChange::Removal => {
             let top = Path::new("");
-            booking::catch_up_on_peers(checkout, &who.session, top)?;
-            admission::check(checkout, top, |tx| leases::admit_uprooting(tx, who))?;
-            if matches!(crossing, Crossing::Removal) && who.git.is_some() {
+            admission::check(checkout, who, top, |tx| {
+                leases::admit_checkout_removal(tx, who)
+            })?;
+            if matches!(cross_change, CrossCheckoutChange::Removal) && who.git.is_some() {
                 git_guard::admit_wiping(checkout, who)?;
             }
             return Ok(Outcome::Proceed);
         }
-        Crossing::Recursion(plan) => {
+        CrossCheckoutChange::Recursion(plan) => {
             git_guard::admit_recursion(checkout, who, &plan)?;
             return Ok(Outcome::Proceed);
         }
-        Crossing::Out(paths) => moves::planning(checkout, who, |checkout, steps| {
+        CrossCheckoutChange::Out(paths) => moves::planning(checkout, who, |checkout, steps| {
             for path in paths {
                 if checkout.is_governed(&path) {
                     steps.push(moves::plan_removal(checkout, who, &path, None)?);
@@ -63,7 +68,7 @@ pub fn cross(checkout: &mut Checkout, who: &Arc<Identity>, crossing: Crossing) -
             }
             Ok(())
         }),
-        Crossing::In(files) => moves::planning(checkout, who, |checkout, steps| {
+        CrossCheckoutChange::In(files) => moves::planning(checkout, who, |checkout, steps| {
             for (path, file) in files {
                 steps.push(moves::plan_arrival(checkout, who, &path, Some(file))?);
             }
@@ -81,10 +86,10 @@ pub fn work_of_peers(checkout: &mut Checkout, who: &Identity) -> Vec<PeersFile> 
         let work = report("settling work", settle_work(checkout, &path, false))??;
         let mut states = work.layers.iter().rev().filter_map(|layer| layer.state);
         let file = states.next().filter(|it| it.mode != FileMode::Symlink)?;
-        let text = report("reading work", checkout.text(Some(file.text)))?;
+        let text = report("reading work", checkout.history.text(Some(file.text)))?;
         let owners = work.owners().into_iter().filter(|it| is_peer(it));
         let owners: Vec<_> = owners.cloned().collect();
-        let is_worth_keeping = !owners.is_empty() && !text::is_stand_in(&text);
+        let is_worth_keeping = !owners.is_empty() && !large_file::is_stand_in(&text);
         is_worth_keeping.then_some(PeersFile { path, owners, text })
     };
     paths.into_iter().filter_map(file_at).collect()
@@ -92,13 +97,11 @@ pub fn work_of_peers(checkout: &mut Checkout, who: &Identity) -> Vec<PeersFile> 
 
 /// The checkout is gone, and so are its leases and its uncommitted changes.
 pub fn close(checkout: &mut Checkout) {
-    upkeep::follow_head(checkout);
-    upkeep::settle_lives(checkout, Asker::Stop);
+    git_state::follow_head(checkout);
+    reconcile::settle_files(checkout, Asker::Stop);
     let recorded = checkout.authorship.all().map(|(path, _)| path.to_owned());
-    let waiting = checkout.backlog.paths().cloned();
-    for path in recorded.chain(waiting).collect::<Vec<_>>() {
-        checkout.backlog.forget(&path);
+    for path in recorded.collect::<Vec<_>>() {
         checkout.authorship.put(&path, Default::default());
     }
-    checkout.fleet.defer(leases::close_checkout);
+    lease_sync::close(checkout);
 }

@@ -6,24 +6,26 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use leasefs_api::ids::{EntryId, TextId};
+use leasefs_api::wording::hints::Warning;
+use leasefs_authorship::Authorship;
+use leasefs_leases as leases;
+use leasefs_leases::timers::Timer;
+use leasefs_store::{Entry, EntryState, Filter, Journal, StoreError};
 
-use super::checkout::{Checkout, Mount};
-use super::checkpoint::Progress;
-use super::error::{Result, report};
-use super::state::fleet::Fleet;
-use super::state::grants::Step;
-use super::state::head::Position;
-use super::state::landed::Landed;
-use super::state::life::Life;
-use super::state::reads::Reads;
-use super::world::World;
-use super::{bypass, landing, upgrade, upkeep};
-use crate::api::wording::hints::Warning;
-use crate::authorship::Authorship;
-use crate::ids::{EntryId, TextId};
-use crate::leases;
-use crate::store::{Entry, EntryState, Filter, Journal, StoreError};
-use crate::timers::Timer;
+use crate::checkout::{Checkout, Mount};
+use crate::checkpoint::{Checkpoints, Progress};
+use crate::error::{Result, report};
+use crate::git_state::GitState;
+use crate::history::History;
+use crate::history::Landed;
+use crate::lease_sync::{self, Judging, LeaseSync};
+use crate::state::file_states::FileState;
+use crate::state::fleet::Fleet;
+use crate::state::grants::Step;
+use crate::state::reads::Reads;
+use crate::world::World;
+use crate::{apply, bypass, git_state, upgrade};
 
 /// A read is repeated within moments, so its file has had fewer saves since.
 const MOST_SINCE_A_READ: u32 = 256;
@@ -34,8 +36,7 @@ pub struct Parts {
     pub world: Box<dyn World>,
     pub fleet: Arc<Fleet>,
     pub journal: Journal,
-    /// Nodes are worked out only once a peer has a stake, or someone asks.
-    pub is_lazy: bool,
+    pub judging: Judging,
 }
 
 /// Every change that was granted has by now reached the disk or never will.
@@ -56,45 +57,24 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
     let mut checkout = Checkout {
         mount: parts.mount,
         now,
-        is_lazy: parts.is_lazy,
         world: parts.world,
         fleet: parts.fleet,
-        journal: parts.journal,
-        first_entry: newest,
-        is_upgraded: progress.is_upgraded,
-        stored_progress: stored.progress.unwrap_or_default(),
+        history: History::new(parts.journal)?,
+        checkpoints: Checkpoints::new(stored.progress.unwrap_or_default(), &progress),
         authorship: Authorship::new(records),
-        reads: Reads::new(progress.through, &stored.reads),
-        library: Default::default(),
-        breakers: Default::default(),
-        backlog: Default::default(),
-        files: Default::default(),
-        trails: Default::default(),
-        lives: Default::default(),
-        grants: Default::default(),
-        refusals: Default::default(),
-        head: Default::default(),
+        syntax_error_owners: Default::default(),
+        lease_sync: LeaseSync::new(parts.judging),
+        git: GitState::at(progress.head.clone()),
         git_runs: Default::default(),
-        writers: Default::default(),
-        locks: Default::default(),
-        in_place_writers: Default::default(),
-        moving_out: None,
-        greeted: Default::default(),
-        unindexed: Default::default(),
-        reruled: Default::default(),
-        warnings: Default::default(),
+        open_files: Default::default(),
+        grants: Default::default(),
+        file_states: Default::default(),
+        reads: Reads::new(progress.through, &stored.reads),
         shown: Default::default(),
-        mail: Vec::new(),
-        placeholders: Default::default(),
-        tells: Default::default(),
+        refusals: Default::default(),
+        outbox: Default::default(),
     };
     rejoin(&mut checkout)?;
-    let commit = progress.head.clone();
-    checkout.head.position = Position {
-        commit,
-        ..Position::default()
-    }
-    .into();
     replay(&mut checkout, &progress)?;
     recall_refusals(&mut checkout)?;
     // Files may have changed while nothing was mounted.
@@ -103,16 +83,16 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
             "looking at a file with work in it",
             bypass::read(&mut checkout, &path),
         );
-        checkout.unindexed.insert(path.as_path().into());
+        checkout.lease_sync.reindex_calls(&path);
     }
-    upkeep::follow_head(&mut checkout);
+    git_state::follow_head(&mut checkout);
     report("taking over from format 1", upgrade::upgrade(&mut checkout));
     Ok(checkout)
 }
 
 /// The versions that an open of `path` may have got, at a time before this engine started.
 pub fn versions_at(checkout: &Checkout, path: &Path, at: Timestamp) -> Result<Vec<EntryId>> {
-    let newest_first = checkout.journal.find(&Filter {
+    let newest_first = checkout.history.journal().find(&Filter {
         states: EntryState::LANDINGS,
         path: Some(path),
         limit: MOST_SINCE_A_READ,
@@ -132,8 +112,8 @@ fn rejoin(checkout: &mut Checkout) -> Result<()> {
     let repository = checkout.world.repository();
     if repository.is_none() {
         checkout
-            .warnings
-            .insert("git", Warning::NoRepository.to_string());
+            .outbox
+            .warn("git", Warning::NoRepository.to_string());
     }
     let branch = repository.and_then(|it| it.head().branch);
     checkout
@@ -147,13 +127,13 @@ fn rejoin(checkout: &mut Checkout) -> Result<()> {
 
 /// A program that was refused a moment ago may go on as if it had not been.
 fn recall_refusals(checkout: &mut Checkout) -> Result<()> {
-    let recent = checkout.journal.find(&Filter {
+    let recent = checkout.history.journal().find(&Filter {
         states: &[EntryState::Refused, EntryState::Partial],
         since: Some(Timer::UnheardRefusal.cutoff(checkout.now)),
         ..Filter::default()
     })?;
     for Landed { entry, details } in recent.into_iter().rev().map(Landed::from) {
-        let saved_since = checkout.journal.find(&Filter {
+        let saved_since = checkout.history.journal().find(&Filter {
             states: EntryState::LANDINGS,
             path: Some(&entry.path),
             session: Some(&entry.session),
@@ -176,7 +156,7 @@ fn recall_refusals(checkout: &mut Checkout) -> Result<()> {
 fn landings(checkout: &Checkout, runs: &[RangeInclusive<u64>]) -> Result<Vec<Landed>> {
     let mut landings = Vec::new();
     for run in runs {
-        let entries = checkout.journal.find(&Filter {
+        let entries = checkout.history.journal().find(&Filter {
             states: EntryState::LANDINGS,
             after: Some(EntryId(run.start().saturating_sub(1))),
             before: Some(EntryId(run.end().saturating_add(1))),
@@ -197,12 +177,12 @@ fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
     // An entry is written before its change lands, so each file's last may be of one that never did.
     let mut last: HashMap<&Path, (&Landed, bool)> = HashMap::new();
     for landed in &new {
-        let was_vacated =
-            (last.get(&*landed.entry.path)).is_some_and(|it| it.0.details.vacancy.is_some());
-        last.insert(&landed.entry.path, (landed, was_vacated));
+        let was_deleted =
+            (last.get(&*landed.entry.path)).is_some_and(|it| it.0.details.pending_delete.is_some());
+        last.insert(&landed.entry.path, (landed, was_deleted));
     }
     let mut unapplied = Vec::new();
-    for (path, (landed, was_vacated)) in last {
+    for (path, (landed, was_deleted)) in last {
         let Landed { entry, details } = landed;
         let on_disk = checkout
             .world
@@ -212,26 +192,24 @@ fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
             .map(|it| TextId::of(&it.text));
         let is_missing = on_disk.is_none_or(|it| it == TextId::of(b""));
         let is_as_before =
-            on_disk == entry.before || (is_missing && (was_vacated || entry.before.is_none()));
-        // An empty file in a vacancy is a save that has yet to come.
+            on_disk == entry.before || (is_missing && (was_deleted || entry.before.is_none()));
+        // An empty file in place of a deleted one is a save that has yet to come.
         let is_applied = on_disk == entry.after
-            || (is_missing && details.vacancy.is_some())
+            || (is_missing && details.pending_delete.is_some())
             || (on_disk.is_none() && landed.may_be_temporary());
         unapplied.extend((!is_applied && is_as_before).then_some(entry.id));
     }
-    if !unapplied.is_empty() {
-        checkout.journal.remove(&unapplied)?;
-        new.retain(|landed| !unapplied.contains(&landed.entry.id));
-    }
-    let unbooked = landings(checkout, &progress.unbooked)?;
-    let booked = (checkout.fleet).peek(|tx| tx.ledger.checkouts.booked(tx.here).to_vec());
-    for Landed { entry, .. } in unbooked.iter().chain(&new) {
-        if booked.iter().any(|run| run.contains(&entry.id.0)) {
-            checkout.backlog.note_booked(entry);
+    checkout.history.remove([], &unapplied)?;
+    new.retain(|landed| !unapplied.contains(&landed.entry.id));
+    let unrecorded = landings(checkout, &progress.unrecorded)?;
+    let recorded = (checkout.fleet).peek(|tx| tx.ledger.checkouts.recorded(tx.here).to_vec());
+    for Landed { entry, .. } in unrecorded.iter().chain(&new) {
+        if recorded.iter().any(|run| run.contains(&entry.id.0)) {
+            checkout.lease_sync.note_already_recorded(entry);
         }
     }
-    for landed in unbooked {
-        landing::queue(checkout, &landed, None);
+    for landed in unrecorded {
+        lease_sync::queue(checkout, &landed, None);
     }
     let mut new = new.into_iter().peekable();
     while let Some(landed) = new.next() {
@@ -245,17 +223,22 @@ fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
             }
         };
         let steps = [landed].into_iter().chain(other_end).map(step).collect();
-        landing::take_in_all(checkout, who.as_ref(), steps);
+        apply::take_in_all(checkout, who.as_ref(), steps);
     }
     // A temporary file's end has no entry.
-    let is_over = |(path, life): &(&Path, &Life)| {
-        matches!(life, Life::Provisional(_)) && checkout.world.kind(path).is_none()
+    let is_over = |(path, file_state): &(&Path, &FileState)| {
+        matches!(file_state, FileState::Provisional(_)) && checkout.world.kind(path).is_none()
     };
     let end = |(path, _)| Step {
         was_temporary: true,
         ..Step::at(path)
     };
-    let ends = checkout.lives.iter().filter(is_over).map(end).collect();
-    landing::take_in_all(checkout, None, ends);
+    let ends = checkout
+        .file_states
+        .iter()
+        .filter(is_over)
+        .map(end)
+        .collect();
+    apply::take_in_all(checkout, None, ends);
     Ok(())
 }

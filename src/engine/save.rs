@@ -3,48 +3,56 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::admission::{self, Refused};
-use super::attempt::{Attempt, Base};
-use super::checkout::Checkout;
-use super::error::{Result, report};
-use super::state::file::{NEVER, Saver, View};
-use super::state::grants::{Step, Verdict};
-use super::state::landed::{EntryDetails, Vacancy};
-use super::state::reads::Read;
-use super::world::{Found, source_text};
-use super::{booking, bypass, landing, losses, mail, unseen, versions};
-use crate::api::RepoPath;
-use crate::api::wording::hints::Hint;
-use crate::api::wording::history::{ANOTHER_CHECKOUT, Story};
-use crate::api::wording::refusals::Reason;
-use crate::authorship::{FileMode, How, Text};
-use crate::ids::TextId;
-use crate::leases;
-use crate::nodes::{NodeId, Version, has_grammar, text};
-use crate::policy::FILE_NAME;
-use crate::sessions::Identity;
-use crate::store::EntryState;
-use crate::timers::later;
-use crate::verdict::{self, Change, Conflict, Landing};
+use leasefs_api::RepoPath;
+use leasefs_api::ids::TextId;
+use leasefs_api::wording::hints::Hint;
+use leasefs_api::wording::history::{ANOTHER_CHECKOUT, EntryReason};
+use leasefs_api::wording::refusals::Reason;
+use leasefs_authorship::{FileMode, How, Text};
+use leasefs_host::policy::FILE_NAME;
+use leasefs_host::sessions::Identity;
+use leasefs_leases as leases;
+use leasefs_leases::timers::later;
+use leasefs_store::EntryState;
+use leasefs_syntax::nodes::{NodeId, Version, has_grammar, text};
+use leasefs_syntax::verdict::{self, Conflict, Landing, NodeChange};
 
-/// The file that a save would replace. One that is only vacated still counts.
-pub fn current(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<Option<Found>> {
+use crate::admission::{self, Refused};
+use crate::attempt::{Attempt, Base};
+use crate::checkout::Checkout;
+use crate::error::{Result, report};
+use crate::history::{EntryDetails, PendingDeleteKind};
+use crate::lease_sync::{NEVER, Saver, SaverView};
+use crate::state::grants::{Step, Verdict};
+use crate::state::reads::Read;
+use crate::world::{FileContent, source_text};
+use crate::{apply, bypass, lease_sync, losses, mail, unseen};
+
+/// The file that a save would replace. One that is only just deleted still counts.
+pub fn current(
+    checkout: &mut Checkout,
+    attempt: &Attempt,
+    path: &Path,
+) -> Result<Option<FileContent>> {
     let found = match attempt.on_disk.clone() {
         None => bypass::read(checkout, path)?,
         found => bypass::reconcile(checkout, path, found)?,
     };
-    if let Some(vacated) = checkout.lives.vacated(path) {
-        let removal = &vacated.removal;
+    if let Some(deleted) = checkout.file_states.deleted(path) {
+        let removal = &deleted.removal;
         let is_another_git =
             |by: &Arc<Identity>| by.git.is_some() && by.process != attempt.who.process;
-        let is_meant = removal.details.vacancy == Some(Vacancy::Unlink)
+        let is_meant = removal.details.pending_delete == Some(PendingDeleteKind::Unlink)
             && (removal.entry.session != attempt.who.session
                 || removal.details.who.as_ref().is_some_and(is_another_git));
         if !is_meant {
             let (state, permissions) = (removal.states()[0], removal.details.permissions);
-            return Ok(checkout.found(state)?.map(|it| Found { permissions, ..it }));
+            return Ok(checkout
+                .history
+                .content(state)?
+                .map(|it| FileContent { permissions, ..it }));
         }
-        landing::settle(checkout, path);
+        apply::settle(checkout, path);
     }
     Ok(found.filter(|it| !(attempt.is_new_file && it.text.is_empty())))
 }
@@ -58,12 +66,11 @@ pub fn needs_verdict(checkout: &mut Checkout, attempt: &Attempt, path: &Path) ->
     if checkout.set_aside_by(who).is_some() {
         return Ok(true);
     }
-    booking::catch_up_on_peers(checkout, &who.session, path)?;
-    let fleet = &checkout.fleet;
+    let fleet = lease_sync::ledger_for(checkout, &who.session, path)?;
     if who.checks_out() && fleet.peek(|tx| leases::is_of_no_concern(tx, &who.session, &key)) {
         return Ok(false);
     }
-    let is_alone = checkout.is_lazy
+    let is_alone = checkout.lease_sync.judging() == lease_sync::Judging::Lazy
         && !fleet.is_remote
         && !attempt.writer_died
         && path != Path::new(FILE_NAME)
@@ -71,8 +78,8 @@ pub fn needs_verdict(checkout: &mut Checkout, attempt: &Attempt, path: &Path) ->
     if !is_alone {
         return Ok(true);
     }
-    let trail = checkout.trails.get(path, &checkout.journal)?;
-    let by_peer = trail.and_then(|trail| trail.last_by_peer(&who.session));
+    let last_write = checkout.history.last_write(path)?;
+    let by_peer = last_write.and_then(|last_write| last_write.last_by_peer(&who.session));
     Ok(match (&attempt.base, by_peer) {
         (Base::Seen(_), _) => true,
         (Base::Read, Some((entry, at))) if !who.checks_out() => {
@@ -85,8 +92,7 @@ pub fn needs_verdict(checkout: &mut Checkout, attempt: &Attempt, path: &Path) ->
 }
 
 /// The file as this saver knows it. Call [`current`] first.
-pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<View> {
-    booking::catch_up(checkout, path)?;
+pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<SaverView> {
     let (session, now, window) = (&attempt.who.session, checkout.now, checkout.policy().window);
     let (reads, until) = match &attempt.base {
         Base::Seen(seen) => {
@@ -98,20 +104,20 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<V
         }
         _ => (checkout.reads.of(session, path), NEVER),
     };
-    let vacancy = checkout
-        .lives
-        .vacated(path)
-        .and_then(|it| it.removal.details.vacancy);
-    let is_locked = until == NEVER && checkout.locks.covers(session, path);
-    let current = &versions::file(checkout, path)?.current;
+    let pending_delete = checkout
+        .file_states
+        .deleted(path)
+        .and_then(|it| it.removal.details.pending_delete);
+    let is_locked = until == NEVER && checkout.open_files.is_locked_by(session, path);
+    let current = &lease_sync::file(checkout, path)?.current;
     // Whoever makes a file where there is none means all of it, unless they moved it aside to do
     // so, or have a copy from before a peer removed it.
     let has_old_copy = current.by.as_ref().is_some_and(|by| by != session)
         && reads.last().is_some_and(|read: &Read| {
             !current.numbers.contains(&read.version) && now < later(read.at, window)
         });
-    let starts_afresh = match vacancy {
-        Some(vacancy) => vacancy == Vacancy::Unlink,
+    let starts_afresh = match pending_delete {
+        Some(pending_delete) => pending_delete == PendingDeleteKind::Unlink,
         None => current.version.text().is_empty() && !has_old_copy && until == NEVER,
     };
     // A program that locks a file and reads it means what it writes, even if that is an old value.
@@ -126,7 +132,7 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<V
         .flatten()
         .filter(|_| !is_exact)
     {
-        versions::recall(checkout, path, read.version)?;
+        lease_sync::recall(checkout, path, read.version)?;
     }
     let saver = Saver {
         session,
@@ -135,7 +141,7 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<V
         is_exact,
         restores: attempt.how != How::Edit || matches!(attempt.base, Base::Synced),
     };
-    Ok(versions::file(checkout, path)?.view(saver, window, now))
+    Ok(lease_sync::file(checkout, path)?.view(saver, window, now))
 }
 
 /// Decides what becomes of `new`, or with `None` of the file's removal. The front holds the file's
@@ -144,7 +150,7 @@ pub fn plan(
     checkout: &mut Checkout,
     attempt: &mut Attempt,
     path: &Path,
-    new: Option<Found>,
+    new: Option<FileContent>,
 ) -> Result<Step> {
     let mut step = Step::at(path);
     let planned = plan_step(checkout, attempt, &mut step, new);
@@ -152,7 +158,7 @@ pub fn plan(
     match planned {
         Ok(()) => Ok(step),
         Err(error) => {
-            landing::cancel(checkout, &attempt.who, vec![step]);
+            apply::cancel(checkout, &attempt.who, vec![step]);
             Err(error)
         }
     }
@@ -162,7 +168,7 @@ fn plan_step(
     checkout: &mut Checkout,
     attempt: &mut Attempt,
     step: &mut Step,
-    mut new: Option<Found>,
+    mut new: Option<FileContent>,
 ) -> Result<()> {
     let (path, who) = (&step.path.clone(), Arc::clone(&attempt.who));
     if !checkout.is_governed(path) {
@@ -203,7 +209,7 @@ fn plan_step(
             landing,
         });
     }
-    let essence = |found: &Option<Found>| found.clone().map(|it| (it.text, it.mode));
+    let essence = |found: &Option<FileContent>| found.clone().map(|it| (it.text, it.mode));
     if essence(&before) != essence(&new) {
         write_entry(checkout, attempt, step, [before.as_ref(), new.as_ref()])?;
     }
@@ -214,7 +220,7 @@ fn write_entry(
     checkout: &mut Checkout,
     attempt: &Attempt,
     step: &mut Step,
-    sides: [Option<&Found>; 2],
+    sides: [Option<&FileContent>; 2],
 ) -> Result<()> {
     let (path, who) = (&step.path.clone(), &attempt.who);
     let landing = step.verdict.as_ref().map(|verdict| &verdict.landing);
@@ -229,7 +235,7 @@ fn write_entry(
     let git = who.git.as_ref().map(|git| git.subcommand.as_str());
     let is_synced = matches!(attempt.base, Base::Synced);
     let details = EntryDetails {
-        reason: Story::Changed { git, nodes: &nodes }.to_string(),
+        reason: EntryReason::Changed { git, nodes: &nodes }.to_string(),
         merged: written.is_some()
             || matches!(attempt.base, Base::Appended | Base::Restored | Base::Synced),
         by_checkout: who.checks_out(),
@@ -237,7 +243,7 @@ fn write_entry(
         how: attempt.how,
         written: written.as_deref().map(TextId::of),
         is_synced,
-        is_locked: checkout.locks.covers(&who.session, path),
+        is_locked: checkout.open_files.is_locked_by(&who.session, path),
         ..EntryDetails::default()
     };
     let session = if is_synced {
@@ -249,7 +255,7 @@ fn write_entry(
     let entry = landed.entry.id;
     step.landed = Some(landed);
     if let Some(written) = written {
-        checkout.journal.add_text(&written, entry)?;
+        checkout.history.add_text(&written, entry)?;
     }
     let losers = losers(checkout, who, step, sides);
     step.losers = report("looking for lost lines", losers).unwrap_or_default();
@@ -264,8 +270,8 @@ fn losers(
     checkout: &mut Checkout,
     who: &Identity,
     step: &Step,
-    sides: [Option<&Found>; 2],
-) -> Result<Vec<crate::ids::SessionId>> {
+    sides: [Option<&FileContent>; 2],
+) -> Result<Vec<leasefs_api::ids::SessionId>> {
     let (path, saver) = (&step.path, &who.session);
     let Some(Verdict {
         against, landing, ..
@@ -275,13 +281,16 @@ fn losers(
         return losses::in_unleased(checkout, saver, path, [&before, &after]);
     };
     let mut losers = losses::outside_nodes(checkout, saver, path, [against, &landing.version])?;
-    let vacancy = checkout
-        .lives
-        .vacated(path)
-        .and_then(|it| it.removal.details.vacancy);
-    if vacancy == Some(Vacancy::Unlink) && who.git.is_none() && !landing.version.text().is_empty() {
+    let pending_delete = checkout
+        .file_states
+        .deleted(path)
+        .and_then(|it| it.removal.details.pending_delete);
+    if pending_delete == Some(PendingDeleteKind::Unlink)
+        && who.git.is_none()
+        && !landing.version.text().is_empty()
+    {
         let reads = checkout.reads.of(saver, path);
-        let file = versions::file(checkout, path)?;
+        let file = lease_sync::file(checkout, path)?;
         losers.extend(losses::by_old_copy(file, saver, &reads, &landing.changes));
         losers.sort();
         losers.dedup();
@@ -294,7 +303,7 @@ fn judge(
     checkout: &mut Checkout,
     attempt: &mut Attempt,
     path: &Path,
-    view: &View,
+    view: &SaverView,
     draft: &Text,
 ) -> Result<Landing> {
     let (who, current) = (Arc::clone(&attempt.who), &view.current);
@@ -304,7 +313,7 @@ fn judge(
         Some((_, _, landing)) => landing,
         None => {
             let mut context = view.context();
-            // An empty text is nobody's old copy, so it has no echoes.
+            // An empty text is nobody's old copy, so it has no stale nodes.
             context.exact |= draft.is_empty() && view.history.last().is_some_and(|it| it.seen);
             verdict::judge(&context, draft.clone(), &mut view.allocator())
                 .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?
@@ -329,7 +338,7 @@ fn judge(
     Ok(landing)
 }
 
-/// For a file that belongs to its last writer, or in which no peer has a stake.
+/// For a file that belongs to its last writer, or in which no peer has a lease or an edit.
 fn admit_unjudged(
     checkout: &mut Checkout,
     attempt: &Attempt,
@@ -342,7 +351,7 @@ fn admit_unjudged(
         return Err(admission::refuse(checkout, who, path, &Reason::CutShort));
     }
     if checkout.is_leased(path) && !who.checks_out() {
-        landing::greet(checkout, who, true);
+        lease_sync::mark_active(checkout, who, lease_sync::Activity::Working);
     }
     Ok(())
 }
@@ -360,7 +369,7 @@ pub fn guard_revival(
     checkout: &mut Checkout,
     who: &Identity,
     path: &Path,
-    view: &View,
+    view: &SaverView,
     landing: &Landing,
 ) -> Result<()> {
     let is_empty = |version: &Arc<Version>| version.text().is_empty();
@@ -376,28 +385,31 @@ pub fn guard_revival(
     Err(admission::refuse_stale(checkout, who, path, &conflict))
 }
 
-/// The saver may have meant an echo, or an old copy, as a revert. So it is told, and its text is kept.
+/// The saver may have meant a stale node, or an old copy, as a revert. So it is told, and its text is kept.
 fn explain_merge(
     checkout: &mut Checkout,
     who: &Arc<Identity>,
     path: &Path,
-    view: &View,
+    view: &SaverView,
     landing: &Landing,
 ) {
     let did_nothing = landing.version.text() == view.current.text();
-    let in_doubt = landing.kept.iter().filter(|kept| kept.echo || did_nothing);
+    let in_doubt = landing
+        .kept
+        .iter()
+        .filter(|kept| kept.was_reread || did_nothing);
     let nodes: Vec<&str> = in_doubt.map(|kept| &*kept.address).collect();
     let Some(draft) = landing.draft.as_ref().filter(|_| !nodes.is_empty()) else {
         return;
     };
-    let reason = Story::KeptNewerText(&nodes).to_string();
+    let reason = EntryReason::KeptNewerText(&nodes).to_string();
     let details = EntryDetails {
         reason: reason.clone(),
         merged: true,
         ..EntryDetails::default()
     };
     let [before, after] =
-        [&landing.version, draft].map(|it| Found::new(it.text().clone(), FileMode::Regular));
+        [&landing.version, draft].map(|it| FileContent::new(it.text().clone(), FileMode::Regular));
     let sides = [Some(&before), Some(&after)];
     let kept = checkout.keep(path, &who.session, EntryState::Refused, sides, details);
     let draft = report("keeping a merged draft", kept).map(|kept| kept.entry.id);
@@ -413,12 +425,13 @@ fn explain_merge(
 }
 
 /// The changes that the saver and a peer both made, which either may commit.
-fn same_changes(view: &View, landing: &Landing) -> Vec<NodeId> {
+fn same_changes(view: &SaverView, landing: &Landing) -> Vec<NodeId> {
     if view.exact || Arc::ptr_eq(view.base(), &view.current) {
         return Vec::new();
     }
     let written = landing.draft.as_ref().unwrap_or(&landing.version);
-    let is_made_too = |it: &Change| written.node(&it.id).map(|node| node.fingerprint) == it.after;
+    let is_made_too =
+        |it: &NodeChange| written.node(&it.id).map(|node| node.fingerprint) == it.after;
     let by_peers = verdict::changes(view.base(), &view.current).into_iter();
     by_peers
         .filter(is_made_too)

@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use super::admission;
-use super::attempt::{Attempt, Base};
-use super::checkout::Checkout;
-use super::error::Result;
-use super::state::file::View;
-use crate::leases;
-use crate::nodes::{NodeId, Version};
-use crate::sessions::Origin;
-use crate::verdict::{self, Change, Conflict};
+use leasefs_host::sessions::Origin;
+use leasefs_leases as leases;
+use leasefs_syntax::nodes::{NodeId, Version};
+use leasefs_syntax::verdict::{self, Conflict, NodeChange};
 
-/// They work on the file as it is, and are never handed a copy of it.
-const STREAM_EDITORS: [&str; 4] = ["git", "patch", "perl", "sed"];
+use crate::admission;
+use crate::attempt::{Attempt, Base};
+use crate::checkout::Checkout;
+use crate::error::Result;
+use crate::habits::{Habit, has_habit};
+use crate::lease_sync::SaverView;
+
 const MOST_DIFFS: usize = 5;
 
 /// A text that only lacks the file's end proves nothing before its close, where Codex and Bun miss
@@ -22,7 +22,7 @@ pub fn guard_first_write(
     checkout: &mut Checkout,
     attempt: &mut Attempt,
     path: &Path,
-    view: &View,
+    view: &SaverView,
     text: &[u8],
 ) -> Result<()> {
     let is_edit_tool = attempt.who.origin == Origin::Agent && !attempt.who.is_shell_command;
@@ -47,11 +47,11 @@ pub fn guard(
     checkout: &mut Checkout,
     attempt: &Attempt,
     path: &Path,
-    view: &View,
-    (landed, changes): (&Version, &[Change]),
+    view: &SaverView,
+    (landed, changes): (&Version, &[NodeChange]),
 ) -> Result<()> {
     let who = &attempt.who;
-    let is_exempt = who.origin == Origin::Person || STREAM_EDITORS.contains(&who.program.as_str());
+    let is_exempt = who.origin == Origin::Person || has_habit(who, Habit::EditsCurrentText);
     let current = &*view.current;
     // Whole files come and go under other rules.
     let is_whole = landed.text().is_empty() || current.text().is_empty();

@@ -4,19 +4,19 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use leasefs_api::RepoPath;
+use leasefs_api::ids::{CheckoutId, EntryId, SessionId};
+use leasefs_api::wording::history::{ANOTHER_CHECKOUT, OUTSIDER};
+use leasefs_authorship::{File, How, State, Texts, Work};
+use leasefs_store::{EntryState, Filter, Record};
 use serde::Deserialize;
 
-use super::checkout::Checkout;
-use super::checkpoint;
-use super::committed::{file_at_head, settle_work};
-use super::error::{Result, report};
-use super::state::landed::Landed;
-use super::world::Found;
-use crate::api::RepoPath;
-use crate::api::wording::history::{ANOTHER_CHECKOUT, OUTSIDER};
-use crate::authorship::{File, How, State, Texts, Work};
-use crate::ids::{CheckoutId, EntryId, SessionId};
-use crate::store::{EntryState, Filter, Record};
+use crate::checkout::Checkout;
+use crate::checkpoint;
+use crate::committed::{file_at_head, settle_work};
+use crate::error::{Result, report};
+use crate::history::Landed;
+use crate::world::FileContent;
 
 const TOUCH: &str = "touch";
 
@@ -40,7 +40,7 @@ fn fence() -> Record {
 
 /// Does nothing once it has succeeded.
 pub fn upgrade(checkout: &mut Checkout) -> Result<()> {
-    if checkout.is_upgraded {
+    if checkout.checkpoints.is_upgraded() {
         return Ok(());
     }
     let (mut by_path, mut taken) = (BTreeMap::<RepoPath, Vec<Touch>>::new(), Vec::new());
@@ -70,7 +70,7 @@ pub fn upgrade(checkout: &mut Checkout) -> Result<()> {
             rebuild(checkout, &path, &touches),
         );
     }
-    checkout.is_upgraded = true;
+    checkout.checkpoints.note_upgraded();
     checkpoint::store(checkout)?;
     if !taken.is_empty() {
         checkout.fleet.rewrite_records(|_| taken)?;
@@ -78,9 +78,9 @@ pub fn upgrade(checkout: &mut Checkout) -> Result<()> {
     Ok(())
 }
 
-fn state_of(checkout: &mut Checkout, found: Option<Found>) -> State {
-    found.map(|Found { text, mode, .. }| File {
-        text: checkout.texts().put(text),
+fn state_of(checkout: &mut Checkout, found: Option<FileContent>) -> State {
+    found.map(|FileContent { text, mode, .. }| File {
+        text: checkout.history.texts().put(text),
         mode,
     })
 }
@@ -89,7 +89,7 @@ fn rebuild(checkout: &mut Checkout, path: &Path, touches: &[Touch]) -> Result<()
     let (Some(first), Some(last)) = (touches.first(), touches.last()) else {
         return Ok(());
     };
-    let entries = checkout.journal.find(&Filter {
+    let entries = checkout.history.journal().find(&Filter {
         states: EntryState::LANDINGS,
         path: Some(path),
         after: Some(EntryId(first.first_save.0.saturating_sub(1))),

@@ -2,26 +2,26 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use leasefs_api::ids::TextId;
+use leasefs_authorship::{File, FileMode, Text};
+use leasefs_host::policy::Policy;
+use leasefs_host::sessions::Process;
 use leasefs_mount::Treatment;
 
-use crate::authorship::{File, FileMode, Text};
-use crate::git::{Head, Index};
-use crate::ids::{CommitId, TextId};
-use crate::policy::Policy;
-use crate::sessions::Process;
+use crate::repository::Repository;
 
 /// A regular file or a symlink.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Found {
+pub struct FileContent {
     /// A symlink's is its target, and a very large file's is a stand-in.
     pub text: Text,
     pub mode: FileMode,
     pub permissions: Option<u32>,
 }
 
-impl Found {
+impl FileContent {
     pub fn new(text: Text, mode: FileMode) -> Self {
         Self {
             text,
@@ -43,7 +43,7 @@ impl Found {
 }
 
 /// The text that has nodes, which neither a symlink nor a missing file has.
-pub fn source_text(found: Option<&Found>) -> Text {
+pub fn source_text(found: Option<&FileContent>) -> Text {
     let file = found.filter(|found| !found.is_symlink());
     file.map(|file| file.text.clone()).unwrap_or_default()
 }
@@ -73,7 +73,7 @@ pub enum Access {
 pub trait World {
     fn kind(&self, path: &Path) -> Option<Kind>;
     /// `None` for anything but a regular file or a symlink.
-    fn read(&self, path: &Path) -> io::Result<Option<Found>>;
+    fn read(&self, path: &Path) -> io::Result<Option<FileContent>>;
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>>;
     /// Whether the user could do this through the mount, were the file there.
     fn allows(&self, user: User, path: &Path, access: Access) -> bool;
@@ -87,28 +87,4 @@ pub trait World {
 
     fn is_alive(&self, process: Process) -> bool;
     fn repository(&self) -> Option<&dyn Repository>;
-}
-
-pub trait Repository {
-    /// Quick, and differs whenever HEAD, its branch or the stash has moved.
-    fn refs_stamp(&self) -> u64;
-    fn head(&self) -> Head;
-    /// Newest first.
-    fn stashes(&self) -> io::Result<Vec<CommitId>>;
-    fn is_merging(&self) -> bool;
-    /// From the top of the working tree to the checkout's root.
-    fn prefix(&self) -> &Path;
-    /// Whether git would take a word on its command line for a commit, and not for a path.
-    fn is_revision(&self, word: &str) -> bool;
-    fn parents(&self, commit: &str) -> io::Result<Vec<CommitId>>;
-    fn index(&self) -> io::Result<Index>;
-    fn trusts_modes(&self) -> bool;
-    /// Sorted.
-    fn changed_paths(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>>;
-    /// As checking out the commit would write it.
-    fn file(&self, commit: &str, path: &Path) -> io::Result<Option<Found>>;
-    /// Whether git's conversions, such as of line ends, make `text` into what the commit has.
-    fn is_same_in_git(&self, commit: &str, path: &Path, text: &[u8]) -> io::Result<bool>;
-    /// As checking it out at `path` would write it.
-    fn blob(&self, id: &str, path: &Path) -> io::Result<Option<Text>>;
 }

@@ -1,5 +1,8 @@
 //! All the state that a fleet shares, and its way to and from the store.
 
+use leasefs_api::LogEntry;
+use leasefs_store::{Record, Update};
+
 use super::rows::Table;
 use super::state::checkouts::Checkouts;
 use super::state::collisions::Collisions;
@@ -17,8 +20,6 @@ use super::state::sources::Sources;
 use super::state::tallies::Tallies;
 use super::state::watches::Watches;
 use super::state::zones::Zones;
-use crate::api::LogEntry;
-use crate::store::{Record, Update};
 
 #[derive(Default)]
 pub struct Ledger {

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
+use leasefs_api::RepoPath;
+use leasefs_syntax::nodes::{Node, NodeId, Version, file_address};
+use leasefs_syntax::verdict::NodeChange;
 use serde::{Deserialize, Serialize};
-
-use crate::api::RepoPath;
-use crate::nodes::{Node, NodeId, Version, file_address};
-use crate::verdict::Change;
 
 /// A node and where it is now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +35,7 @@ impl NodeRef {
         }
     }
 
-    pub fn of_change(change: &Change, path: &Path) -> Self {
+    pub fn of_change(change: &NodeChange, path: &Path) -> Self {
         Self {
             within: change.within.clone(),
             ..Self::new(&change.id, &change.address, path)

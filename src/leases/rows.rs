@@ -6,10 +6,9 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use leasefs_store::Record;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use crate::store::Record;
 
 pub trait Row: Clone + PartialEq + Serialize + DeserializeOwned {
     /// Names the rows in the store, for good.
@@ -30,11 +29,11 @@ macro_rules! machine {
     ($name:ident, $row:ty) => {
         #[derive(Default)]
         pub struct $name {
-            rows: $crate::leases::rows::Rows<$row>,
+            rows: $crate::rows::Rows<$row>,
         }
 
         impl std::ops::Deref for $name {
-            type Target = $crate::leases::rows::Rows<$row>;
+            type Target = $crate::rows::Rows<$row>;
 
             fn deref(&self) -> &Self::Target {
                 &self.rows
@@ -42,7 +41,7 @@ macro_rules! machine {
         }
 
         impl $name {
-            pub(in $crate::leases) fn table(&mut self) -> &mut dyn $crate::leases::rows::Table {
+            pub(in $crate) fn table(&mut self) -> &mut dyn $crate::rows::Table {
                 &mut self.rows
             }
         }

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use leasefs_api::RepoPath;
+use leasefs_api::ids::EntryId;
+use leasefs_host::sessions::Identity;
+use leasefs_syntax::verdict::NodeChange;
+
 use super::node_ref::NodeRef;
-use crate::api::RepoPath;
-use crate::ids::EntryId;
-use crate::sessions::Identity;
-use crate::verdict::Change;
 
 #[derive(Clone)]
 pub struct Saved {
     pub who: Arc<Identity>,
     pub path: RepoPath,
-    pub changes: Vec<Change>,
+    pub changes: Vec<NodeChange>,
     /// Addresses of peers' changes that the merge kept.
     pub kept: Vec<String>,
     /// Its entry in the checkout's history.
@@ -22,7 +23,7 @@ pub struct Saved {
 }
 
 impl Saved {
-    pub(super) fn nodes(&self) -> impl Iterator<Item = (NodeRef, &Change)> {
+    pub(super) fn nodes(&self) -> impl Iterator<Item = (NodeRef, &NodeChange)> {
         (self.changes.iter()).map(|change| (NodeRef::of_change(change, &self.path), change))
     }
 

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::ids::{EntryId, SessionId};
+use leasefs_api::{Decision, Failure, NegotiationState, Order};
+use leasefs_host::policy::Policy;
+use leasefs_host::sessions::{Identity, Origin};
+use leasefs_store::{Record, Update};
+use leasefs_syntax::verdict::NodeChange;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::api::{Decision, Failure, NegotiationState, Order};
-use crate::ids::{EntryId, SessionId};
-use crate::policy::Policy;
-use crate::sessions::{Identity, Origin};
-use crate::store::{Record, Update};
-use crate::verdict::Change;
 
 const SESSIONS: usize = 4;
 const NODES: usize = 3;
@@ -83,7 +83,7 @@ impl World {
     fn save(&mut self, session: usize, index: usize) -> bool {
         self.saves += 1;
         let (node, entry) = (node(index), self.saves);
-        let change = Change {
+        let change = NodeChange {
             id: node.id.clone(),
             address: node.address.as_str().into(),
             old_address: None,

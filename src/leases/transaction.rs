@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_api::wording::log;
+use leasefs_api::{Kind, LogEntry, Party};
+use leasefs_host::policy::Policy;
 
 use super::ledger::Ledger;
-use crate::api::wording::log;
-use crate::api::{Kind, LogEntry, Party};
-use crate::ids::{CheckoutId, SessionId};
-use crate::policy::Policy;
 use crate::timers::later;
 
 /// What every rule is given. Whoever makes one then stores the ledger's changes, or takes them back.

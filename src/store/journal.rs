@@ -6,15 +6,15 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
+use leasefs_api::RepoPath;
+use leasefs_api::ids::{EntryId, SessionId, TextId};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, Value, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
 
 use super::StoreError;
 use super::rows::{from_nanos, nanos, signed};
 use super::sqlite::{Database, Schema};
-use super::texts::{self, Found};
-use crate::api::RepoPath;
-use crate::ids::{EntryId, SessionId, TextId};
+use super::texts::{self, StoredText};
 
 /// Entries older than this are pruned.
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -264,9 +264,9 @@ impl Journal {
 
     pub fn text(&self, id: TextId) -> Result<Vec<u8>, StoreError> {
         let why = match self.database.run(|sql| texts::get(sql, id))? {
-            Found::Text(text) => return Ok(text),
-            Found::Pruned => "is no longer kept",
-            Found::Damaged => "was damaged on disk",
+            StoredText::Text(text) => return Ok(text),
+            StoredText::Pruned => "is no longer kept",
+            StoredText::Damaged => "was damaged on disk",
         };
         Err(StoreError::Other(format!(
             "that version {why}; `leasefs drafts` lists the others"

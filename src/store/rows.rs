@@ -1,9 +1,9 @@
 //! What both databases agree on: how values become columns, and when a reader must start afresh.
 
 use jiff::Timestamp;
+use leasefs_api::{Figure, Kind, LogEntry, Scope};
 
 use super::StoreError;
-use crate::api::{Figure, Kind, LogEntry, Scope};
 
 /// Deletions stay visible to readers for at least this many revisions.
 pub const TOMBSTONE_REVISIONS: i64 = 1024;

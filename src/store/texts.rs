@@ -3,16 +3,15 @@
 use std::cell::RefCell;
 use std::io::{self, Read};
 
+use leasefs_api::ids::TextId;
 use rusqlite::{Connection, OptionalExtension, params};
 use zstd::zstd_safe::{DCtx, ResetDirective};
-
-use crate::ids::TextId;
 
 const ZSTD_LEVEL: i32 = -1;
 /// A longer text is stored in pieces of this size, which its versions share.
 const PIECE: usize = 128 << 10;
 
-pub enum Found {
+pub enum StoredText {
     Text(Vec<u8>),
     Pruned,
     Damaged,
@@ -60,7 +59,7 @@ pub fn renew(sql: &Connection, id: TextId, entry: i64) -> rusqlite::Result<bool>
     Ok(true)
 }
 
-pub fn get(sql: &Connection, id: TextId) -> rusqlite::Result<Found> {
+pub fn get(sql: &Connection, id: TextId) -> rusqlite::Result<StoredText> {
     let row: Option<(Vec<u8>, bool)> = sql
         .prepare_cached(
             "SELECT zstd, is_list FROM texts JOIN contents ON id = content WHERE blake3 = ?",
@@ -68,23 +67,23 @@ pub fn get(sql: &Connection, id: TextId) -> rusqlite::Result<Found> {
         .query_row([id.0], |row| row.try_into())
         .optional()?;
     let Some((stored, is_list)) = row else {
-        return Ok(Found::Pruned);
+        return Ok(StoredText::Pruned);
     };
     let Ok(mut text) = decompress(&stored) else {
-        return Ok(Found::Damaged);
+        return Ok(StoredText::Damaged);
     };
     if is_list {
         for piece in std::mem::take(&mut text).as_chunks().0 {
             match get(sql, TextId(*piece))? {
-                Found::Text(piece) => text.extend(piece),
+                StoredText::Text(piece) => text.extend(piece),
                 missing => return Ok(missing),
             }
         }
     }
     Ok(if TextId::of(&text) == id {
-        Found::Text(text)
+        StoredText::Text(text)
     } else {
-        Found::Damaged
+        StoredText::Damaged
     })
 }
 

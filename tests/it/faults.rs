@@ -36,11 +36,11 @@ fn writer(n: usize, from: u32) -> String {
 }
 
 #[test]
-fn two_hundred_kills_under_load_tear_nothing_and_lose_nothing() {
+fn many_kills_under_load_tear_nothing_and_lose_nothing() {
     let mut counts = [0; WRITERS];
     let repo = Repo::mounted(&[("busy.py", &counters(&counts))]);
     let mut seed = 1_u64;
-    for kill in 0..200 {
+    for kill in 0..crate::harness::rounds(200) {
         let mut running: Vec<_> = (0..WRITERS)
             .map(|n| repo.session(&format!("w{n}")).start(&writer(n, counts[n])))
             .collect();

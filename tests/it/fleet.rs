@@ -253,7 +253,6 @@ fn a_mount_starts_while_the_database_is_down_but_not_with_a_wrong_password() {
     eventually("saves land", || count_twice(&alice).code == 0);
 }
 
-const RACES: usize = 1000;
 const FUNCTIONS_PER_FILE: usize = 10;
 const RACERS: [&str; 3] = ["ann", "ben", "cat"];
 
@@ -295,9 +294,10 @@ fn heat(racers: &mut [Running], race: usize, meanwhile: impl FnOnce()) -> BTreeS
 }
 
 #[test]
-fn a_thousand_races_between_three_machines_have_one_winner_each_through_faults() {
+fn many_races_between_three_machines_have_one_winner_each_through_faults() {
+    let races = crate::harness::rounds(1000);
     let mut files = BTreeMap::<String, String>::new();
-    for race in 0..RACES {
+    for race in 0..races {
         *files.entry(file_of(race)).or_default() +=
             &format!("def f{race}():\n    return 'open {race}'\n\n\n");
     }
@@ -311,7 +311,7 @@ fn a_thousand_races_between_three_machines_have_one_winner_each_through_faults()
     let mut racers = [0, 1, 2].map(|index| start_racer(&machines[index], RACERS[index]));
 
     let mut winners = Vec::new();
-    for race in 0..RACES {
+    for race in 0..races {
         // Each fault strikes in mid-race, a little later every time.
         let delay = || thread::sleep(Duration::from_millis(race as u64 / 100));
         let mut won = heat(&mut racers, race, || match race % 250 {
@@ -347,14 +347,14 @@ fn a_thousand_races_between_three_machines_have_one_winner_each_through_faults()
     }
 
     for (index, (machine, name)) in machines.iter().zip(RACERS).enumerate() {
-        let wins: BTreeSet<_> = (0..RACES).filter(|&race| winners[race] == index).collect();
+        let wins: BTreeSet<_> = (0..races).filter(|&race| winners[race] == index).collect();
         assert!(!wins.is_empty(), "{name} never won, so there was no race");
         let held: BTreeSet<_> = wins.iter().map(|race| format!("f{race}")).collect();
         eventually("the leases are the winners'", || {
             machine.held(name).iter().eq(&held)
         });
         machine.unmount();
-        for race in 0..RACES {
+        for race in 0..races {
             let text = fs::read_to_string(machine.root.join(file_of(race))).unwrap();
             assert_eq!(
                 text.contains(&format!("'{name} {race}'")),

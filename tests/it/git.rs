@@ -21,7 +21,7 @@ fn the_repository_is_read_without_the_mount() {
         repo.mount_folder(&root);
         repo.kill_daemon();
 
-        let git = leasefs::git::Repo::discover(&root, Path::new(&backing)).unwrap();
+        let git = leasefs_host::git::Repo::discover(&root, Path::new(&backing)).unwrap();
         let sub = Path::new("sub").strip_prefix(folder).unwrap();
         let text = |name| git.blob("HEAD", &sub.join(name)).unwrap().unwrap();
         assert_eq!([text("a.py"), text("b.bat")], [&b"A = 1\n"[..], b"rem\r\n"]);
@@ -63,7 +63,7 @@ fn filters_run_as_the_repositorys_owner() {
         .succeeded();
     let beneath = File::open(&repo.root).unwrap();
     let backing = format!("/proc/{}/fd/{}", std::process::id(), beneath.as_raw_fd());
-    let git = leasefs::git::Repo::discover(&repo.root, Path::new(&backing)).unwrap();
+    let git = leasefs_host::git::Repo::discover(&repo.root, Path::new(&backing)).unwrap();
     let text = git.blob("HEAD", Path::new("a.py")).unwrap().unwrap();
     assert_eq!(String::from_utf8(text).unwrap(), format!("{owner}\n"));
 }

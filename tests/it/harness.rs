@@ -27,6 +27,23 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_leasefs");
 /// How long anything may take. It is generous, because it only has to catch a hang.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// How often a long test repeats its round: all `full` times under `scripts/test --all`, and a
+/// quarter of that otherwise.
+pub fn rounds(full: usize) -> usize {
+    match std::env::var_os("LEASEFS_SOAK") {
+        Some(_) => full,
+        None => full / 4,
+    }
+}
+
+/// A file or folder among the tools that `scripts/test` installs.
+pub fn tool(name: &str) -> PathBuf {
+    let tools = std::env::var_os("LEASEFS_TOOLS").unwrap_or_default();
+    let path = Path::new(&tools).join(name);
+    assert!(path.exists(), "run scripts/test, which installs {name}");
+    path
+}
+
 /// The `shop.py` of [`Repo::shop`].
 pub const SHOP: &str = r#"import math
 

@@ -235,8 +235,8 @@ fn run_writes_for_the_daemon_to_its_own_descendants_only() {
     let command = format!("leasefs run -- sh -c {}", quote(script));
     let mut run = repo.session("outer").start(&command);
     let line = run.read_line();
-    let (child, deputy) = line.split_once(' ').unwrap();
-    let name = format!("leasefs-run-{}", deputy.replace(' ', "-"));
+    let (child, stderr_relay) = line.split_once(' ').unwrap();
+    let name = format!("leasefs-run-{}", stderr_relay.replace(' ', "-"));
     let is_written = |pid: u32| {
         let address = SocketAddr::from_abstract_name(&name).unwrap();
         let mut stream = UnixStream::connect_addr(&address).unwrap();

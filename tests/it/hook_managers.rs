@@ -1,7 +1,5 @@
 //! The real pre-commit, lint-staged and husky, while a peer edits the same file.
 
-use std::path::Path;
-
 use crate::harness::{Repo, SHOP, quote};
 use crate::shop::{FSUM, HI, edit, with};
 use crate::work::{HO, owners};
@@ -16,11 +14,7 @@ const PRE_COMMIT: &str = "repos:
 
 /// Puts what `scripts/test` installs on the `PATH` of a script.
 fn with_tools(script: &str) -> String {
-    let tools = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools/bin");
-    assert!(
-        tools.join("husky").exists(),
-        "run scripts/test, which installs the hook managers"
-    );
+    let tools = crate::harness::tool("bin");
     format!(
         "export PATH={}:$PATH; {script}",
         quote(tools.to_str().unwrap())

@@ -17,7 +17,6 @@ mod hearing;
 mod hook_managers;
 mod hooks;
 mod init;
-mod layers;
 mod lifetimes;
 mod losses;
 mod mcp;

@@ -1,6 +1,6 @@
 //! `leasefs mcp`, driven by hand and by the official clients.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -217,22 +217,15 @@ fn bad_input_gets_an_error_and_the_server_carries_on() {
     assert_eq!(server.ok("status", json!({}))["you"]["session"], "alice");
 }
 
-/// Where `scripts/test` installs the official clients.
-fn clients() -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools/mcp-clients");
-    assert!(
-        folder.exists(),
-        "run scripts/test, which installs the MCP clients"
-    );
-    folder
-}
-
 /// The clients start the server with a scrubbed environment, as agents do.
 fn drive(interpreter: &Path, script: &str, modes: &[(&str, &str)]) {
     let repo = Repo::shop("");
     let alice = repo.session("alice").env(
         "NODE_PATH",
-        clients().join("node_modules").to_str().unwrap(),
+        crate::harness::tool("mcp-clients")
+            .join("node_modules")
+            .to_str()
+            .unwrap(),
     );
     alice
         .edit("shop.py", "sum(prices)", "math.fsum(prices)")
@@ -263,7 +256,7 @@ fn drive(interpreter: &Path, script: &str, modes: &[(&str, &str)]) {
 #[test]
 fn the_official_python_client_on_both_protocols() {
     drive(
-        &clients().join("python/bin/python"),
+        &crate::harness::tool("mcp-clients").join("python/bin/python"),
         "mcp_client.py",
         &[("legacy", "2025-11-25"), ("auto", "2026-07-28")],
     );

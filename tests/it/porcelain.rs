@@ -138,6 +138,11 @@ impl Scene {
     fn all(is_finished: bool) -> impl Iterator<Item = Self> {
         let usage = Command::new("git").args(["init", "-h"]).output().unwrap();
         let has_reftable = String::from_utf8_lossy(&usage.stdout).contains("ref-format");
+        if !has_reftable {
+            // Past the test harness, which shows a passing test's output to nobody.
+            let note = "note: this git cannot make a reftable, so those cases are left out\n";
+            std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        }
         let with_files = gits()
             .into_iter()
             .map(|it| format!("ln -s {}/git ~/bin; git init -qb main", it.display()));

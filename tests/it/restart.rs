@@ -174,7 +174,7 @@ fn the_debug_log_follows_a_save_and_holds_none_of_its_text() {
 }
 
 #[test]
-fn two_hundred_kills_of_the_engine_under_eight_sessions_fail_no_save() {
+fn many_kills_of_the_engine_under_eight_sessions_fail_no_save() {
     const SESSIONS: usize = 8;
     let counters = |counts: &[u32]| -> String {
         let function = |(n, count)| format!("def f{n}():\n    return ({n}, {count})\n\n\n");
@@ -195,9 +195,9 @@ fn two_hundred_kills_of_the_engine_under_eight_sessions_fail_no_save() {
         ))
     };
     let writers: Vec<_> = (0..SESSIONS).map(start).collect();
-    for kill in 0..200 {
+    for kill in 0..crate::harness::rounds(200) {
         let doomed = engine(&repo);
-        sleep(Duration::from_millis(kill * 7 % 20));
+        sleep(Duration::from_millis(kill as u64 * 7 % 20));
         kill_process(doomed, Signal::KILL).unwrap();
         eventually("the engine's end", || !is_running(doomed));
     }

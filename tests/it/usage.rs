@@ -8,8 +8,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use leasefs::usage::proxy::{Proxy, Upstream};
-use leasefs::usage::{Places, Usage, UsageReport};
+use leasefs_client::usage::proxy::{Proxy, Upstream};
+use leasefs_client::usage::{Places, Usage, UsageReport};
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -73,7 +73,7 @@ fn mismatch(path: &Path, actual: &str) -> Option<String> {
         fs::write(path, actual).unwrap();
     }
     let expected = fs::read(path).unwrap_or_default();
-    let diff = leasefs::verdict::unified_diff(&expected, actual.as_bytes());
+    let diff = leasefs_syntax::verdict::unified_diff(&expected, actual.as_bytes());
     (!diff.is_empty()).then(|| format!("{}:\n{diff}", path.display()))
 }
 

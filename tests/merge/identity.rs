@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use leasefs::nodes::{NodeId, Version, path_label};
-use leasefs::verdict::changes;
+use leasefs_syntax::nodes::{NodeId, Version, path_label};
+use leasefs_syntax::verdict::changes;
 
 use crate::cases::samples;
 use crate::world::{AUTH, by_address, names, next, replaced, short, version};

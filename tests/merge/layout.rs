@@ -1,6 +1,6 @@
 //! What a formatter does is no change, and what only looks like it is one.
 
-use leasefs::verdict::changes;
+use leasefs_syntax::verdict::changes;
 
 use crate::world::{next, version};
 

@@ -1,7 +1,7 @@
 //! Past the limits, a file is plain text or one node. Nothing crashes on the way there.
 
-use leasefs::nodes::MAX_PARSED_BYTES;
-use leasefs::verdict::{Reason, changes};
+use leasefs_syntax::nodes::MAX_PARSED_BYTES;
+use leasefs_syntax::verdict::{Reason, changes};
 
 use crate::cases::samples;
 use crate::world::{AUTH, Refusal, World, names, next, replaced, version};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leasefs::verdict::Reason;
+use leasefs_syntax::verdict::Reason;
 
 use crate::cases::cases;
 use crate::saves::{FIX, after_the_fix};

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use leasefs::nodes::Version;
-use leasefs::verdict::changes;
+use leasefs_syntax::nodes::Version;
+use leasefs_syntax::verdict::changes;
 use proptest::prelude::*;
 use proptest::sample::Index;
 

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use leasefs::nodes::Version;
-use leasefs::verdict::{Context, Past, Reason, changes, judge};
+use leasefs_syntax::nodes::Version;
+use leasefs_syntax::verdict::{Context, Past, Reason, changes, judge};
 
 use crate::world::{AUTH, Refusal, World, by_address, names, next, replaced, short};
 
@@ -44,7 +44,7 @@ fn a_stale_save_keeps_both_edits_whether_or_not_grep_ran_in_between() {
         let kept: Vec<_> = landing
             .kept
             .iter()
-            .map(|kept| (short(&kept.address), kept.echo))
+            .map(|kept| (short(&kept.address), kept.was_reread))
             .collect();
         assert_eq!(kept, [("UserService.authenticate".to_owned(), grepped)]);
     }

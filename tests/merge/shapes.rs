@@ -3,7 +3,7 @@
 //! Each case is one text in which `«1old→new»` is the first session's edit and `«2old→new»` the
 //! second's. Without an arrow, the text is added.
 
-use leasefs::verdict::{Reason, changes};
+use leasefs_syntax::verdict::{Reason, changes};
 
 use crate::world::{FORMS, Refusal, World, names, next, replaced, short, version};
 

@@ -1,7 +1,7 @@
 //! Taking some nodes, or one save, from one version to another.
 
-use leasefs::nodes::{NodeId, Version};
-use leasefs::verdict::{Reason, changes, rebase, transplant};
+use leasefs_syntax::nodes::{NodeId, Version};
+use leasefs_syntax::verdict::{Reason, changes, rebase, transplant};
 
 use crate::world::{AUTH, next, replaced, version};
 

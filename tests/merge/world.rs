@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use leasefs::nodes::{NodeId, Version};
-use leasefs::verdict::{
-    Change, Conflict, Context, Landing, OwnDraft, Past, Progress, Reason, judge,
+use leasefs_syntax::nodes::{NodeId, Version};
+use leasefs_syntax::verdict::{
+    Conflict, Context, Landing, NodeChange, OwnDraft, Past, Progress, Reason, judge,
 };
 
 pub const AUTH: &str = r#"import hmac
@@ -88,7 +88,7 @@ pub fn short(address: &str) -> String {
         .to_owned()
 }
 
-pub fn names(changes: &[Change]) -> Vec<String> {
+pub fn names(changes: &[NodeChange]) -> Vec<String> {
     changes
         .iter()
         .map(|change| short(&change.address))
@@ -228,7 +228,7 @@ impl World {
         })
     }
 
-    fn check_leases(&self, session: Session, changes: &[Change]) -> Result<(), Refusal> {
+    fn check_leases(&self, session: Session, changes: &[NodeChange]) -> Result<(), Refusal> {
         let mut leases = changes
             .iter()
             .filter_map(|change| self.leases.get(&change.id));

@@ -1,6 +1,6 @@
 //! Rule 1, as `status`, `diff` and `commit` show it: HEAD plus every session's work is the tree.
 
-use leasefs::api::{AuthoredChange, CommitPlan, Status};
+use leasefs_api::{AuthoredChange, CommitPlan, Status};
 
 use crate::model::{Checked, Model, ensure, without};
 use crate::texts::{has_a_slot_twice, lines};

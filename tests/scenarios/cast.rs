@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use leasefs::git::{GitCommand, Invocation};
-use leasefs::sessions::{Identity, Origin, Process};
+use leasefs_host::git::{GitCommand, Invocation};
+use leasefs_host::sessions::{Identity, Origin, Process};
 
 use crate::front::Who;
 use crate::model::Intent;

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use leasefs::api::{Envelope, Failure, FileMode, Reply, RepoPath, Request};
-use leasefs::engine::{ClientRequest, Engine, Fleet, Input, Mount, Output, Parts, User};
-use leasefs::policy::Policy;
-use leasefs::sessions::Identity;
-use leasefs::store::Journal;
+use leasefs_api::{Envelope, Failure, FileMode, Reply, RepoPath, Request};
+use leasefs_engine::{ClientRequest, Engine, Fleet, Input, Judging, Mount, Output, Parts, User};
+use leasefs_host::policy::Policy;
+use leasefs_host::sessions::Identity;
 use leasefs_mount::protocol::{
     self, Change, Content, Draft, DraftId, Effect, Ending, Event, Landing, Outcome,
 };
+use leasefs_store::Journal;
 
 use crate::steps::Fault;
 use crate::world::{File, Machine, Tree, is_free, name, set};
@@ -45,7 +45,7 @@ pub struct Front {
     pub fault: Option<(Fault, u8)>,
     striking: Option<Fault>,
     engine: Option<(Engine, Arc<Fleet>)>,
-    is_lazy: bool,
+    judging: Judging,
     unstored_reads: Vec<(Who, Event, Timestamp)>,
     drafts: u64,
     landed: Vec<String>,
@@ -56,14 +56,14 @@ fn text(bytes: Vec<u8>) -> String {
 }
 
 impl Front {
-    pub fn new(machine: Machine, is_lazy: bool) -> Self {
+    pub fn new(machine: Machine, judging: Judging) -> Self {
         let mut front = Self {
             machine,
             told: Vec::new(),
             fault: None,
             striking: None,
             engine: None,
-            is_lazy,
+            judging,
             unstored_reads: Vec::new(),
             drafts: 0,
             landed: Vec::new(),
@@ -90,7 +90,7 @@ impl Front {
             world: Box::new(machine.clone()),
             fleet: Arc::clone(&fleet),
             journal,
-            is_lazy: self.is_lazy,
+            judging: self.judging,
         };
         self.engine = Some((Engine::open(parts, machine.now()).unwrap(), fleet));
         for (who, event, at) in self.unstored_reads.clone() {
@@ -158,8 +158,8 @@ impl Front {
             output = self.handle(input(true));
         }
         (self.told).extend(output.tells.into_iter().map(|(_, text)| text));
-        if output.chores.has_edits {
-            self.do_chores();
+        if output.tasks.has_edits {
+            self.restore_files();
         }
         output.outcome.unwrap()
     }
@@ -466,7 +466,7 @@ impl Front {
                 root: RepoPath("/repo".into()),
                 directory: RepoPath::default(),
                 chat: None,
-                is_glance: false,
+                is_partial: false,
                 request: request.clone(),
             };
             Input::Request(Box::new(ClientRequest {
@@ -481,11 +481,11 @@ impl Front {
         serde_json::from_slice(&self.call(|front| front.converse(who, input))).unwrap()
     }
 
-    fn do_chores(&mut self) {
+    fn restore_files(&mut self) {
         let who = Identity::unknown();
         self.converse(&who, |turns, _| {
             let turns = turns.iter().map(Into::into).collect();
-            let request = protocol::Request::Chores;
+            let request = protocol::Request::RestoreFiles;
             Input::Change(Arc::clone(&who), Change::Request { request, turns })
         });
     }
@@ -499,12 +499,12 @@ impl Front {
             }
             self.machine.state().pass(moment - passed);
             passed = moment;
-            let chores = self.handle(Input::Tick).chores;
-            if chores.has_stored_reads {
+            let tasks = self.handle(Input::Tick).tasks;
+            if tasks.has_stored_reads {
                 self.unstored_reads.clear();
             }
-            if chores.has_edits {
-                self.do_chores();
+            if tasks.has_edits {
+                self.restore_files();
             }
         }
     }

@@ -21,20 +21,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, thread};
 
-use model::Checked;
+use leasefs_engine::Judging;
 use parking_lot::Mutex;
+
+use model::Checked;
 use play::Play;
 use steps::Step;
 
-const SCENARIOS: u64 = 2_000;
+/// `scripts/test --all` plays 2,000.
+const SCENARIOS: u64 = 200;
 /// One seed in so many is played again with lazy judging off.
 const COMPARE_EVERY: u64 = 3;
 /// So many failures of each kind are shrunk and shown.
 const SHOWN: usize = 3;
 
 /// Gives what callers saw. A fault comes with that, up to where it was found.
-fn play(steps: &[Step], is_lazy: bool) -> Result<Vec<String>, String> {
-    let mut play = Play::new(is_lazy);
+fn play(steps: &[Step], judging: Judging) -> Result<Vec<String>, String> {
+    let mut play = Play::new(judging);
     let checked = catch_unwind(AssertUnwindSafe(|| play.run(steps)));
     let trace = play.stage.trace;
     match checked.unwrap_or_else(|_| Err("a panic".to_owned())) {
@@ -43,7 +46,7 @@ fn play(steps: &[Step], is_lazy: bool) -> Result<Vec<String>, String> {
             let seen = trace.iter().filter(|line| !line.starts_with("log:"));
             let seen: Vec<&str> = seen.filter_map(|it| it.lines().next()).collect();
             Err(format!(
-                "{fault}\nwith is_lazy = {is_lazy}, after\n  {}",
+                "{fault}\nwith {judging:?} judging, after\n  {}",
                 seen.join("\n  ")
             ))
         }
@@ -63,7 +66,8 @@ fn without_entry_ids(trace: Vec<String>) -> Vec<String> {
 }
 
 fn check(steps: &[Step]) -> Checked {
-    let [lazy, eager] = [play(steps, true)?, play(steps, false)?].map(without_entry_ids);
+    let [lazy, eager] =
+        [play(steps, Judging::Lazy)?, play(steps, Judging::Eager)?].map(without_entry_ids);
     let only_in = |one: &[String], other: &[String]| {
         let count = |lines: &[String], line| lines.iter().filter(|it| *it == line).count();
         let extra = one.iter().filter(|it| count(one, *it) > count(other, *it));
@@ -91,9 +95,9 @@ fn kind(fault: &str) -> &str {
 
 /// Leaves out steps for as long as the same kind of fault remains.
 fn shrink(mut steps: Vec<Step>, mut fault: String) -> (Vec<Step>, String) {
-    let needs_one_play = fault.contains("is_lazy = true");
+    let needs_one_play = fault.contains("with Lazy judging");
     let check = |steps: &[Step]| match needs_one_play {
-        true => play(steps, true).map(drop),
+        true => play(steps, Judging::Lazy).map(drop),
         false => check(steps),
     };
     loop {
@@ -129,7 +133,7 @@ fn seeded_scenarios_keep_the_promises() {
             let steps = steps::of_seed(seed);
             let checked = match seed % compared_every {
                 0 => check(&steps),
-                _ => play(&steps, true).map(drop),
+                _ => play(&steps, Judging::Lazy).map(drop),
             };
             if let Err(fault) = checked {
                 let mut failures = failures.lock();

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use leasefs::api::{Failure, FileMode, Kind, Reply, Request, UndoScope};
+use leasefs_api::{Failure, FileMode, Kind, Reply, Request, UndoScope};
+use leasefs_engine::Judging;
 
 use crate::audit;
 use crate::cast::{Cast, onlooker};
@@ -32,7 +33,7 @@ fn can_race(first: Step, second: Step) -> bool {
 }
 
 impl Play {
-    pub fn new(is_lazy: bool) -> Self {
+    pub fn new(judging: Judging) -> Self {
         let (mut pen, mut model) = (Pen::default(), Model::default());
         model.tree = pen.first_commit();
         let machine = Machine::new(model.tree.clone());
@@ -42,7 +43,7 @@ impl Play {
             pen,
             trace: Vec::new(),
         };
-        let front = Front::new(machine, is_lazy);
+        let front = Front::new(machine, judging);
         Self { front, stage }
     }
 

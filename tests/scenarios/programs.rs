@@ -1,6 +1,6 @@
 //! The system calls that each way of saving makes, and git's.
 
-use leasefs::api::FileMode;
+use leasefs_api::FileMode;
 use leasefs_mount::protocol::Ending;
 
 use crate::front::{Called, Front, Handle, Who};

@@ -1,7 +1,7 @@
 //! Plays the steps that write a file's text, and has the model check each.
 
 use jiff::{SignedDuration, Timestamp};
-use leasefs::api::{FileMode, Reply, Request};
+use leasefs_api::{FileMode, Reply, Request};
 
 use crate::cast::{Cast, Memory, onlooker};
 use crate::front::{Called, Front, Handle, Who};

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use leasefs::api::FileMode;
+use leasefs_api::FileMode;
 
 use crate::steps::Edit;
 use crate::world::{File, Tree};

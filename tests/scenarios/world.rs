@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use leasefs::api::{FileMode, LogEntry};
-use leasefs::authorship::Text;
-use leasefs::engine::{Access, Found, Kind, Repository, User, World};
-use leasefs::git::{Head, Index};
-use leasefs::ids::CommitId;
-use leasefs::policy::Policy;
-use leasefs::sessions::Process;
-use leasefs::store::{Record, Store, StoreError, Update};
-use leasefs::treatment::{is_inside_git, is_scratch};
+use leasefs_api::ids::CommitId;
+use leasefs_api::{FileMode, LogEntry};
+use leasefs_authorship::Text;
+use leasefs_engine::{Access, FileContent, Kind, Repository, User, World};
+use leasefs_host::git::{Head, Index};
+use leasefs_host::policy::Policy;
+use leasefs_host::sessions::Process;
+use leasefs_host::treatment::{is_inside_git, is_scratch};
 use leasefs_mount::Treatment;
+use leasefs_store::{Record, Store, StoreError, Update};
 use parking_lot::{Mutex, MutexGuard};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,8 +32,8 @@ impl File {
         Self { text, mode }
     }
 
-    fn found(&self) -> Found {
-        Found::new(self.text.as_bytes().into(), self.mode)
+    fn found(&self) -> FileContent {
+        FileContent::new(self.text.as_bytes().into(), self.mode)
     }
 }
 
@@ -163,7 +163,7 @@ impl World for Machine {
         }
     }
 
-    fn read(&self, path: &Path) -> io::Result<Option<Found>> {
+    fn read(&self, path: &Path) -> io::Result<Option<FileContent>> {
         Ok(self.state().disk.get(name(path)).map(File::found))
     }
 
@@ -269,7 +269,7 @@ impl Repository for Machine {
         Ok(paths.into_iter().map(PathBuf::from).collect())
     }
 
-    fn file(&self, commit: &str, path: &Path) -> io::Result<Option<Found>> {
+    fn file(&self, commit: &str, path: &Path) -> io::Result<Option<FileContent>> {
         let state = self.state();
         let file = state.tree(commit).and_then(|tree| tree.get(name(path)));
         Ok(file.map(File::found))

@@ -24,7 +24,7 @@ pub use writers::HandleId;
 
 use crate::caller::Caller;
 use crate::disk::{Bytes, Identity};
-use crate::gate::Kinship;
+use crate::gate::CallerRelation;
 use crate::inodes::{InodeId, Name};
 use crate::landing::Lander;
 use crate::process::Program;
@@ -66,12 +66,12 @@ impl Drafts {
     }
 
     /// Whoever opened a draft, or has inherited a descriptor on it, counts as its own session.
-    pub fn kinship(&self, caller: &Caller, draft: &Draft) -> Kinship {
-        let kinship = (self.lander.keeper.gate).kinship(caller, &draft.review.opener);
-        if kinship < Kinship::SameSession && draft.is_held_by(caller) {
-            return Kinship::SameSession;
+    pub fn relation(&self, caller: &Caller, draft: &Draft) -> CallerRelation {
+        let relation = (self.lander.keeper.gate).relation(caller, &draft.review.opener);
+        if relation < CallerRelation::SameSession && draft.is_held_by(caller) {
+            return CallerRelation::SameSession;
         }
-        kinship
+        relation
     }
 
     /// Asks the gate whether `opener` may write to `path`.

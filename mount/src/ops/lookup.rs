@@ -14,7 +14,7 @@ use super::virtual_folder::VirtualFolder;
 use crate::caller::Caller;
 use crate::disk::{if_present, kind_of, stat_in};
 use crate::drafts::{Draft, Drafts};
-use crate::gate::Kinship;
+use crate::gate::CallerRelation;
 use crate::inodes::{InodeId, Name, ROOT};
 use crate::landing::Lander;
 use crate::tree::{Entry, Tree};
@@ -48,8 +48,8 @@ impl Lookups {
         later(self, move |this| {
             // A chat must not wipe out the draft of another chat of its agent.
             let needed = match retry {
-                Some(Purpose::Rewrite) => Kinship::SameSession,
-                _ => Kinship::SameAgent,
+                Some(Purpose::Rewrite) => CallerRelation::SameSession,
+                _ => CallerRelation::SameAgent,
             };
             let drafts = this.drafts.at(&name);
             for draft in drafts.iter().filter(|draft| draft.is_pending()) {
@@ -62,7 +62,7 @@ impl Lookups {
                 // In this order, since a claim may become a draft at any moment.
                 let is_kin = |claimant: &Caller| {
                     claimant.thread == caller.thread
-                        || this.lander.keeper.gate.kinship(&caller, claimant) >= needed
+                        || this.lander.keeper.gate.relation(&caller, claimant) >= needed
                 };
                 let mut claims = this.claims(&name, true).into_iter();
                 shared = claims.find(|claim| is_kin(&claim.1)).map(|claim| claim.0);
@@ -75,9 +75,9 @@ impl Lookups {
     }
 
     /// Whether the caller finds this draft under its name.
-    fn is_shared(&self, draft: &Draft, caller: &Caller, needed: Kinship) -> bool {
+    fn is_shared(&self, draft: &Draft, caller: &Caller, needed: CallerRelation) -> bool {
         draft.is_up_to_date()
-            && self.drafts.kinship(caller, draft) >= needed
+            && self.drafts.relation(caller, draft) >= needed
             && (draft.is_pending() || draft.writers.is_open())
     }
 

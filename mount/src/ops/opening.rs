@@ -19,7 +19,7 @@ use super::virtual_folder::{CONTROL, VirtualFolder};
 use crate::caller::Caller;
 use crate::disk::Identity;
 use crate::drafts::{Draft, Drafts, HandleId};
-use crate::gate::{Kinship, Treatment};
+use crate::gate::{CallerRelation, Treatment};
 use crate::in_place::InPlaceFile;
 use crate::inodes::{InodeId, Name, Role, is_virtual};
 use crate::landing::Lander;
@@ -172,7 +172,7 @@ impl Opening {
         later(self, move |this| {
             if flags.contains(OFlags::TRUNC)
                 && !was_redirected
-                && this.drafts.kinship(&caller, &draft) == Kinship::SameAgent
+                && this.drafts.relation(&caller, &draft) == CallerRelation::SameAgent
                 && this.redirects.begin(&caller, Some(id), Purpose::Rewrite)
             {
                 return Err(Errno::STALE.into());

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::answer::{Answer, later_if};
 use crate::caller::Caller;
 use crate::drafts::{Draft, Drafts};
-use crate::gate::{Kinship, Treatment};
+use crate::gate::{CallerRelation, Treatment};
 use crate::inodes::Name;
 use crate::landing::Lander;
 use crate::protocol::{Change, Ending, Landing};
@@ -155,10 +155,10 @@ impl Removing {
         also: impl Fn(&Draft) -> bool,
     ) -> Vec<Arc<Draft>> {
         let mut drafts = self.drafts.at(name);
-        drafts.retain(|draft| match self.drafts.kinship(caller, draft) {
-            Kinship::SameSession => true,
-            Kinship::SameAgent => also(draft),
-            Kinship::Strangers => false,
+        drafts.retain(|draft| match self.drafts.relation(caller, draft) {
+            CallerRelation::SameSession => true,
+            CallerRelation::SameAgent => also(draft),
+            CallerRelation::Strangers => false,
         });
         drafts
     }

@@ -9,7 +9,7 @@ use leasefs_mount::protocol::{
     Change, Content, Draft, DraftId, Effect, Ending, Event, Landing, Outcome, RawPath, Receipt,
     Request,
 };
-use leasefs_mount::{Caller, Disk, Gate, Kinship, Treatment};
+use leasefs_mount::{Caller, CallerRelation, Disk, Gate, Treatment};
 use parking_lot::Mutex;
 use procfs::process::Process;
 
@@ -202,7 +202,7 @@ impl Gate for WordGate {
             }),
             Change::Request { request, turns } => match request {
                 Request::Control(request) => self.edit(str::from_utf8(&request).unwrap(), &turns),
-                Request::Chores => self.edit("chores=done", &turns),
+                Request::RestoreFiles => self.edit("chores=done", &turns),
                 Request::File(name) => {
                     self.record("asked", &name);
                     Outcome::Reply(format!("this is {name}\n").into_bytes())
@@ -232,12 +232,12 @@ impl Gate for WordGate {
 
     fn changed(&self, _: &Path, _: bool) {}
 
-    fn kinship(&self, one: &Caller, other: &Caller) -> Kinship {
+    fn relation(&self, one: &Caller, other: &Caller) -> CallerRelation {
         let share = |n: usize| names(one)[n].is_some() && names(one)[n] == names(other)[n];
         match (share(0), share(1)) {
-            (true, _) => Kinship::SameSession,
-            (_, true) => Kinship::SameAgent,
-            _ => Kinship::Strangers,
+            (true, _) => CallerRelation::SameSession,
+            (_, true) => CallerRelation::SameAgent,
+            _ => CallerRelation::Strangers,
         }
     }
 }

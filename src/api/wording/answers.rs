@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::some_of;
-use crate::api::{Done, FileMode, Negotiation, Reply, RepoPath, printable};
 use crate::ids::{EntryId, SessionId};
+use crate::{Done, FileMode, Negotiation, Reply, RepoPath, printable};
 
 /// Those that end in a space go on with a few of the targets.
 #[derive(thiserror::Error, Debug)]

@@ -1,7 +1,7 @@
 //! Why a request failed, and the cure.
 
 use super::notices;
-use crate::api::{Failure, NegotiationState, RepoPath, printable, shell_word};
+use crate::{Failure, NegotiationState, RepoPath, printable, shell_word};
 
 pub fn empty_message() -> Failure {
     Failure::Error("the message is empty; say what you need".into())

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::answers::way_back;
 use super::notices::Wording;
 use super::{send, some_of};
-use crate::api::{Cause, Kind, Refusal, RepoPath, printable, shell_word};
 use crate::ids::{EntryId, SessionId};
+use crate::{Cause, Kind, Refusal, RepoPath, printable, shell_word};
 
 const COMMIT_OWN: &str = "commit only your own changes: `leasefs commit -m MESSAGE`";
 

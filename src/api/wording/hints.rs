@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::some_of;
-use crate::api::{Event, RepoPath, printable};
 use crate::ids::{EntryId, SessionId};
+use crate::{Event, RepoPath, printable};
 
 pub enum Hint<'a> {
     Warning(&'a str),

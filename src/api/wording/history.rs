@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::some_of;
-use crate::api::RepoPath;
+use crate::RepoPath;
 
 /// Stands for the unknown writer of a change that went round the mount.
 pub const OUTSIDER: &str = "(outside the mount)";
@@ -11,7 +11,7 @@ pub const OUTSIDER: &str = "(outside the mount)";
 pub const ANOTHER_CHECKOUT: &str = "(sync)";
 
 /// `git` is the subcommand, where git made the change.
-pub enum Story<'a> {
+pub enum EntryReason<'a> {
     Changed {
         git: Option<&'a str>,
         nodes: &'a [&'a str],
@@ -30,7 +30,7 @@ pub enum Story<'a> {
     KeptNewerText(&'a [&'a str]),
 }
 
-impl Display for Story<'_> {
+impl Display for EntryReason<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Changed { git, nodes } => {

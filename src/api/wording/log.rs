@@ -1,7 +1,7 @@
 //! The details of log lines. One that goes with a notice or a refusal uses that one's words.
 
 use super::some_of;
-use crate::api::{NegotiationState, Resolution};
+use crate::{NegotiationState, Resolution};
 
 /// Stands for a session, where none is known to have acted.
 pub const UNKNOWN_SESSION: &str = "unknown";

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::some_of;
-use crate::api::{RepoPath, printable};
 use crate::ids::SessionId;
+use crate::{RepoPath, printable};
 
 pub enum Nested<'a> {
     NotOpened(&'a RepoPath, &'a str),

@@ -1,8 +1,8 @@
 //! What sessions are told: what happened, and what to do about it.
 
 use super::{send, some_of};
-use crate::api::{Kind, RepoPath, shell_word};
 use crate::ids::EntryId;
+use crate::{Kind, RepoPath, shell_word};
 
 #[derive(Clone)]
 pub struct Wording {
@@ -74,8 +74,8 @@ fn wait_hint(address: &str) -> String {
     format!("do other work, or `leasefs wait {}`", shell_word(address))
 }
 
-fn call(kind: Kind, what: &str, call: &Call, other: &str) -> Wording {
-    let Call {
+fn call(kind: Kind, what: &str, call: &BrokenCall, other: &str) -> Wording {
+    let BrokenCall {
         author,
         caller,
         name,
@@ -96,7 +96,7 @@ fn call(kind: Kind, what: &str, call: &Call, other: &str) -> Wording {
 }
 
 /// One session's edit calls another's node.
-pub struct Call<'a> {
+pub struct BrokenCall<'a> {
     pub author: &'a str,
     pub caller: &'a str,
     pub name: &'a str,
@@ -105,11 +105,11 @@ pub struct Call<'a> {
     pub callee_path: &'a RepoPath,
 }
 
-pub fn calls_held(it: &Call, other: &str) -> Wording {
+pub fn calls_held(it: &BrokenCall, other: &str) -> Wording {
     call(Kind::Collision, "is working on", it, other)
 }
 
-pub fn calls_broken(it: &Call, other: &str) -> Wording {
+pub fn calls_broken(it: &BrokenCall, other: &str) -> Wording {
     call(
         Kind::BrokenReference,
         "renamed, deleted or gave a new signature",

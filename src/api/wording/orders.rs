@@ -1,6 +1,6 @@
 //! The answers to a person's orders.
 
-use crate::api::{Failure, Negotiation, NegotiationState, printable};
+use crate::{Failure, Negotiation, NegotiationState, printable};
 
 pub fn only_a_person() -> Failure {
     Failure::Denied("only a person at a terminal can do that; ask one to".into())

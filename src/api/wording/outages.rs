@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::api::RepoPath;
+use crate::RepoPath;
 
 /// Why a change or a request got no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,7 +58,7 @@ pub fn restarted(binary: &Path, pid: u32, warnings: &[String]) -> String {
     let binary = RepoPath::from(binary);
     let mut message = format!("Restarted the engine from {binary}, as process {pid}.");
     for warning in warnings {
-        message += &format!("\nwarning: {}", crate::api::printable(warning));
+        message += &format!("\nwarning: {}", crate::printable(warning));
     }
     message
 }

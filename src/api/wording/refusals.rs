@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::send;
-use crate::api::{Cause, Refusal, RepoPath, shell_word};
+use crate::{Cause, Refusal, RepoPath, shell_word};
 
 /// Another checkout.
 pub struct Place<'a> {

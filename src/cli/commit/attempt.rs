@@ -4,13 +4,16 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::api::{Client, Failure, FileChange, Request};
-use crate::cli::files::Files;
-use crate::cli::git::{Git, Repository, copy_index, not_run};
-use crate::cli::output::{complain, warn};
-use crate::cli::signals::Held;
-use crate::cli::view::{Shows, View};
-use crate::{hooks, setup};
+use leasefs_api::{Failure, FileChange, Request};
+use leasefs_client::Client;
+use leasefs_client::files::Files;
+use leasefs_client::git::{Git, Repository, copy_index, not_run};
+use leasefs_client::hooks;
+use leasefs_client::setup;
+use leasefs_client::signals::Held;
+use leasefs_client::view::{Shows, View};
+
+use crate::output::{complain, warn};
 
 pub struct Attempt<'a> {
     pub client: &'a Client,

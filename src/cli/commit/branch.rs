@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::api::{Content, Failure, FileChange, RepoPath, printable};
-use crate::authorship::carry;
-use crate::cli::files::Files;
-use crate::cli::git::Repository;
-use crate::cli::sent::Sent;
+use leasefs_api::{Content, Failure, FileChange, RepoPath, printable};
+use leasefs_authorship::carry;
+use leasefs_client::files::Files;
+use leasefs_client::git::Repository;
+use leasefs_client::sent::Sent;
 
 pub struct Branch {
     pub name: String,

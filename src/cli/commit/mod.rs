@@ -9,18 +9,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::ExitCode;
 
-use super::files::{self, Files};
-use super::git::{Git, IndexLock, Repository, no_commits};
+use leasefs_api::wording::some_of;
+use leasefs_api::{CommitPlan, Done, Failure, Reply, RepoPath, Request, StagedFile, printable};
+use leasefs_client::files::{self, Files};
+use leasefs_client::git::{Git, IndexLock, Repository, no_commits};
+use leasefs_client::hooks;
+use leasefs_client::sent::Sent;
+use leasefs_client::signals::Held;
+use leasefs_client::{Client, working_directory};
+
 use super::output::{complain, warn};
-use super::sent::Sent;
-use super::signals::Held;
 use super::{Format, Outcome, connect};
-use crate::api::wording::some_of;
-use crate::api::{
-    Client, CommitPlan, Done, Failure, Reply, RepoPath, Request, StagedFile, printable,
-    working_directory,
-};
-use crate::hooks;
 use attempt::{Attempt, Ending, land_fixes};
 use branch::Branch;
 

@@ -1,9 +1,10 @@
 //! The latest events of the window, or those behind one figure.
 
+use leasefs_api::{Figure, Kind, LogEntry, printable};
+
 use super::viewer::{Viewer, Who};
 use super::words::{NodeName, When, grouped, window_name, without_file};
-use crate::api::{Figure, Kind, LogEntry, printable};
-use crate::dashboard::observe::{MOST_EVENTS, Observed};
+use crate::observe::{MOST_EVENTS, Observed};
 
 const EVENTS_A_PAGE: usize = 50;
 

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
+use leasefs_api::{LONGEST_MESSAGE, Status, printable};
 
-use super::diff::{Change, diff_command};
+use super::diff::{ChangeRow, diff_command};
 use super::viewer::oldest_first;
 use super::words::{NodeName, counted, grouped};
-use crate::api::{LONGEST_MESSAGE, Status, printable};
-use crate::dashboard::observe::Work;
+use crate::observe::Work;
 
 const MOST_CHANGES: usize = 100;
 
 #[derive(Template)]
-#[template(path = "dialog.html", config = "src/dashboard/askama.toml")]
+#[template(path = "dialog.html")]
 pub struct Dialog {
     title: String,
     detail: String,
@@ -39,7 +39,7 @@ enum Fields {
 struct Shown {
     digest: String,
     summary: String,
-    changes: Vec<Change>,
+    changes: Vec<ChangeRow>,
     more_changes: usize,
     command: String,
 }
@@ -70,7 +70,7 @@ impl Dialog {
                 .changes
                 .iter()
                 .take(MOST_CHANGES)
-                .map(Change::new)
+                .map(ChangeRow::new)
                 .collect(),
             more_changes: count.saturating_sub(MOST_CHANGES),
             command: diff_command(&work.session),

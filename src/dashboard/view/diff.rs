@@ -1,12 +1,12 @@
 //! Diffs: one of a draft or a node, and all of a session's.
 
 use askama::Template;
+use leasefs_api::{AuthoredChange, DraftText, printable_lines, shell_word};
 
 use super::pager::Paged;
 use super::words::NodeName;
-use crate::api::{AuthoredChange, DraftText, printable_lines, shell_word};
-use crate::dashboard::address::Address;
-use crate::dashboard::observe::Work;
+use crate::address::Address;
+use crate::observe::Work;
 
 const MOST_LINES: usize = 300;
 const LONGEST_LINE: usize = 400;
@@ -55,12 +55,12 @@ pub fn diff_command(session: &str) -> String {
     format!("leasefs diff --session {}", shell_word(session))
 }
 
-pub struct Change {
+pub struct ChangeRow {
     pub node: NodeName,
     pub diff: Diff,
 }
 
-impl Change {
+impl ChangeRow {
     pub fn new(change: &AuthoredChange) -> Self {
         Self {
             node: NodeName::new(&change.address),
@@ -70,9 +70,9 @@ impl Change {
 }
 
 #[derive(Template)]
-#[template(path = "changes.html", config = "src/dashboard/askama.toml")]
+#[template(path = "changes.html")]
 pub struct Changes {
-    changes: Paged<Change>,
+    changes: Paged<ChangeRow>,
 }
 
 impl Changes {
@@ -85,7 +85,7 @@ impl Changes {
                 address,
                 "changes",
                 CHANGES_A_PAGE,
-                Change::new,
+                ChangeRow::new,
             ),
         }
     }
@@ -102,7 +102,7 @@ mod tests {
             path: "a.py".to_owned().into(),
             node_id: "py:a.py::f".to_owned(),
             address: "py:a.py::f".to_owned(),
-            diff: "--- a\n+++ a\n@@ -1 +1 @@\n-old\n+<script>\u{202e}\n".to_owned(),
+            diff: "--- a\n+++ a\ncrate:: -1 +1 crate::\n-old\n+<script>\u{202e}\n".to_owned(),
         };
         let work = Work {
             session: "ann".to_owned(),

@@ -2,13 +2,13 @@
 
 use askama::Template;
 use jiff::Timestamp;
+use leasefs_api::{DraftText, DraftView, Overview, RepoPath, Tries, shell_word};
 
 use super::diff::Diff;
 use super::pager::Paged;
 use super::viewer::{Viewer, Who};
 use super::words::{When, without_file};
-use crate::api::{DraftText, DraftView, Overview, RepoPath, Tries, shell_word};
-use crate::dashboard::address::Address;
+use crate::address::Address;
 
 const MOST_EARLIER: usize = 20;
 
@@ -48,7 +48,7 @@ pub fn rows(overview: &Overview, viewer: &Viewer) -> Paged<Row> {
 }
 
 #[derive(Template)]
-#[template(path = "draft.html", config = "src/dashboard/askama.toml")]
+#[template(path = "draft.html")]
 pub struct Draft {
     id: u64,
     diff: Diff,

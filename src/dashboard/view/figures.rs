@@ -1,9 +1,10 @@
 //! The four figures, each with its trend.
 
+use leasefs_api::{Figure, Trends};
+
 use super::words::{grouped, local_time, window_name};
-use crate::api::{Figure, Trends};
-use crate::dashboard::address::Address;
-use crate::dashboard::observe::Observed;
+use crate::address::Address;
+use crate::observe::Observed;
 
 /// The plot's height in its own units. Each step is one unit wide.
 const HEIGHT: f64 = 100.0;

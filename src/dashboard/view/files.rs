@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use leasefs_api::{LeaseView, NodeView, Overview, RepoPath, printable};
+
 use super::pager::Pager;
 use super::viewer::{Viewer, Who};
 use super::words::{NodeName, When};
-use crate::api::{LeaseView, NodeView, Overview, RepoPath, printable};
 
 const MOST_FREE: usize = 10;
 /// Past this many nodes the free ones are too thin to see, and are left to the strip's background.

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use askama::Template;
+use leasefs_api::{DraftText, HandoffView, NegotiationState, Overview, printable};
 
 use super::diff::Diff;
 use super::pager::Paged;
 use super::viewer::{Viewer, Who};
 use super::words::{NodeName, When};
-use crate::api::{DraftText, HandoffView, NegotiationState, Overview, printable};
-use crate::dashboard::observe::Work;
+use crate::observe::Work;
 
 const HANDOFFS_A_PAGE: usize = 3;
 
@@ -80,7 +80,7 @@ pub fn settled(overview: &Overview, viewer: &Viewer) -> Paged<Handoff> {
 }
 
 #[derive(Template)]
-#[template(path = "evidence.html", config = "src/dashboard/askama.toml")]
+#[template(path = "evidence.html")]
 pub struct Evidence {
     holder: String,
     changes: Vec<Diff>,

@@ -4,18 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use askama::Template;
+use leasefs_api::{Failure, RepoPath, printable};
 
 use super::pager::Paged;
 use super::viewer::Viewer;
 use super::words::{NodeName, window_choices};
 use super::{activity, drafts, figures, files, handoffs, needs, profile, sessions};
-use crate::api::{Failure, RepoPath, printable};
-use crate::dashboard::actions::Discard;
-use crate::dashboard::address::Address;
-use crate::dashboard::observe::Observed;
+use crate::actions::Discard;
+use crate::address::Address;
+use crate::observe::Observed;
 
 #[derive(Template)]
-#[template(path = "page.html", config = "src/dashboard/askama.toml")]
+#[template(path = "page.html")]
 pub struct Document {
     repository: String,
     root: RepoPath,
@@ -42,7 +42,7 @@ impl Document {
 
 /// The part of the page that the script keeps current.
 #[derive(Template)]
-#[template(path = "live.html", config = "src/dashboard/askama.toml")]
+#[template(path = "live.html")]
 pub struct Live {
     /// The branch and the settings that decide what happens next.
     facts: Vec<(&'static str, String)>,

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use leasefs_api::ids::EntryId;
+use leasefs_api::wording::answers::way_back;
+use leasefs_api::{Overview, WorkSummary};
+
 use super::drafts::Row;
 use super::handoffs::{self, Handoff};
 use super::pager::Paged;
 use super::sessions::Card;
 use super::viewer::{Viewer, Who};
 use super::words::{When, counted};
-use crate::api::wording::answers::way_back;
-use crate::api::{Overview, WorkSummary};
-use crate::dashboard::actions::Discard;
-use crate::ids::EntryId;
+use crate::actions::Discard;
 
 const ROWS_A_PAGE: usize = 5;
 

@@ -1,8 +1,9 @@
 //! A list's count, and the way to the rest of it.
 
+use leasefs_api::Page;
+
 use super::words::grouped;
-use crate::api::Page;
-use crate::dashboard::address::Address;
+use crate::address::Address;
 
 pub struct Paged<T> {
     pub rows: Vec<T>,

@@ -1,10 +1,11 @@
 //! What only the view of one session has: its head, its work, and its waits.
 
+use leasefs_api::{Overview, RepoPath, WaitView, WorkFile};
+
 use super::pager::Paged;
 use super::sessions::Card;
 use super::viewer::{Viewer, Who};
 use super::words::{NodeName, window_name};
-use crate::api::{Overview, RepoPath, WaitView, WorkFile};
 
 const FILES_A_PAGE: usize = 20;
 const WAITS_A_PAGE: usize = 10;

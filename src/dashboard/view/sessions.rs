@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use leasefs_api::{MessageView, Overview, SessionView, ZoneView, printable, printable_lines};
+
 use super::pager::Paged;
 use super::viewer::{Viewer, Who, oldest_first};
 use super::words::{When, counted};
-use crate::api::{MessageView, Overview, SessionView, ZoneView, printable, printable_lines};
 
 const ACTIVE_SECONDS: i64 = 60;
 const CARDS_A_PAGE: usize = 20;

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
+use leasefs_api::printable;
+use leasefs_client::usage::{ChatUsage, UsageReport};
 
 use super::pager::Paged;
 use super::viewer::{Viewer, Who};
 use super::words::{When, grouped, window_name};
-use crate::api::printable;
-use crate::usage::{ChatUsage, UsageReport};
 
 const CHATS_A_PAGE: usize = 30;
 
 /// Fetched apart from the rest of the page, because the first reading of the logs can be slow.
 #[derive(Template)]
-#[template(path = "spend.html", config = "src/dashboard/askama.toml")]
+#[template(path = "spend.html")]
 pub struct Spend {
     window: String,
     is_searched: bool,

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use leasefs_api::{Overview, SessionView, Status, printable};
 
 use super::words::When;
-use crate::api::{Overview, SessionView, Status, printable};
-use crate::dashboard::address::Address;
+use crate::address::Address;
 
 /// As many as the style sheet has `.c0`, `.c1`, ... for.
 const COLOURS: usize = 8;

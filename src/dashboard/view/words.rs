@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-
-use crate::api::{RepoPath, ago, printable};
+use leasefs_api::{RepoPath, ago, printable};
 
 const WINDOWS: [(&str, u64); 5] = [
     ("15m", 15 * 60),

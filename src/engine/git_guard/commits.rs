@@ -3,26 +3,26 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use leasefs_api::RepoPath;
+use leasefs_api::ids::{CommitId, SessionId};
+use leasefs_api::wording::git::{GitHint, GitReason, Switched};
+use leasefs_authorship::{Work, views};
+use leasefs_host::policy::{Commits, Mode, Policy};
+use leasefs_host::sessions::{Identity, Origin};
+use leasefs_leases::timers::Timer;
+use leasefs_leases::{self as leases, NodeRef, Transaction};
+use leasefs_syntax::nodes::text;
 use rustc_hash::FxHashSet;
 
 use super::discards::peers_work;
 use super::history;
-use crate::api::RepoPath;
-use crate::api::wording::git::{GitHint, GitReason, Switched};
-use crate::authorship::{Work, views};
-use crate::engine::booking::{self, fingerprint_in};
-use crate::engine::checkout::Checkout;
-use crate::engine::committed::file_at;
-use crate::engine::error::Result;
-use crate::engine::upkeep::{self, Asker};
-use crate::engine::world::{Found, source_text};
-use crate::engine::{admission, versions};
-use crate::ids::{CommitId, SessionId};
-use crate::leases::{self, NodeRef, Transaction};
-use crate::nodes::text;
-use crate::policy::{Commits, Mode, Policy};
-use crate::sessions::{Identity, Origin};
-use crate::timers::Timer;
+use crate::admission;
+use crate::checkout::Checkout;
+use crate::committed::file_at;
+use crate::error::Result;
+use crate::lease_sync::{self, fingerprint_in};
+use crate::reconcile::{self, Asker};
+use crate::world::{FileContent, source_text};
 
 /// Whether the caller's commits can be refused. If not, it is told what they do.
 fn is_gated(policy: &Policy, who: &Identity) -> bool {
@@ -30,10 +30,10 @@ fn is_gated(policy: &Policy, who: &Identity) -> bool {
 }
 
 pub fn admit(checkout: &mut Checkout, who: &Arc<Identity>, new: &CommitId) -> Result<()> {
-    let is_on_branch = checkout.head.position.branch.is_some();
+    let is_on_branch = checkout.git.position().branch.is_some();
     match who.git.as_ref().map(|git| git.subcommand.as_str()) {
         // The tree has what upstream made already, and nobody here is committing it.
-        _ if checkout.head.pulled.as_ref() == Some(new) => return Ok(()),
+        _ if checkout.git.is_pulling(new) => return Ok(()),
         // Without a git process it is a library, such as libgit2.
         None | Some("commit" | "update-ref") => {}
         Some("reset") if adds_a_commit_softly(checkout, who, new)? => {}
@@ -61,7 +61,7 @@ pub fn admit(checkout: &mut Checkout, who: &Arc<Identity>, new: &CommitId) -> Re
 /// `reset --soft` to a child of HEAD is how some scripts finish a `commit-tree`.
 fn adds_a_commit_softly(checkout: &Checkout, who: &Identity, new: &CommitId) -> Result<bool> {
     let is_soft = who.git.iter().any(|git| git.step.is_soft_reset());
-    match (checkout.world.repository(), &checkout.head.position.commit) {
+    match (checkout.world.repository(), &checkout.git.position().commit) {
         (Some(repository), Some(old)) if is_soft => Ok(repository.parents(new)?.contains(old)),
         _ => Ok(false),
     }
@@ -88,7 +88,7 @@ pub fn admit_branch(checkout: &mut Checkout, who: &Arc<Identity>) -> Result<()> 
     let Some((switch, mode)) = fleet.peek(unheard) else {
         return Ok(());
     };
-    let (session, position) = (who.session.clone(), Arc::clone(&checkout.head.position));
+    let (session, position) = (who.session.clone(), Arc::clone(checkout.git.position()));
     fleet.defer(move |tx| leases::hear_of_switch(tx, &session));
     let switched = Switched {
         by: switch.by.as_deref(),
@@ -109,9 +109,9 @@ fn admit_files(
     who: &Arc<Identity>,
     new: &CommitId,
 ) -> Result<Vec<SessionId>> {
-    upkeep::settle_lives(checkout, Asker::Session(&who.session));
+    reconcile::settle_files(checkout, Asker::Session(&who.session));
     let mut paths = checkout.authorship.paths_of(|it| who.is_peer_of(it));
-    let (old, repository) = (&checkout.head.position.commit, checkout.world.repository());
+    let (old, repository) = (&checkout.git.position().commit, checkout.world.repository());
     if let (Some(old), Some(repository), false) = (old, repository, paths.is_empty()) {
         let changed = repository.changed_paths(old, new)?;
         paths.retain(|path| changed.binary_search(path).is_ok());
@@ -132,7 +132,7 @@ pub fn admit_staged(
     checkout: &mut Checkout,
     who: &Identity,
     path: &Path,
-    staged: Option<&Found>,
+    staged: Option<&FileContent>,
 ) -> Result<Vec<SessionId>> {
     let Some(work) = peers_work(checkout, who, path)? else {
         return Ok(Vec::new());
@@ -141,14 +141,14 @@ pub fn admit_staged(
     if !is_gated(&checkout.policy(), who) {
         return Ok(owners);
     }
-    booking::catch_up_on_peers(checkout, &who.session, path)?;
+    let ledger = lease_sync::ledger_for(checkout, &who.session, path)?;
     let key = RepoPath::from(path);
-    if (checkout.fleet).peek(|tx| leases::leases_in(tx, &key).any(|it| it.session != who.session)) {
+    if ledger.peek(|tx| leases::leases_in(tx, &key).any(|it| it.session != who.session)) {
         admit_nodes(checkout, who, &key, &work, staged)?;
     }
     // Imports, modes and lock files have no node to hold.
     for owner in &owners {
-        admission::check(checkout, path, |tx| {
+        admission::check(checkout, who, path, |tx| {
             let mut edits = leases::edits_here(tx, &key).into_iter();
             if edits.any(|it| it.uncommitted)
                 || !leases::is_protected(tx, owner)
@@ -169,22 +169,26 @@ fn admit_nodes(
     who: &Identity,
     path: &RepoPath,
     work: &Work,
-    staged: Option<&Found>,
+    staged: Option<&FileContent>,
 ) -> Result<()> {
-    let own = views::only(path, work, &|it| who.commits_for(it), &mut checkout.texts())?;
+    let own = views::only(
+        path,
+        work,
+        &|it| who.commits_for(it),
+        &mut checkout.history.texts(),
+    )?;
     // A node that has changed hands may be staged as the committer left it.
     let own = own.entangled.is_empty().then_some(own.state);
-    booking::catch_up(checkout, path)?;
     let mut innocent = Vec::new();
     for state in [work.base].into_iter().chain(own) {
-        let text = source_text(checkout.found(state)?.as_ref());
-        innocent.push(versions::file(checkout, path)?.read_as(text));
+        let text = source_text(checkout.history.content(state)?.as_ref());
+        innocent.push(lease_sync::file(checkout, path)?.read_as(text));
     }
-    let staged = versions::file(checkout, path)?.read_as(source_text(staged));
+    let staged = lease_sync::file(checkout, path)?.read_as(source_text(staged));
     let has_peers_lines = |node: &NodeRef| {
         (innocent.iter()).all(|it| fingerprint_in(it, node) != fingerprint_in(&staged, node))
     };
-    admission::check(checkout, path, |tx| {
+    admission::check(checkout, who, path, |tx| {
         leases::admit_commit(tx, who, path, &has_peers_lines)
     })
 }
@@ -194,21 +198,21 @@ fn owners_in(
     checkout: &mut Checkout,
     who: &Identity,
     work: &Work,
-    staged: Option<&Found>,
+    staged: Option<&FileContent>,
 ) -> Result<Vec<SessionId>> {
     let is_peer = |owner: &SessionId| who.is_peer_of(owner);
-    if staged.map(Found::file) == work.top() {
+    if staged.map(FileContent::file) == work.top() {
         let peers = work.owners().into_iter().filter(|it| is_peer(it));
         return Ok(peers.cloned().collect());
     }
     let (before, after) = (
-        checkout.text(work.base.map(|it| it.text))?,
+        checkout.history.text(work.base.map(|it| it.text))?,
         source_text(staged),
     );
     let hunks = text::line_hunks(&before, &after).into_iter();
     let new_lines = hunks.flat_map(|hunk| text::lines(&after[hunk.new]));
     let new_lines: FxHashSet<&[u8]> = new_lines.filter(|it| !text::is_blank(it)).collect();
-    let added = views::added_lines(work, &is_peer, &mut checkout.texts())?.into_iter();
+    let added = views::added_lines(work, &is_peer, &mut checkout.history.texts())?.into_iter();
     let taken = added.filter(|(_, added)| text::lines(added).any(|it| new_lines.contains(it)));
     Ok(taken.map(|(owner, _)| owner).collect())
 }

@@ -5,22 +5,23 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::api::wording::git::{GitHint, GitReason};
-use crate::api::{Refusal, RepoPath};
-use crate::authorship::Work;
-use crate::engine::checkout::Checkout;
-use crate::engine::committed::settle_work;
-use crate::engine::error::{Result, report};
-use crate::engine::state::git_runs::{GitRun, Loss};
-use crate::engine::state::landed::Landed;
-use crate::engine::upkeep::{self, Asker};
-use crate::engine::{admission, booking, bypass};
-use crate::git::{Index, Pathspecs, Reach, without_dots};
-use crate::ids::{EntryId, SessionId, TextId};
-use crate::leases::{self, Lease, Progress, Transaction};
-use crate::policy::{FinishedWork, Human, Policy};
-use crate::sessions::{Identity, Origin, Process};
-use crate::store::{EntryState, Filter};
+use leasefs_api::ids::{EntryId, SessionId, TextId};
+use leasefs_api::wording::git::{GitHint, GitReason};
+use leasefs_api::{Refusal, RepoPath};
+use leasefs_authorship::Work;
+use leasefs_host::git::{Index, Pathspecs, Reach, without_dots};
+use leasefs_host::policy::{FinishedWork, Human, Policy};
+use leasefs_host::sessions::{Identity, Origin, Process};
+use leasefs_leases::{self as leases, Lease, Progress, Transaction};
+use leasefs_store::{EntryState, Filter};
+
+use super::runs::{GitRun, Loss};
+use crate::checkout::Checkout;
+use crate::committed::settle_work;
+use crate::error::{Result, report};
+use crate::history::Landed;
+use crate::reconcile::{self, Asker};
+use crate::{admission, bypass};
 
 /// Whether the caller is refused what a peer holds, or has left behind.
 pub fn is_stopped(policy: &Policy, who: &Identity, is_held: bool) -> bool {
@@ -68,7 +69,7 @@ pub fn admit_plan(
     typed: &[String],
 ) -> Result<()> {
     admission::admit_writer(checkout, who, Path::new(".git/index"))?;
-    upkeep::settle_lives(checkout, Asker::Session(&who.session));
+    reconcile::settle_files(checkout, Asker::Session(&who.session));
     let named = named_paths(checkout, who, typed);
     let mut index = None;
     for path in named {
@@ -171,8 +172,8 @@ pub fn admit_file(
     path: &Path,
 ) -> Result<()> {
     // Once the file is gone, a refusal would only keep git from making it again.
-    let vacated = checkout.lives.vacated(path);
-    if vacated.is_some_and(|it| it.removal.entry.session == who.session) {
+    let deleted = checkout.file_states.deleted(path);
+    if deleted.is_some_and(|it| it.removal.entry.session == who.session) {
         return Ok(());
     }
     let Some(work) = peers_work(checkout, who, path)? else {
@@ -188,7 +189,7 @@ pub fn admit_file(
     if is_patch {
         return Ok(());
     }
-    let since = checkout.journal.newest()?;
+    let since = checkout.history.journal().newest()?;
     let run = checkout.git_runs.by_process.entry(process).or_default();
     let loss = run.loss.get_or_insert_with(|| Loss {
         who: Arc::clone(who),
@@ -212,7 +213,6 @@ fn admit_discard(
     if !is_stopped(&checkout.policy(), who, true) {
         return Ok(());
     }
-    booking::catch_up_on_peers(checkout, &who.session, path)?;
     let (command, key) = (
         who.git.as_ref().map_or("", |it| &it.subcommand),
         path.into(),
@@ -232,7 +232,7 @@ fn admit_discard(
         let refusal = leases::refuse_over_work(tx, who, (owner, lease.as_ref()), refusal);
         Err(Box::<Refusal>::from(refusal))
     };
-    admission::check(checkout, path, |tx| {
+    admission::check(checkout, who, path, |tx| {
         owners.iter().try_for_each(|owner| admit_one(tx, owner))
     })
 }
@@ -251,7 +251,7 @@ pub fn tell_of(checkout: &mut Checkout, who: &Identity, loss: &Loss) {
     }
 }
 
-pub fn leave_word_of(checkout: &mut Checkout, loss: &Loss) {
+pub fn notify_of(checkout: &mut Checkout, loss: &Loss) {
     if let Some(wording) = describe(checkout, loss, |hint| hint.notice()) {
         let session = loss.who.session.clone();
         (checkout.fleet).defer(move |tx| leases::tell_of_git(tx, &session, &session, &wording));
@@ -270,7 +270,7 @@ fn describe<T>(checkout: &Checkout, loss: &Loss, word: impl Fn(GitHint) -> T) ->
 
 /// The first and last of the entries that hold what was lost.
 fn entries_of(checkout: &Checkout, loss: &Loss) -> Result<Option<[EntryId; 2]>> {
-    let found = checkout.journal.find(&Filter {
+    let found = checkout.history.journal().find(&Filter {
         states: EntryState::LANDINGS,
         session: Some(&loss.who.session),
         after: Some(loss.since),
@@ -280,7 +280,7 @@ fn entries_of(checkout: &Checkout, loss: &Loss) -> Result<Option<[EntryId; 2]>> 
     found.retain(|it| loss.paths.contains(&*it.entry.path));
     // A removal's entry goes once the file that replaces it, which is newer, has landed.
     found.dedup_by(|older, newer| {
-        older.details.vacancy.is_some() && older.entry.path == newer.entry.path
+        older.details.pending_delete.is_some() && older.entry.path == newer.entry.path
     });
     let ends = found.last().zip(found.first());
     Ok(ends.map(|(first, last)| [first.entry.id, last.entry.id]))

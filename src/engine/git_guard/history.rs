@@ -6,16 +6,18 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::api::RepoPath;
-use crate::api::wording::git::{GitHint, GitReason, Undone};
-use crate::engine::admission;
-use crate::engine::checkout::Checkout;
-use crate::engine::committed::file_at;
-use crate::engine::error::Result;
-use crate::engine::world::{Found, Repository};
-use crate::ids::{CommitId, SessionId};
-use crate::leases;
-use crate::sessions::Identity;
+use leasefs_api::RepoPath;
+use leasefs_api::ids::{CommitId, SessionId};
+use leasefs_api::wording::git::{GitHint, GitReason, Undone};
+use leasefs_host::sessions::Identity;
+use leasefs_leases as leases;
+
+use crate::admission;
+use crate::checkout::Checkout;
+use crate::committed::file_at;
+use crate::error::Result;
+use crate::repository::Repository;
+use crate::world::FileContent;
 
 /// So many of a branch's latest commits are guarded.
 const MOST_RECENT: usize = 50;
@@ -30,7 +32,7 @@ pub fn admit(
     can_refuse: bool,
 ) -> Result<()> {
     let (Some(repository), Some(old)) =
-        (checkout.world.repository(), &checkout.head.position.commit)
+        (checkout.world.repository(), &checkout.git.position().commit)
     else {
         return Ok(());
     };
@@ -151,7 +153,7 @@ fn reverted_path(
         let on_disk = checkout.world.read(&path)?;
         let at = |commit: &str| -> Result<_> {
             let found = file_at(checkout, Some(commit), &path, || Ok(on_disk.clone()))?;
-            Ok(found.as_ref().map(Found::file))
+            Ok(found.as_ref().map(FileContent::file))
         };
         let committed = at(new)?;
         // `leasefs commit` may take a file back while a peer's work stays in the tree.
@@ -161,7 +163,7 @@ fn reverted_path(
             .into_iter()
             .flat_map(|it| &it.layers);
         if committed == at(&parent)?
-            && committed != on_disk.as_ref().map(Found::file)
+            && committed != on_disk.as_ref().map(FileContent::file)
             && !layers.any(|layer| layer.state == committed)
         {
             return Ok(Some(path));

@@ -12,24 +12,26 @@ mod commits;
 mod discards;
 mod history;
 mod patches;
+mod runs;
 mod stashes;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use leasefs_authorship::How;
+use leasefs_host::git::{Plan, STASH, written_refs};
+use leasefs_host::sessions::{Identity, Process};
+use leasefs_host::treatment::{INDEX_LOCK, is_inside_git};
 use leasefs_mount::protocol::{Change, Outcome};
 
-use super::attempt::how;
-use super::checkout::Checkout;
-use super::error::Result;
-use super::state::git_runs::GitRun;
-use crate::authorship::How;
-use crate::git::{Plan, STASH, written_refs};
-use crate::sessions::{Identity, Process};
-use crate::treatment::{INDEX_LOCK, is_inside_git};
+use crate::attempt::how;
+use crate::checkout::Checkout;
+use crate::error::Result;
+use runs::{GitRun, Ruling};
 
 pub use commits::{admit_branch, admit_staged};
 pub use discards::admit_wiping;
+pub use runs::GitRuns;
 
 /// Comes before any change. Gives an outcome where the caller has had its explanation already.
 pub fn admit(
@@ -45,7 +47,7 @@ pub fn admit(
     }
     let run = checkout.git_runs.by_process.entry(process).or_default();
     let takes_lock = matches!(change, Change::OpenInPlace { .. });
-    if run.is_refused && (takes_lock || !is_inside_git(path)) {
+    if run.ruling == Ruling::Refused && (takes_lock || !is_inside_git(path)) {
         return Ok(Some(Outcome::Fail(libc::EACCES)));
     }
     if change.paths().contains(&Path::new(INDEX_LOCK)) {
@@ -77,7 +79,7 @@ pub fn admit(
 
 fn is_judged(checkout: &Checkout, who: &Identity) -> bool {
     let run = (who.git_process).and_then(|it| checkout.git_runs.by_process.get(&it));
-    run.is_some_and(|run| run.is_judged)
+    run.is_some_and(|run| run.ruling != Ruling::Unjudged)
 }
 
 /// `path` is the first that the command changes here.
@@ -91,9 +93,10 @@ fn admit_plan(
     let is_nested = folders.any(|it| checkout.world.kind(&it.join(".git")).is_some());
     let mut run = GitRun::default();
     // The last engine let it begin, and a refusal now would leave the file missing.
-    let remover = (checkout.lives.vacated(path)).and_then(|it| it.removal.details.who.as_ref());
+    let remover =
+        (checkout.file_states.deleted(path)).and_then(|it| it.removal.details.who.as_ref());
     if remover.is_some_and(|remover| remover.process == who.process) {
-        run.is_judged = true;
+        run.ruling = Ruling::Admitted;
         checkout.git_runs.by_process.insert(process, run);
         return Ok(());
     }
@@ -107,7 +110,10 @@ fn admit_plan(
         }
         Plan::Harmless | Plan::DiscardsUnnamed => Ok(()),
     };
-    (run.is_judged, run.is_refused) = (true, admitted.is_err());
+    run.ruling = match admitted {
+        Ok(()) => Ruling::Admitted,
+        Err(_) => Ruling::Refused,
+    };
     checkout.git_runs.by_process.insert(process, run);
     admitted
 }
@@ -135,19 +141,19 @@ pub fn admit_ref_write(
     bytes: &[u8],
 ) -> Result<Outcome> {
     let file = path.strip_prefix(".git").unwrap_or(path);
-    let branch = checkout.head.position.branch.as_ref();
+    let branch = checkout.git.position().branch.as_ref();
     let head = branch.map_or("HEAD".to_owned(), |it| format!("refs/heads/{it}"));
     for (name, commit) in written_refs(file, bytes) {
         if name == STASH {
             let shows_files =
                 is_judged(checkout, who) && plan_of(checkout, who) == Plan::DiscardsUnnamed;
             stashes::admit_entry(checkout, who, &commit, shows_files)?;
-        } else if name == head && checkout.head.position.commit.as_ref() != Some(&commit) {
+        } else if name == head && checkout.git.position().commit.as_ref() != Some(&commit) {
             commits::admit(checkout, who, &commit)?;
         }
     }
     if !file.starts_with("refs") {
-        checkout.head.writer = Some(who.session.clone());
+        checkout.git.note_head_written(&who.session);
     }
     Ok(Outcome::Proceed)
 }
@@ -172,9 +178,9 @@ pub fn sweep(checkout: &mut Checkout) {
     let exited = git_runs.by_process.extract_if(has_exited);
     for (_, GitRun { loss, kept, .. }) in exited.collect::<Vec<_>>() {
         if let Some(loss) = loss {
-            discards::leave_word_of(checkout, &loss);
+            discards::notify_of(checkout, &loss);
         }
-        (kept.iter()).for_each(|it| patches::leave_word_of(checkout, it));
+        (kept.iter()).for_each(|it| patches::notify_of(checkout, it));
     }
 }
 

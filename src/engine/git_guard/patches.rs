@@ -5,18 +5,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use leasefs_api::RepoPath;
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::git::{GitHint, GitReason, NotDeleted};
+use leasefs_host::sessions::{Identity, Process};
+use leasefs_host::treatment::INDEX_LOCK;
+use leasefs_leases as leases;
 use leasefs_mount::protocol::{Change, Outcome};
 
-use crate::api::RepoPath;
-use crate::api::wording::git::{GitHint, GitReason, NotDeleted};
-use crate::engine::checkout::Checkout;
-use crate::engine::error::Result;
-use crate::engine::state::git_runs::Kept;
-use crate::engine::{admission, booking, upkeep};
-use crate::ids::SessionId;
-use crate::leases;
-use crate::sessions::{Identity, Process};
-use crate::treatment::INDEX_LOCK;
+use super::runs::Kept;
+use crate::checkout::Checkout;
+use crate::error::Result;
+use crate::{admission, lease_sync, reconcile};
 
 pub fn admit(
     checkout: &mut Checkout,
@@ -55,19 +55,19 @@ fn holder_in(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<Opt
     if !checkout.is_governed(path) {
         return Ok(None);
     }
-    booking::catch_up_on_peers(checkout, &who.session, path)?;
-    let holder = |checkout: &Checkout| {
-        let held = (checkout.fleet).peek(|tx| leases::blocking_leases(tx, who, path, false));
+    let ledger = lease_sync::ledger_for(checkout, &who.session, path)?;
+    let holder = || {
+        let held = ledger.peek(|tx| leases::blocking_leases(tx, who, path, false));
         held.into_iter().next().map(|lease| lease.session)
     };
-    if holder(checkout).is_some() {
-        upkeep::catch_up(checkout);
+    if holder().is_some() {
+        reconcile::catch_up(checkout);
     }
-    Ok(holder(checkout))
+    Ok(holder())
 }
 
 /// Git has exited without patching the file. It reports success whatever becomes of a deletion.
-pub fn leave_word_of(checkout: &Checkout, kept: &Kept) {
+pub fn notify_of(checkout: &Checkout, kept: &Kept) {
     if !checkout.refusals.has_stopped(kept.who.process) {
         let (session, wording) = (kept.who.session.clone(), wording_of(kept).notice());
         (checkout.fleet).defer(move |tx| leases::tell_of_git(tx, &session, &session, &wording));

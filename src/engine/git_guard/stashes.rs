@@ -4,16 +4,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use leasefs_api::ids::{CommitId, SessionId};
+use leasefs_api::wording::git::{GitHint, GitReason};
+use leasefs_host::git::STASH;
+use leasefs_host::sessions::Identity;
+use leasefs_leases::timers::Timer;
+use leasefs_leases::{self as leases, Progress};
+
 use super::discards::{admit_whole_files, is_stopped};
-use crate::api::wording::git::{GitHint, GitReason};
-use crate::engine::admission;
-use crate::engine::checkout::Checkout;
-use crate::engine::error::Result;
-use crate::git::STASH;
-use crate::ids::{CommitId, SessionId};
-use crate::leases::{self, Progress};
-use crate::sessions::Identity;
-use crate::timers::Timer;
+use crate::admission;
+use crate::checkout::Checkout;
+use crate::error::Result;
 
 /// A commit is about to be the stash's newest entry. Where the command line named no files, it
 /// `shows_files` that are about to go.
@@ -59,7 +60,7 @@ pub fn admit_taking(
         .collect();
     let path = Path::new(".git").join(STASH);
     for &(entry, owner) in &of_peers {
-        admission::check(checkout, &path, |tx| {
+        admission::check(checkout, who, &path, |tx| {
             let is_held =
                 (tx.ledger.holds.of_session(owner)).any(|it| it.progress == Progress::Stashed);
             if !leases::is_protected(tx, owner) || !is_stopped(tx.policy, who, is_held) {

@@ -4,27 +4,28 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leasefs_api::ids::TextId;
+use leasefs_api::wording::answers::Success;
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::{Content, Failure, FileChange};
+use leasefs_authorship::{How, Text};
+use leasefs_host::sessions::{Identity, Origin};
+use leasefs_host::treatment::is_inside_git;
+use leasefs_syntax::verdict::{self, Conflict};
+
 use super::call::{Answered, Call};
 use super::rewrite::{self, Edit, Rewrite, rewrite, together};
 use super::target::{self, normalized};
-use crate::api::wording::answers::Success;
-use crate::api::wording::errors::Problem;
-use crate::api::{Content, Failure, FileChange};
-use crate::authorship::{How, Text};
-use crate::engine::attempt::Base;
-use crate::engine::checkout::Checkout;
-use crate::engine::error::SaveError;
-use crate::engine::text::is_stand_in;
-use crate::engine::world::{Access, Found};
-use crate::engine::{admission, booking, versions};
-use crate::ids::TextId;
-use crate::sessions::{Identity, Origin};
-use crate::treatment::is_inside_git;
-use crate::verdict::{self, Conflict};
+use crate::attempt::Base;
+use crate::checkout::Checkout;
+use crate::error::SaveError;
+use crate::large_file::is_stand_in;
+use crate::world::{Access, FileContent};
+use crate::{admission, lease_sync};
 
-pub type Merged = Result<Option<Found>, Conflict>;
+pub type Merged = Result<Option<FileContent>, Conflict>;
 
-pub fn is_same(one: Option<&Found>, other: Option<&Found>) -> bool {
+pub fn is_same(one: Option<&FileContent>, other: Option<&FileContent>) -> bool {
     one.map(|it| (&it.text, it.mode)) == other.map(|it| (&it.text, it.mode))
 }
 
@@ -32,7 +33,7 @@ pub fn is_same(one: Option<&Found>, other: Option<&Found>) -> bool {
 pub fn merge(
     checkout: &mut Checkout,
     path: &Path,
-    [before, after, now]: [Option<&Found>; 3],
+    [before, after, now]: [Option<&FileContent>; 3],
 ) -> Result<Merged, SaveError> {
     if is_same(before, now) || is_same(after, now) {
         return Ok(Ok(after.cloned()));
@@ -43,7 +44,7 @@ pub fn merge(
         address: None,
         diff: String::new(),
     };
-    let is_text = |it: &&Found| !it.is_symlink() && !is_stand_in(&it.text);
+    let is_text = |it: &&FileContent| !it.is_symlink() && !is_stand_in(&it.text);
     let (Some(after), Some(now)) = (after.filter(is_text), now.filter(is_text)) else {
         return Ok(Err(whole));
     };
@@ -57,8 +58,7 @@ pub fn merge(
     } else if before == after.text {
         now.text.clone()
     } else if checkout.is_leased(path) {
-        booking::catch_up(checkout, path)?;
-        let file = versions::file(checkout, path)?;
+        let file = lease_sync::file(checkout, path)?;
         let (before, after) = (file.read_as(before), file.read_as(after.text.clone()));
         match verdict::rebase(&before, &after, file.version()) {
             Ok(text) => text.into(),
@@ -67,7 +67,7 @@ pub fn merge(
     } else {
         return Ok(Err(whole));
     };
-    Ok(Ok(Some(Found::new(text, mode))))
+    Ok(Ok(Some(FileContent::new(text, mode))))
 }
 
 /// Removals come first, since a file may give way to a folder.
@@ -87,7 +87,7 @@ pub fn batch(call: &mut Call, files: Vec<FileChange>, session: Option<&str>) -> 
             });
         }
     }
-    let found = |it: Content| Found::new(it.text.0.into(), it.mode);
+    let found = |it: Content| FileContent::new(it.text.0.into(), it.mode);
     let (mut writes, mut refusals, mut targets) = (Vec::new(), Vec::new(), Vec::new());
     for FileChange {
         path,
@@ -127,8 +127,8 @@ pub fn batch(call: &mut Call, files: Vec<FileChange>, session: Option<&str>) -> 
 }
 
 /// A file that goes from one name and comes unchanged to another was moved, and its owners go with it.
-fn with_moves(writes: Vec<(PathBuf, Option<Found>, Option<Found>)>) -> Vec<Edit> {
-    let key = |it: &Found| (TextId::of(&it.text), it.mode);
+fn with_moves(writes: Vec<(PathBuf, Option<FileContent>, Option<FileContent>)>) -> Vec<Edit> {
+    let key = |it: &FileContent| (TextId::of(&it.text), it.mode);
     let (removals, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|it| it.2.is_none());
     let mut removed: HashMap<_, Vec<PathBuf>> = HashMap::new();
     for (path, old, _) in removals {

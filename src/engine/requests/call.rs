@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::wording::answers::Success;
+use leasefs_api::wording::errors::Denial;
+use leasefs_api::{Failure, LogQuery, Reply, RepoPath};
+use leasefs_host::sessions::Identity;
 use leasefs_mount::protocol::Effect;
 
-use crate::api::wording::answers::Success;
-use crate::api::wording::errors::Denial;
-use crate::api::{Failure, LogQuery, Reply, RepoPath};
-use crate::engine::checkout::Checkout;
-use crate::engine::state::grants::Grant;
-use crate::engine::world::{Access, User};
-use crate::sessions::Identity;
+use crate::checkout::Checkout;
+use crate::state::grants::Grant;
+use crate::world::{Access, User};
 
 pub struct Call<'a> {
     pub checkout: &'a mut Checkout,
@@ -28,10 +28,10 @@ pub struct Call<'a> {
     /// An earlier engine may have carried it out, and died before it answered.
     pub is_repeat: bool,
     /// The leases of a bulk change may be left out.
-    pub is_glance: bool,
+    pub is_partial: bool,
 }
 
-/// A question for the log, which may be slow to answer and so is left to the shell.
+/// A question for the log, which may be slow to answer and so is left to the server.
 #[derive(Debug)]
 pub enum Question {
     Entries(LogQuery),

@@ -2,24 +2,25 @@
 
 use std::path::Path;
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::answers::{Remark, Success};
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::{Bytes, CommitPlan, Failure, PlannedFile, Reply, RepoPath, StagedFile};
+use leasefs_authorship::views::{self, Chosen, View};
+use leasefs_authorship::{State, Work};
+use leasefs_host::sessions::acts_for;
+use leasefs_leases::{self as leases, Lease, Progress};
+use leasefs_syntax::nodes::Version;
+
 use super::call::{Answered, Call, done};
 use super::diff::current_work;
 use super::target;
-use crate::api::wording::answers::{Remark, Success};
-use crate::api::wording::errors::Problem;
-use crate::api::{Bytes, CommitPlan, Failure, PlannedFile, Reply, RepoPath, StagedFile};
-use crate::authorship::views::{self, Chosen, View};
-use crate::authorship::{State, Work};
-use crate::engine::booking::{self, fingerprint_in};
-use crate::engine::checkout::Checkout;
-use crate::engine::error::SaveError;
-use crate::engine::text::is_stand_in;
-use crate::engine::world::{Access, Found, source_text};
-use crate::engine::{calls, git_guard, versions};
-use crate::ids::SessionId;
-use crate::leases::{self, Lease, Progress};
-use crate::nodes::Version;
-use crate::sessions::acts_for;
+use crate::checkout::Checkout;
+use crate::error::SaveError;
+use crate::git_guard;
+use crate::large_file::is_stand_in;
+use crate::lease_sync::{self, fingerprint_in};
+use crate::world::{Access, FileContent, source_text};
 
 /// HEAD's file with only the chosen sessions' work, and what of others' it cannot do without.
 pub fn only(
@@ -29,7 +30,12 @@ pub fn only(
     chosen: Chosen,
 ) -> Result<View, SaveError> {
     if checkout.is_leased(path) {
-        Ok(views::only(path, work, chosen, &mut checkout.texts())?)
+        Ok(views::only(
+            path,
+            work,
+            chosen,
+            &mut checkout.history.texts(),
+        )?)
     } else {
         Ok(views::through_last(work, chosen))
     }
@@ -40,9 +46,8 @@ fn version_of(
     path: &Path,
     state: State,
 ) -> Result<std::sync::Arc<Version>, SaveError> {
-    booking::catch_up(checkout, path)?;
-    let text = source_text(checkout.found(state)?.as_ref());
-    Ok(versions::file(checkout, path)?.read_as(text))
+    let text = source_text(checkout.history.content(state)?.as_ref());
+    Ok(lease_sync::file(checkout, path)?.read_as(text))
 }
 
 pub fn plan(call: &mut Call, session: Option<&str>) -> Answered {
@@ -74,8 +79,8 @@ fn files_of(
         session: session.to_string(),
         head: call
             .checkout
-            .head
-            .position
+            .git
+            .position()
             .commit
             .as_ref()
             .map(ToString::to_string),
@@ -96,7 +101,7 @@ fn files_of(
             plan.notes
                 .push(Remark::TakesLines(&path, &view.entangled).to_string());
         }
-        let found = call.checkout.found(view.state)?;
+        let found = call.checkout.history.content(view.state)?;
         if found.as_ref().is_some_and(|it| is_stand_in(&it.text)) {
             return Err(Problem::TooLargeToCommit(&path).into());
         }
@@ -167,7 +172,7 @@ fn guard_live_work(
 /// For the pre-commit hook.
 pub fn check(call: &mut Call, files: &[StagedFile]) -> Answered {
     let (checkout, who) = (&mut *call.checkout, &call.who);
-    calls::index(checkout);
+    lease_sync::index_calls(checkout);
     let _ = checkout.fleet.refresh();
     git_guard::admit_branch(checkout, who)?;
     for StagedFile { path, blob } in files {
@@ -179,10 +184,10 @@ pub fn check(call: &mut Call, files: &[StagedFile]) -> Answered {
             let repository = checkout.world.repository().ok_or(Problem::NoRepository)?;
             let staged = blob.as_ref().map(|id| repository.blob(id, path));
             let staged = staged.transpose().map_err(SaveError::from)?.flatten();
-            let staged = staged.map(|text| Found::new(text, mode));
+            let staged = staged.map(|text| FileContent::new(text, mode));
             git_guard::admit_staged(checkout, who, path, staged.as_ref())?;
         }
     }
-    checkout.head.checked.push(who.session.clone());
+    checkout.git.note_commit_checked(&who.session);
     done(Success::CommitIsOwn, Vec::new())
 }

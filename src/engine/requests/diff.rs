@@ -3,21 +3,22 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::answers::file_change;
+use leasefs_api::{AuthoredChange, Reply};
+use leasefs_authorship::{State, Work, views};
+use leasefs_leases::NodeRef;
+use leasefs_syntax::nodes::{Version, text};
+use leasefs_syntax::verdict::unified_diff;
+
 use super::call::{Answered, Call};
 use super::target;
-use crate::api::wording::answers::file_change;
-use crate::api::{AuthoredChange, Reply};
-use crate::authorship::{State, Work, views};
-use crate::engine::booking::node_in;
-use crate::engine::checkout::Checkout;
-use crate::engine::committed::settle_work;
-use crate::engine::error::Result;
-use crate::engine::world::{Access, source_text};
-use crate::engine::{booking, bypass, versions};
-use crate::ids::SessionId;
-use crate::leases::NodeRef;
-use crate::nodes::{Version, text};
-use crate::verdict::unified_diff;
+use crate::checkout::Checkout;
+use crate::committed::settle_work;
+use crate::error::Result;
+use crate::lease_sync::node_in;
+use crate::world::{Access, source_text};
+use crate::{bypass, lease_sync};
 
 /// A node ends before its line does, which a diff would remark on.
 fn as_lines(text: &[u8]) -> Vec<u8> {
@@ -86,9 +87,9 @@ pub fn diff(call: &mut Call, session: Option<&str>) -> Answered {
             continue;
         };
         for owner in work.owners().into_iter().filter(|owner| is_wanted(owner)) {
-            let texts = &mut call.checkout.texts();
+            let texts = &mut call.checkout.history.texts();
             let own = views::changes(&path, &work, &|it| it == owner, texts);
-            for states in own.map_err(crate::engine::error::SaveError::from)? {
+            for states in own.map_err(crate::error::SaveError::from)? {
                 let parts = parts(call.checkout, &path, &work, states)?.into_iter();
                 changes.extend(parts.map(|(node, diff)| AuthoredChange {
                     session: owner.to_string(),
@@ -110,14 +111,16 @@ fn parts(
     work: &Work,
     states: [State; 2],
 ) -> Result<Vec<(NodeRef, String)>> {
-    let [before, after] = [checkout.found(states[0])?, checkout.found(states[1])?];
+    let [before, after] = [
+        checkout.history.content(states[0])?,
+        checkout.history.content(states[1])?,
+    ];
     let [old_mode, new_mode] = states.map(|state| state.map(|file| file.mode));
     let [old, new] = [&before, &after].map(|it| it.clone().map(|it| it.text).unwrap_or_default());
     let is_moved = work.moved_from.is_some() && before.is_none();
     let (mut parts, mut rest) = (Vec::new(), String::new());
     if checkout.is_leased(path) {
-        booking::catch_up(checkout, path)?;
-        let file = versions::file(checkout, path)?;
+        let file = lease_sync::file(checkout, path)?;
         let [before, after] = file.read_pair([&before, &after].map(|it| source_text(it.as_ref())));
         let mut seen = HashSet::new();
         let nodes = [&after, &before].map(|version| target::refs(path, version));

@@ -3,22 +3,23 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::answers::Success;
+use leasefs_api::wording::errors::{Denial, Problem};
+use leasefs_api::{Bytes, Failure, Party, Reply, RepoPath, Resolution, Snapshot, Wait};
+use leasefs_host::sessions::{Identity, Origin};
+use leasefs_leases::{self as leases, Glob, NodeRef, Watched};
+use leasefs_syntax::nodes::{NodeId, Version};
+use leasefs_syntax::verdict::{self, Context};
+
 use super::call::{Answered, Call, done};
 use super::diff::whole_diff;
 use super::look::node_views;
 use super::target::{self, Target, target};
-use crate::api::wording::answers::Success;
-use crate::api::wording::errors::{Denial, Problem};
-use crate::api::{Bytes, Failure, Party, Reply, RepoPath, Resolution, Snapshot, Wait};
-use crate::engine::admission::{self, Refused};
-use crate::engine::attempt::{Attempt, Base};
-use crate::engine::world::Access;
-use crate::engine::{save, text};
-use crate::ids::SessionId;
-use crate::leases::{self, Glob, NodeRef, Watched};
-use crate::nodes::{NodeId, Version};
-use crate::sessions::{Identity, Origin};
-use crate::verdict::{self, Context};
+use crate::admission::{self, Refused};
+use crate::attempt::{Attempt, Base};
+use crate::world::Access;
+use crate::{large_file, save};
 
 const LONGEST_INTENT: usize = 500;
 
@@ -36,7 +37,7 @@ pub fn claim(call: &mut Call, typed: &RepoPath) -> Answered {
         }
         _ => None,
     };
-    admission::ask(call.checkout, typed, |tx| {
+    admission::ask(call.checkout, &call.who, typed, |tx| {
         match &zone {
             Some(glob) => leases::claim_zone(tx, &call.who, glob)?,
             None => leases::claim(tx, &call.who, &nodes)?,
@@ -208,7 +209,7 @@ pub fn start_run(call: &Call, intent: Option<String>, is_human: bool) -> Answere
         intent: who.intent.clone(),
     };
     let rule = if is_human {
-        leases::greet
+        leases::mark_present
     } else {
         leases::start_work
     };
@@ -258,7 +259,7 @@ pub fn predict(call: &mut Call, typed: &RepoPath, text: Option<Bytes>) -> Answer
     let Some(path) = &path else {
         return would_land;
     };
-    let Some(text) = text.map(|text| text::of_bytes(text.0)) else {
+    let Some(text) = text.map(|text| large_file::of_bytes(text.0)) else {
         admission::admit_removal(checkout, who, path, false)?;
         return would_land;
     };
@@ -284,7 +285,7 @@ pub fn predict(call: &mut Call, typed: &RepoPath, text: Option<Bytes>) -> Answer
     let ruling =
         admission::guard_policy(checkout, who, path, view.current.text(), |it| it == &*text)
             .and_then(|()| {
-                admission::check(checkout, path, |tx| {
+                admission::check(checkout, who, path, |tx| {
                     let taken = leases::admit(tx, who, path, &landing.changes, stage)?;
                     leases::give_back(tx, &who.session, &taken);
                     Ok(())

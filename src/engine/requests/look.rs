@@ -3,27 +3,28 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::call::{Answered, Call};
-use super::target;
-use crate::api::wording::hints::Warning;
-use crate::api::{
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::hints::Warning;
+use leasefs_api::{
     Event, MountView, NodeView, Party, Refusal, Reply, RepoPath, SessionView, Status, WorkFile,
     WorkView,
 };
-use crate::authorship::{Owner, Work, views};
-use crate::engine::checkout::Checkout;
-use crate::engine::committed::settle_work;
-use crate::engine::error::{Result, report};
-use crate::engine::state::landed::Landed;
-use crate::ids::SessionId;
-use crate::leases::{self, Lease, NodeRef, Zone};
-use crate::nodes::Version;
-use crate::sessions::Origin;
-use crate::store::{EntryState, Filter};
+use leasefs_authorship::{Owner, Work, views};
+use leasefs_host::sessions::Origin;
+use leasefs_leases::{self as leases, Lease, NodeRef, Zone};
+use leasefs_store::{EntryState, Filter};
+use leasefs_syntax::nodes::Version;
+
+use super::call::{Answered, Call};
+use super::target;
+use crate::checkout::Checkout;
+use crate::committed::settle_work;
+use crate::error::{Result, report};
+use crate::history::Landed;
 
 pub fn warnings(checkout: &Checkout) -> Vec<String> {
     let disabled = (!checkout.policy().enabled).then(|| Warning::Disabled.to_string());
-    let known = checkout.warnings.values().cloned();
+    let known = checkout.outbox.warnings();
     known
         .chain(checkout.fleet.trouble())
         .chain(disabled)
@@ -40,9 +41,12 @@ pub fn status(call: &mut Call) -> Reply {
     Reply::Status(Status { work, ..status })
 }
 
-/// As [`status_without_lists`], to go with lists that a glance has left a bulk change out of.
+/// As [`status_without_lists`], to go with lists that a partial status has left a bulk change out of.
 pub fn status_so_far(call: &Call) -> Status {
-    let (mut status, files) = (status_without_lists(call), call.checkout.backlog.files());
+    let (mut status, files) = (
+        status_without_lists(call),
+        call.checkout.lease_sync.waiting_files(),
+    );
     let unlisted = (files > 0).then(|| Warning::Unlisted { files }.to_string());
     status.warnings.extend(unlisted);
     status
@@ -106,12 +110,13 @@ pub fn work(checkout: &mut Checkout) -> Vec<WorkView> {
         let Some(work) = settled.flatten().filter(|_| checkout.is_governed(&path)) else {
             continue;
         };
-        let breaker = report("parsing a file", breaker(checkout, &path, &work)).flatten();
+        let syntax_error_owner =
+            report("parsing a file", syntax_error_owner(checkout, &path, &work)).flatten();
         for owner in work.owners() {
             by_session.entry(owner.clone()).or_default().push(WorkFile {
                 path: path.as_path().into(),
-                parses: breaker.is_none(),
-                broke_it: breaker.iter().flatten().any(|it| it == owner),
+                parses: syntax_error_owner.is_none(),
+                broke_it: syntax_error_owner.iter().flatten().any(|it| it == owner),
             });
         }
     }
@@ -123,20 +128,21 @@ pub fn work(checkout: &mut Checkout) -> Vec<WorkView> {
     by_session.into_iter().map(view).collect()
 }
 
-fn breaker(checkout: &mut Checkout, path: &Path, work: &Work) -> Result<Option<Owner>> {
+fn syntax_error_owner(checkout: &mut Checkout, path: &Path, work: &Work) -> Result<Option<Owner>> {
     let text = work.top().map(|file| file.text);
-    if let Some((_, known)) = checkout.breakers.get(path).filter(|(of, _)| *of == text) {
+    if let Some(known) = checkout.syntax_error_owners.get(path, text) {
         return Ok(known.clone());
     }
-    if checkout.backlog.has(path) {
+    if checkout.lease_sync.is_waiting(path) {
         return Ok(None);
     }
     let is_parsed = checkout.is_leased(path);
-    let found = is_parsed.then(|| views::breaker(path, work, &mut checkout.texts()));
+    let found =
+        is_parsed.then(|| views::syntax_error_owner(path, work, &mut checkout.history.texts()));
     let found = found.transpose()?.flatten();
     checkout
-        .breakers
-        .insert(path.to_owned(), (text, found.clone()));
+        .syntax_error_owners
+        .set(path.to_owned(), text, found.clone());
     Ok(found)
 }
 
@@ -172,7 +178,7 @@ pub fn inbox(call: &Call, peek: bool) -> Vec<Event> {
     let deliver = || {
         fleet.transact_if_changing(|tx| {
             if matches!(who.origin, Origin::Named | Origin::Agent) {
-                leases::greet(tx, who);
+                leases::mark_present(tx, who);
             }
             leases::deliver(tx, &who.session)
         })
@@ -190,7 +196,8 @@ pub fn last_refusal(checkout: &Checkout, session: &SessionId) -> Option<Refusal>
             limit: 1,
             ..Filter::default()
         };
-        let Landed { entry, details } = checkout.journal.find(&filter).ok()?.pop()?.into();
+        let Landed { entry, details } =
+            checkout.history.journal().find(&filter).ok()?.pop()?.into();
         Some(Refusal {
             draft: Some(entry.id.0),
             ..*details.refusal?

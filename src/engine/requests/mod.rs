@@ -24,16 +24,15 @@ pub use pull::advise as advise_on_pull;
 pub use rewrite::effect;
 pub use target::from_root;
 
-use super::state::backlog::SMALL_BACKLOG;
-use super::upkeep::{self, Asker};
-use super::{admission, booking, bypass, mail};
-use crate::api::wording::errors::Problem;
-use crate::api::{Failure, Inbox, Reply, Request, Why};
+use crate::reconcile::{self, Asker};
+use crate::{admission, bypass, git_state, lease_sync, mail};
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::{Failure, Inbox, Reply, Request, Why};
 
-/// So many are booked before saves that are waiting get their turn.
-const BOOKED_AT_ONCE: usize = 16;
+/// So many are recorded before saves that are waiting get their turn.
+const RECORDED_AT_ONCE: usize = 16;
 /// Until the files that a stopped program left missing are back.
-const CHORES_WAIT: Duration = Duration::from_millis(10);
+const RESTORE_WAIT: Duration = Duration::from_millis(10);
 
 /// How much of what has happened the answer to a request must take into account.
 #[derive(PartialEq, Eq)]
@@ -75,37 +74,29 @@ fn prepare(call: &mut Call, request: &Request) -> Result<Option<Answer>, Failure
     if needs == Needs::Nothing {
         return Ok(None);
     }
-    if !upkeep::abandoned(checkout).is_empty() {
-        return Ok(Some(Answer::Again(CHORES_WAIT, Vec::new())));
+    if !reconcile::abandoned(checkout).is_empty() {
+        return Ok(Some(Answer::Again(RESTORE_WAIT, Vec::new())));
     }
-    for path in checkout
-        .in_place_writers
-        .keys()
-        .cloned()
-        .collect::<Vec<_>>()
-    {
+    for path in checkout.open_files.written_in_place() {
         bypass::read(checkout, &path)?;
     }
-    upkeep::settle_lives(checkout, Asker::Session(&call.who.session));
-    upkeep::follow_rules(checkout);
-    upkeep::follow_head(checkout);
-    // What an earlier run of this name saved must not be booked to this one.
+    reconcile::settle_files(checkout, Asker::Session(&call.who.session));
+    git_state::follow_ignore_rules(checkout);
+    git_state::follow_head(checkout);
+    // What an earlier run of this name saved must not be recorded to this one.
     let is_reused = matches!(request, Request::StartRun { .. })
-        && !checkout
-            .backlog
-            .saved_by(Path::new(""), |it| *it == call.who.session)
-            .is_empty();
+        && checkout.lease_sync.has_waiting_saves_of(&call.who.session);
     let has_more = match needs {
-        Needs::Everything if call.is_glance => {
-            booking::catch_up_outside_bulk(checkout, BOOKED_AT_ONCE)
+        Needs::Everything if call.is_partial => {
+            lease_sync::catch_up_outside_bulk(checkout, RECORDED_AT_ONCE)
         }
-        Needs::Events if !is_reused && checkout.backlog.files() > SMALL_BACKLOG => false,
-        _ => booking::catch_up_on(checkout, BOOKED_AT_ONCE),
+        Needs::Events if !is_reused && checkout.lease_sync.has_large_backlog() => false,
+        _ => lease_sync::catch_up_on(checkout, RECORDED_AT_ONCE),
     };
     if has_more {
         return Ok(Some(Answer::Again(Duration::ZERO, Vec::new())));
     }
-    upkeep::sweep(checkout);
+    reconcile::sweep(checkout);
     Ok(None)
 }
 

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::call::{Answered, Call};
-use super::{look, recover, target};
-use crate::api::{
+use leasefs_api::{
     Done, Failure, Order, Overview, OverviewQuery, Page, Reply, Scope, Status, Tries, WorkSummary,
     WorkView,
 };
-use crate::engine::checkout::Checkout;
-use crate::engine::world::Access;
-use crate::leases;
-use crate::store::{DraftGroup, EntryState, Filter};
-use crate::timers::earlier;
+use leasefs_leases as leases;
+use leasefs_leases::timers::earlier;
+use leasefs_store::{DraftGroup, EntryState, Filter};
+
+use super::call::{Answered, Call};
+use super::{look, recover, target};
+use crate::checkout::Checkout;
+use crate::world::Access;
 
 const DRAFTS_A_PAGE: usize = 10;
 /// A session is stuck once it has been refused a file so often within this span, and has landed
@@ -23,7 +24,7 @@ const STUCK_SPAN: Duration = Duration::from_secs(10 * 60);
 
 pub fn overview(call: &mut Call, query: &OverviewQuery) -> Answered {
     let scope = &query.scope;
-    call.checkout.backlog.is_wanted = true;
+    call.checkout.lease_sync.want_everything();
     let survey = call.checkout.fleet.peek(|tx| leases::survey(tx, query));
     let mut outlines = BTreeMap::new();
     for lease in &survey.leases.rows {
@@ -72,7 +73,8 @@ fn narrow(view: &mut WorkView, scope: &Scope) -> WorkSummary {
 fn tries(call: &Call, query: &OverviewQuery) -> Result<(Page<Tries>, Vec<Tries>), Failure> {
     let checkout = &*call.checkout;
     let mut groups = checkout
-        .journal
+        .history
+        .journal()
         .draft_groups(earlier(checkout.now, STUCK_SPAN))?;
     groups.retain(|group| {
         // The reason names the node, and only a search needs it.
@@ -100,7 +102,7 @@ fn tries(call: &Call, query: &OverviewQuery) -> Result<(Page<Tries>, Vec<Tries>)
 }
 
 fn tries_in_a_row(checkout: &Checkout, group: &DraftGroup) -> Result<usize, Failure> {
-    let entries = checkout.journal.find(&Filter {
+    let entries = checkout.history.journal().find(&Filter {
         path: Some(&group.path),
         session: Some(&group.session),
         since: Some(earlier(checkout.now, STUCK_SPAN)),
@@ -111,7 +113,7 @@ fn tries_in_a_row(checkout: &Checkout, group: &DraftGroup) -> Result<usize, Fail
 }
 
 fn described(checkout: &Checkout, group: &DraftGroup, count: usize) -> Option<Tries> {
-    let latest = recover::view(&checkout.journal.get(group.latest).ok()??.into());
+    let latest = recover::view(&checkout.history.journal().get(group.latest).ok()??.into());
     Some(Tries { latest, count })
 }
 

@@ -5,27 +5,28 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use leasefs_api::wording::answers::Success;
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::wording::hints::Hint;
+use leasefs_api::wording::refusals::Reason;
+use leasefs_api::{Failure, PlannedFile, Refusal, RepoPath};
+use leasefs_authorship::How;
+use leasefs_host::git::GitCommand;
+use leasefs_host::sessions::Identity;
+use leasefs_host::treatment::is_inside_git;
+use leasefs_leases as leases;
+use leasefs_syntax::verdict::Conflict;
+
 use super::batch::{in_order, is_same, merge};
 use super::call::{Answer, Answered, Call};
 use super::diff::current_work;
 use super::rewrite::{self, Edit, Rewrite, rewrite, together};
 use super::target::normalized;
-use crate::api::wording::answers::Success;
-use crate::api::wording::errors::Problem;
-use crate::api::wording::hints::Hint;
-use crate::api::wording::refusals::Reason;
-use crate::api::{Failure, PlannedFile, Refusal, RepoPath};
-use crate::authorship::How;
-use crate::engine::attempt::Base;
-use crate::engine::checkout::Checkout;
-use crate::engine::committed::file_at;
-use crate::engine::error::SaveError;
-use crate::engine::world::{Access, Found};
-use crate::git::GitCommand;
-use crate::leases;
-use crate::sessions::Identity;
-use crate::treatment::is_inside_git;
-use crate::verdict::Conflict;
+use crate::attempt::Base;
+use crate::checkout::Checkout;
+use crate::committed::file_at;
+use crate::error::SaveError;
+use crate::world::{Access, FileContent};
 
 /// `returned` has files of `from` with the sessions' work that `to` brings back. What a session
 /// has done to those lines since is then no conflict.
@@ -38,9 +39,11 @@ pub fn pull(call: &mut Call, [from, to]: [&str; 2], returned: Vec<PlannedFile>) 
     let paths = repository
         .changed_paths(from, to)
         .map_err(SaveError::from)?;
-    let entry =
-        |PlannedFile { path, text, mode }| (path, text.map(|it| Found::new(it.0.into(), mode)));
-    let returned: HashMap<RepoPath, Option<Found>> = returned.into_iter().map(entry).collect();
+    let entry = |PlannedFile { path, text, mode }| {
+        (path, text.map(|it| FileContent::new(it.0.into(), mode)))
+    };
+    let returned: HashMap<RepoPath, Option<FileContent>> =
+        returned.into_iter().map(entry).collect();
     let (mut edits, mut refusals, mut targets) = (Vec::new(), Vec::new(), Vec::new());
     for path in paths.into_iter().map(RepoPath) {
         // Upstream named these, and git would not check out such a name either.
@@ -90,7 +93,7 @@ pub fn pull(call: &mut Call, [from, to]: [&str; 2], returned: Vec<PlannedFile>) 
     };
     let answer = rewrite(call, edits, pulled.done(targets))?;
     if matches!(answer, Answer::Edit(..)) {
-        call.checkout.head.pulled = Some(to.into());
+        call.checkout.git.note_pull(to.into());
     }
     Ok(answer)
 }
@@ -135,11 +138,7 @@ pub fn advise(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) {
             .all()
             .any(|(_, it)| !it.owners().is_empty())
     };
-    if is_pull
-        && is_inside_git(path)
-        && has_work()
-        && checkout.head.advised.replace(who.process) != Some(who.process)
-    {
+    if is_pull && is_inside_git(path) && has_work() && checkout.git.should_advise(who.process) {
         checkout.tell(who, Hint::PullBeneathWork);
     }
 }

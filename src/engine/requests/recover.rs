@@ -3,27 +3,27 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use leasefs_api::ids::{EntryId, TextId};
+use leasefs_api::wording::answers::{Success, both_changes};
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::wording::history::OUTSIDER;
+use leasefs_api::{Bytes, Cause, DraftText, DraftView, Failure, Reply, RepoPath};
+use leasefs_authorship::{How, Text};
+use leasefs_leases::NodeRef;
 use leasefs_mount::protocol::LARGEST_TEXT;
+use leasefs_store::{EntryState, Filter};
+use leasefs_syntax::verdict;
 
 use super::call::{Answered, Call};
 use super::diff::node_diff;
 use super::rewrite::{self, Edit, Rewrite, rewrite};
 use super::target;
-use crate::api::wording::answers::{Success, both_changes};
-use crate::api::wording::errors::Problem;
-use crate::api::wording::history::OUTSIDER;
-use crate::api::{Bytes, Cause, DraftText, DraftView, Failure, Reply, RepoPath};
-use crate::authorship::{How, Text};
-use crate::engine::attempt::Base;
-use crate::engine::checkout::Checkout;
-use crate::engine::state::landed::Landed;
-use crate::engine::text::is_stand_in;
-use crate::engine::world::{Access, Found};
-use crate::engine::{admission, booking, versions};
-use crate::ids::{EntryId, TextId};
-use crate::leases::NodeRef;
-use crate::store::{EntryState, Filter};
-use crate::verdict;
+use crate::attempt::Base;
+use crate::checkout::Checkout;
+use crate::history::Landed;
+use crate::large_file::is_stand_in;
+use crate::world::{Access, FileContent};
+use crate::{admission, lease_sync};
 
 pub fn view(Landed { entry, details }: &Landed) -> DraftView {
     let state = match entry.state {
@@ -45,7 +45,8 @@ pub fn view(Landed { entry, details }: &Landed) -> DraftView {
 
 pub fn find(checkout: &Checkout, filter: &Filter) -> Result<Vec<Landed>, Failure> {
     Ok(checkout
-        .journal
+        .history
+        .journal()
         .find(filter)?
         .into_iter()
         .map(Landed::from)
@@ -74,7 +75,8 @@ pub fn drafts(call: &Call, replaced: bool, typed: Option<&RepoPath>, limit: u32)
 fn entry(call: &Call, id: u64) -> Result<Landed, Failure> {
     let entry = call
         .checkout
-        .journal
+        .history
+        .journal()
         .get(EntryId(id))?
         .ok_or(Problem::NoDraft(id))?;
     call.require(&entry.path, Access::Read)?;
@@ -84,7 +86,10 @@ fn entry(call: &Call, id: u64) -> Result<Landed, Failure> {
 /// What an entry was made against, and the text that it offers: a draft's own, or the one that a
 /// save replaced.
 fn texts(checkout: &mut Checkout, Landed { entry, .. }: &Landed) -> Result<[Text; 2], Failure> {
-    let mut texts = [checkout.text(entry.before)?, checkout.text(entry.after)?];
+    let mut texts = [
+        checkout.history.text(entry.before)?,
+        checkout.history.text(entry.after)?,
+    ];
     if entry.state.is_landing() {
         texts.reverse();
     }
@@ -131,7 +136,7 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
     let [base, draft] = texts(call.checkout, &landed)?;
     let current = rewrite::current(call.checkout, &entry.path)?;
     let mode = current.filter(|it| !it.is_symlink()).map(|it| it.mode);
-    let new = Found::new(draft.clone(), mode.unwrap_or_default());
+    let new = FileContent::new(draft.clone(), mode.unwrap_or_default());
     // A saver that had read nothing started from the file as it was at its refusal.
     let seen = Some(details.seen.clone()).filter(|seen| !seen.is_empty());
     let from = if exact {
@@ -201,7 +206,7 @@ fn with_both_versions(
     refusal.draft = Some(landed.entry.id.0);
     if let (Cause::Stale, Some(id), Some(address)) =
         (refusal.cause, &refusal.node_id, &refusal.address)
-        && let Ok(file) = versions::file(checkout, path)
+        && let Ok(file) = lease_sync::file(checkout, path)
     {
         let node = NodeRef::new(&id.as_str().into(), address, path);
         let [base, draft] = texts.map(|text| file.read_as(text));
@@ -261,14 +266,15 @@ fn reversed(
     first: &Landed,
     last: &Landed,
     exact: bool,
-) -> Result<Option<Found>, Failure> {
+) -> Result<Option<FileContent>, Failure> {
     let (checkout, path) = (&mut *call.checkout, &first.entry.path);
     let permissions = first.details.permissions;
     let before = checkout
-        .found(first.states()[0])?
-        .map(|it| Found { permissions, ..it });
+        .history
+        .content(first.states()[0])?
+        .map(|it| FileContent { permissions, ..it });
     let (after, now) = (
-        checkout.found(last.states()[1])?,
+        checkout.history.content(last.states()[1])?,
         rewrite::current(checkout, path)?,
     );
     let [old, new, present] =
@@ -280,7 +286,7 @@ fn reversed(
         .or(before.as_ref())
         .or(now.as_ref())
         .map(|it| it.mode);
-    let with = |text| Found {
+    let with = |text| FileContent {
         text,
         mode: mode.unwrap_or_default(),
         permissions,
@@ -291,8 +297,7 @@ fn reversed(
     if !checkout.is_leased(path) {
         return Err(Problem::NeverMerged(path, first.entry.id.0).into());
     }
-    booking::catch_up(checkout, path)?;
-    let file = versions::file(checkout, path)?;
+    let file = lease_sync::file(checkout, path)?;
     match verdict::rebase(&file.read_as(new), &file.read_as(old), file.version()) {
         Ok(text) => Ok(Some(with(text.into()))),
         Err(conflict) => Err(admission::refuse_stale(checkout, &call.who, path, &conflict).into()),

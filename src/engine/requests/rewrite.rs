@@ -4,27 +4,27 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use leasefs_api::ids::EntryId;
+use leasefs_api::wording::answers::Remark;
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::{Done, Failure, Refusal, Reply};
+use leasefs_authorship::How;
 use leasefs_mount::protocol::{Effect, LARGEST_TEXT, RawPath};
+use leasefs_store::EntryState;
 
 use super::call::{Answer, Answered, Call};
-use crate::api::wording::answers::Remark;
-use crate::api::wording::errors::Problem;
-use crate::api::{Done, Failure, Refusal, Reply};
-use crate::authorship::How;
-use crate::engine::attempt::{Attempt, Base};
-use crate::engine::checkout::Checkout;
-use crate::engine::committed::permissions_for;
-use crate::engine::error::SaveError;
-use crate::engine::state::grants::{Grant, Step};
-use crate::engine::text::is_stand_in;
-use crate::engine::world::{Access, Found};
-use crate::engine::{admission, bypass, landing, moves, save};
-use crate::ids::EntryId;
-use crate::store::EntryState;
+use crate::attempt::{Attempt, Base};
+use crate::checkout::Checkout;
+use crate::committed::permissions_for;
+use crate::error::SaveError;
+use crate::large_file::is_stand_in;
+use crate::state::grants::{Grant, Step};
+use crate::world::{Access, FileContent};
+use crate::{admission, apply, bypass, moves, save};
 
 pub enum Edit {
     /// `None` removes the file. Its permission bits are those to fall back on.
-    Write(PathBuf, Option<Found>),
+    Write(PathBuf, Option<FileContent>),
     /// To a free name. It may come straight after a write of the same file.
     Move(PathBuf, PathBuf),
 }
@@ -63,15 +63,15 @@ impl Rewrite {
 }
 
 /// The file as a rewrite finds it. A removal that was still in doubt now counts.
-pub fn current(checkout: &mut Checkout, path: &Path) -> Result<Option<Found>, SaveError> {
-    if checkout.lives.vacated(path).is_some() {
-        landing::settle(checkout, path);
+pub fn current(checkout: &mut Checkout, path: &Path) -> Result<Option<FileContent>, SaveError> {
+    if checkout.file_states.deleted(path).is_some() {
+        apply::settle(checkout, path);
     }
     bypass::read(checkout, path)
 }
 
 /// The effect that makes a path hold `new`, where `old` is now.
-pub fn effect(path: &Path, old: Option<&Found>, new: Option<&Found>) -> Effect {
+pub fn effect(path: &Path, old: Option<&FileContent>, new: Option<&FileContent>) -> Effect {
     let path = path.into();
     match new {
         None => Effect::Remove { path },

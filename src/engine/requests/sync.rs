@@ -4,24 +4,25 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::answers::Success;
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::{Failure, RepoPath};
+use leasefs_authorship::{How, Text};
+use leasefs_leases::timers::Timer;
+use leasefs_leases::{self as leases, Edit};
+use leasefs_syntax::nodes::{NodeId, Version};
+use leasefs_syntax::verdict;
+
 use super::call::{Answer, Answered, Call, done};
 use super::rewrite::{self, Rewrite, rewrite};
 use super::target::{self, current_version, normalized};
-use crate::api::wording::answers::Success;
-use crate::api::wording::errors::Problem;
-use crate::api::{Failure, RepoPath};
-use crate::authorship::{How, Text};
-use crate::engine::attempt::Base;
-use crate::engine::booking::fingerprint_in;
-use crate::engine::checkout::Checkout;
-use crate::engine::committed::file_at_head;
-use crate::engine::world::{Found, source_text};
-use crate::engine::{admission, versions};
-use crate::ids::SessionId;
-use crate::leases::{self, Edit};
-use crate::nodes::{NodeId, Version};
-use crate::timers::Timer;
-use crate::verdict;
+use crate::attempt::Base;
+use crate::checkout::Checkout;
+use crate::committed::file_at_head;
+use crate::lease_sync::fingerprint_in;
+use crate::world::{FileContent, source_text};
+use crate::{admission, lease_sync};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -64,7 +65,7 @@ pub fn sync(call: &mut Call, typed: Option<&RepoPath>) -> Answered {
             is_removed = version.text().is_empty() && source.is_empty();
         }
         if !missing.is_empty() {
-            let new = Found::new(
+            let new = FileContent::new(
                 version.text().clone(),
                 on_disk.map(|it| it.mode).unwrap_or_default(),
             );
@@ -120,7 +121,7 @@ fn bring_in(
     edits: &[Edit],
 ) -> Result<Arc<Version>, Failure> {
     let committed = source_text(file_at_head(call.checkout, path)?.as_ref());
-    let file = versions::file(call.checkout, path)?;
+    let file = lease_sync::file(call.checkout, path)?;
     let source = file.read_as(source);
     let id_here = |edit: &Edit| {
         let mut nodes = source.nodes().iter().chain(here.nodes());

@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use leasefs_api::wording::answers::Success;
+use leasefs_api::wording::errors::Problem;
+use leasefs_api::{Decision, Done, Event, Failure, Negotiation, Reply, RepoPath};
+use leasefs_leases::{self as leases, Lease};
+
 use super::call::{Answered, Call, done};
 use super::target::{self, target};
-use crate::api::wording::answers::Success;
-use crate::api::wording::errors::Problem;
-use crate::api::{Decision, Done, Event, Failure, Negotiation, Reply, RepoPath};
-use crate::leases::{self, Lease};
 
 const MOST_LISTED: usize = 200;
 const LONGEST_NAME: usize = 64;
@@ -34,7 +35,7 @@ pub fn watch(call: &mut Call, typed: &RepoPath) -> Answered {
 pub fn ask_to_yield(call: &mut Call, typed: &RepoPath) -> Answered {
     let (what, who) = (target(call, typed)?.what, &call.who);
     let (asked, zone_owner) = call.checkout.fleet.transact(|tx| {
-        leases::greet(tx, who);
+        leases::mark_present(tx, who);
         let held: Vec<Lease> = tx.ledger.holds.select(|lease| {
             lease.session != who.session && lease.is_live(tx.now) && what.covers(&lease.node)
         });
@@ -93,7 +94,7 @@ pub fn simulate_collision(call: &mut Call, node: String, peer: &str) -> Answered
         .ok_or_else(|| Failure::from(Problem::NotOneNode))?;
     let peer: String = peer.chars().take(LONGEST_NAME).collect();
     call.checkout.fleet.transact(|tx| {
-        leases::greet(tx, &call.who);
+        leases::mark_present(tx, &call.who);
         leases::simulate_collision(tx, &call.who.session, node, &peer);
     })?;
     done(Success::Simulated, vec![node.id.to_string()])

@@ -7,17 +7,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::errors::{Denial, Problem};
+use leasefs_api::{Failure, RepoPath};
+use leasefs_host::sessions::Origin;
+use leasefs_leases::{self as leases, Glob, NodeRef, Watched, is_glob};
+use leasefs_syntax::nodes::{Version, path_label};
+
 use super::call::Call;
-use crate::api::wording::errors::{Denial, Problem};
-use crate::api::{Failure, RepoPath};
-use crate::engine::checkout::Checkout;
-use crate::engine::error::SaveError;
-use crate::engine::world::{Access, Kind};
-use crate::engine::{booking, bypass, versions};
-use crate::ids::SessionId;
-use crate::leases::{self, Glob, NodeRef, Watched, is_glob};
-use crate::nodes::{Version, path_label};
-use crate::sessions::Origin;
+use crate::checkout::Checkout;
+use crate::error::SaveError;
+use crate::world::{Access, Kind};
+use crate::{bypass, lease_sync};
 
 const MOST_SUGGESTED: usize = 3;
 const MOST_LINKS: usize = 8;
@@ -114,8 +115,7 @@ pub fn path(call: &Call, typed: &Path) -> Result<PathBuf, Failure> {
 /// The file as it is now, with the ids that the ledger knows its nodes by.
 pub fn current_version(checkout: &mut Checkout, path: &Path) -> Result<Arc<Version>, SaveError> {
     bypass::read(checkout, path)?;
-    booking::catch_up(checkout, path)?;
-    Ok(Arc::clone(versions::file(checkout, path)?.version()))
+    Ok(Arc::clone(lease_sync::file(checkout, path)?.version()))
 }
 
 /// The file that a path leads to, through any symlinks inside the mount.
@@ -209,11 +209,11 @@ fn whole_file(call: &mut Call, typed: &Path) -> Result<Target, Failure> {
     let (path, version) = file(call, typed).or_else(|missing| {
         // A file that someone deleted or moved can still be released, waited for or undone.
         let (path, checkout) = (path(call, typed)?, &mut *call.checkout);
-        let has_stake = checkout
+        let has_leases_or_edits = checkout
             .fleet
-            .peek(|tx| leases::has_stake_in(tx, &path.as_path().into()));
+            .peek(|tx| leases::has_leases_or_edits_in(tx, &path.as_path().into()));
         let has_work = checkout.is_leased(&path) && checkout.authorship.get(&path).is_some();
-        if !has_stake && !has_work {
+        if !has_leases_or_edits && !has_work {
             return Err(missing);
         }
         let version = current_version(checkout, &path)?;

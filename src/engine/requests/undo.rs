@@ -3,27 +3,28 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::answers::{Remark, Success};
+use leasefs_api::wording::errors::{Denial, Problem};
+use leasefs_api::{Failure, RepoPath, UndoScope};
+use leasefs_authorship::views::{self, View};
+use leasefs_authorship::{How, Work};
+use leasefs_host::sessions::Origin;
+use leasefs_leases::{self as leases, NodeRef, Watched};
+use leasefs_store::{EntryState, Filter};
+use leasefs_syntax::verdict;
+
 use super::call::{Answered, Call, done};
 use super::diff::current_work;
 use super::recover::{find, reverse};
 use super::rewrite::{self, Edit, Rewrite, rewrite};
 use super::target::{self, target};
-use crate::api::wording::answers::{Remark, Success};
-use crate::api::wording::errors::{Denial, Problem};
-use crate::api::{Failure, RepoPath, UndoScope};
-use crate::authorship::views::{self, View};
-use crate::authorship::{How, Work};
-use crate::engine::attempt::Base;
-use crate::engine::checkout::Checkout;
-use crate::engine::error::SaveError;
-use crate::engine::state::landed::Landed;
-use crate::engine::world::{Found, source_text};
-use crate::engine::{admission, booking, versions};
-use crate::ids::SessionId;
-use crate::leases::{self, NodeRef, Watched};
-use crate::sessions::Origin;
-use crate::store::{EntryState, Filter};
-use crate::verdict;
+use crate::attempt::Base;
+use crate::checkout::Checkout;
+use crate::error::SaveError;
+use crate::history::Landed;
+use crate::world::{FileContent, source_text};
+use crate::{admission, lease_sync};
 
 const MOST_SEARCHED: u32 = 5_000;
 
@@ -67,7 +68,7 @@ fn without(
         path,
         work,
         &|it| it == session,
-        &mut checkout.texts(),
+        &mut checkout.history.texts(),
     )?)
 }
 
@@ -76,9 +77,11 @@ fn undo_node(call: &mut Call, node: &NodeRef) -> Answered {
     let not_yours = || Failure::from(Problem::NotYourChange(&node.address));
     let work = current_work(checkout, path)?.ok_or_else(not_yours)?;
     let state = without(checkout, path, &work, &call.who.session)?.state;
-    let (earlier, now) = (checkout.found(state)?, rewrite::current(checkout, path)?);
-    booking::catch_up(checkout, path)?;
-    let file = versions::file(checkout, path)?;
+    let (earlier, now) = (
+        checkout.history.content(state)?,
+        rewrite::current(checkout, path)?,
+    );
+    let file = lease_sync::file(checkout, path)?;
     let earlier = file.read_as(source_text(earlier.as_ref()));
     let parts = target::with_entries([file.version(), &earlier], node);
     let ids: Vec<_> = parts.into_iter().map(|part| part.id).collect();
@@ -89,7 +92,7 @@ fn undo_node(call: &mut Call, node: &NodeRef) -> Answered {
             return Err(admission::refuse_stale(checkout, &call.who, path, &conflict).into());
         }
     };
-    let new = Found::new(text.into(), now.map(|it| it.mode).unwrap_or_default());
+    let new = FileContent::new(text.into(), now.map(|it| it.mode).unwrap_or_default());
     let edits = undoing(vec![Edit::Write(path.to_owned(), Some(new))]);
     rewrite(
         call,
@@ -124,7 +127,10 @@ fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) ->
         }
         if state != work.top() {
             let permissions = work.permissions;
-            let new = checkout.found(state)?.map(|it| Found { permissions, ..it });
+            let new = checkout
+                .history
+                .content(state)?
+                .map(|it| FileContent { permissions, ..it });
             edits.push(Edit::Write(path.clone(), new));
         }
         if let Some(origin) = origin {
@@ -245,10 +251,10 @@ pub fn adopt(call: &mut Call, name: &str, to: Option<&str>) -> Answered {
         .collect();
     for (path, mut work) in adopted {
         work.reassign(&from, &to);
-        checkout.breakers.remove(&path);
+        checkout.syntax_error_owners.forget(&path);
         checkout.authorship.put(&path, work);
     }
     // No journal entry would bring this back after a crash.
-    crate::engine::checkpoint::store(checkout)?;
+    crate::checkpoint::store(checkout)?;
     done(Success::Adopted(&from, &to), paths)
 }

@@ -8,17 +8,16 @@ use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use jiff::{SignedDuration, Timestamp};
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_host::policy::Policy;
+use leasefs_leases::timers::earlier;
+use leasefs_leases::{Ledger, Transaction};
+use leasefs_store::{Record, Store, StoreError, Update};
 use parking_lot::{Mutex, MutexGuard, RwLock};
-
-use crate::ids::{CheckoutId, SessionId};
-use crate::leases::{Ledger, Transaction};
-use crate::policy::Policy;
-use crate::store::{Record, Store, StoreError, Update};
-use crate::timers::earlier;
 
 /// How long a caller queues for the connection before the store counts as unreachable.
 const QUEUE_WAIT: Duration = Duration::from_secs(5);
-/// Bookkeeping for this many saves is kept through an outage; the oldest is dropped past that.
+/// Ledger work for this many saves is kept through an outage; the oldest is dropped past that.
 const MOST_DEFERRED: usize = 100_000;
 const DEFERRED_PER_COMMIT: usize = 256;
 

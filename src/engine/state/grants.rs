@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leasefs_api::ids::{EntryId, SessionId};
+use leasefs_authorship::Text;
+use leasefs_host::sessions::Identity;
 use leasefs_mount::protocol::Receipt;
+use leasefs_store::EntryState;
+use leasefs_syntax::nodes::{NodeId, Version};
+use leasefs_syntax::verdict::Landing;
 use rustc_hash::FxHashMap;
 
-use super::landed::Landed;
-use crate::authorship::Text;
-use crate::ids::{EntryId, SessionId};
-use crate::nodes::{NodeId, Version};
-use crate::sessions::Identity;
-use crate::store::EntryState;
-use crate::verdict::Landing;
+use crate::history::Landed;
 
 /// What judging a save worked out, which need not be worked out again.
 pub struct Verdict {
@@ -37,7 +37,7 @@ pub struct Step {
     pub losers: Vec<SessionId>,
     /// The file was a temporary one, and leaves no trace.
     pub was_temporary: bool,
-    /// The file comes back as it was before it was vacated.
+    /// The file comes back as it was before it was deleted.
     pub is_put_back: bool,
 }
 
@@ -91,7 +91,7 @@ impl Grants {
         Receipt(self.issued)
     }
 
-    pub fn redeem(&mut self, Receipt(number): Receipt) -> Option<Grant> {
+    pub fn take(&mut self, Receipt(number): Receipt) -> Option<Grant> {
         let grant = self.open.remove(&number)?;
         for step in &grant.steps {
             self.by_path.remove(&step.path);

@@ -4,9 +4,8 @@
 use std::path::Path;
 
 use jiff::Timestamp;
+use leasefs_api::ids::{EntryId, SessionId};
 use rustc_hash::FxHashMap;
-
-use crate::ids::{EntryId, SessionId};
 
 const MOST_PER_FILE: usize = 32;
 /// Past this many reads over all sessions, the session that has been quiet longest is forgotten.

@@ -4,11 +4,10 @@ use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-
-use crate::api::Refusal;
-use crate::ids::SessionId;
-use crate::sessions::{Identity, Process};
-use crate::timers::Timer;
+use leasefs_api::Refusal;
+use leasefs_api::ids::SessionId;
+use leasefs_host::sessions::{Identity, Process};
+use leasefs_leases::timers::Timer;
 
 const MOST_REMEMBERED: usize = 1_024;
 

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::ids::SessionId;
-use crate::nodes::{NodeId, Version};
+use leasefs_api::ids::SessionId;
+use leasefs_syntax::nodes::{NodeId, Version};
 
 const MOST_FILES: usize = 4_096;
 
-struct Change {
+struct ShownNode {
     /// `None` for a removal.
     fingerprint: Option<u128>,
     /// Until then a save is only a tool's own retry, of which the model knows nothing.
@@ -20,7 +20,7 @@ fn fingerprint(version: &Version, id: &NodeId) -> Option<u128> {
 }
 
 #[derive(Default)]
-pub struct Shown(HashMap<(SessionId, PathBuf), HashMap<NodeId, Change>>);
+pub struct Shown(HashMap<(SessionId, PathBuf), HashMap<NodeId, ShownNode>>);
 
 impl Shown {
     pub fn note(&mut self, session: &SessionId, path: &Path, current: &Version, id: &NodeId) {
@@ -28,7 +28,7 @@ impl Shown {
             self.0.clear();
         }
         if !self.has(session, path, current, id) {
-            let change = Change {
+            let change = ShownNode {
                 fingerprint: fingerprint(current, id),
                 is_reread: false,
             };

@@ -3,6 +3,15 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use leasefs_api::ids::CheckoutId;
+use leasefs_api::wording::notices::CollisionKind;
+use leasefs_api::wording::refusals::Reason;
+use leasefs_api::{Refusal, RepoPath};
+use leasefs_host::policy::{Human, Mode, Unmanaged};
+use leasefs_host::sessions::{Identity, Origin, acts_for};
+use leasefs_syntax::nodes::NodeId;
+use leasefs_syntax::verdict::{Conflict, NodeChange};
+
 use super::collisions::collide;
 use super::edits::missing_edit;
 use super::holding::hold;
@@ -13,18 +22,10 @@ use super::negotiation::{ask, moves_by_itself, request};
 use super::presence::start_work;
 use super::refusals::{refuse_held, refuse_lagging, refuse_plainly, zone_refusal};
 use super::zones::violate_zone;
-use crate::api::wording::notices::CollisionKind;
-use crate::api::wording::refusals::Reason;
-use crate::api::{Refusal, RepoPath};
-use crate::ids::CheckoutId;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::edits::short;
-use crate::leases::state::holds::Lease;
-use crate::leases::transaction::Transaction;
-use crate::nodes::NodeId;
-use crate::policy::{Human, Mode, Unmanaged};
-use crate::sessions::{Identity, Origin, acts_for};
-use crate::verdict::{Change, Conflict};
+use crate::node_ref::NodeRef;
+use crate::state::edits::short;
+use crate::state::holds::Lease;
+use crate::transaction::Transaction;
 
 /// Whose holds stand in a save's way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,11 +71,11 @@ pub fn admit(
     tx: &mut Transaction,
     who: &Identity,
     path: &Path,
-    changes: &[Change],
+    changes: &[NodeChange],
     stage: Stage,
 ) -> Result<Vec<NodeId>, Box<Refusal>> {
     admit_path(tx, who, path)?;
-    let wanted: Vec<(NodeRef, &Change)> = changes
+    let wanted: Vec<(NodeRef, &NodeChange)> = changes
         .iter()
         .filter(|change| tx.policy.leases_kind(change.kind))
         .map(|change| (NodeRef::of_change(change, path), change))
@@ -120,7 +121,7 @@ pub fn admit(
 }
 
 /// Whether a grant of these changes would take a lease, and so has to be stored before it counts.
-pub fn needs_leases(tx: &Transaction, who: &Identity, changes: &[Change]) -> bool {
+pub fn needs_leases(tx: &Transaction, who: &Identity, changes: &[NodeChange]) -> bool {
     let is_own = |lease: &Lease| {
         lease.session == who.session && lease.checkout == *tx.here && lease.is_live(tx.now)
     };
@@ -159,7 +160,7 @@ pub fn admit_removal(
 }
 
 /// Refuses to move or remove this whole checkout while a peer is at work in it.
-pub fn admit_uprooting(tx: &mut Transaction, who: &Identity) -> Result<(), Box<Refusal>> {
+pub fn admit_checkout_removal(tx: &mut Transaction, who: &Identity) -> Result<(), Box<Refusal>> {
     // `git worktree move` is no checkout of files, and is judged as `mv` is.
     let mut mover = who.clone();
     mover.git = None;

@@ -1,5 +1,12 @@
 //! Holding and letting go on request.
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::log::LeaseEnd;
+use leasefs_api::wording::notices::Intervention;
+use leasefs_api::wording::{log, notices};
+use leasefs_api::{Kind, LogEntry, Refusal, RepoPath, Resolution};
+use leasefs_host::sessions::Identity;
+
 use super::admission::admit_writer;
 use super::holding::{end_leases, hold};
 use super::lookup::{peer_lease_on, peer_zone_over};
@@ -8,16 +15,10 @@ use super::notify::{Notice, notify, tell_of_person};
 use super::presence::start_work;
 use super::refusals::{refuse_claim, zone_refusal};
 use super::zones::{end_zones, violate_zone};
-use crate::api::wording::log::LeaseEnd;
-use crate::api::wording::notices::Intervention;
-use crate::api::wording::{log, notices};
-use crate::api::{Kind, LogEntry, Refusal, RepoPath, Resolution};
-use crate::ids::SessionId;
-use crate::leases::glob::Glob;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::holds::Lease;
-use crate::leases::transaction::Transaction;
-use crate::sessions::Identity;
+use crate::glob::Glob;
+use crate::node_ref::NodeRef;
+use crate::state::holds::Lease;
+use crate::transaction::Transaction;
 
 /// Claims all of the nodes or none. A node has one holder in every mode.
 pub fn claim(tx: &mut Transaction, who: &Identity, nodes: &[NodeRef]) -> Result<(), Box<Refusal>> {

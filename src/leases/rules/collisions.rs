@@ -1,17 +1,18 @@
 //! Two sessions coming to one node: told once, counted once, and resolved in the log.
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::notices::{CollisionKind, Side};
+use leasefs_api::wording::{log, notices};
+use leasefs_api::{Figure, Kind, LogEntry, Party, Resolution};
+use leasefs_host::policy::Mode;
+use leasefs_syntax::nodes::NodeId;
+
 use super::lookup::mode_of_holder;
 use super::notify::{Notice, notify, settle_notices};
-use crate::api::wording::notices::{CollisionKind, Side};
-use crate::api::wording::{log, notices};
-use crate::api::{Figure, Kind, LogEntry, Party, Resolution};
-use crate::ids::SessionId;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::collisions::Collision;
-use crate::leases::transaction::Transaction;
-use crate::nodes::NodeId;
-use crate::policy::Mode;
+use crate::node_ref::NodeRef;
+use crate::state::collisions::Collision;
 use crate::timers::earlier;
+use crate::transaction::Transaction;
 
 /// One save or snapshot raises notices about this many nodes at most.
 pub(super) const MOST_COLLISIONS: usize = 5;

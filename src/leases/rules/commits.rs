@@ -1,24 +1,25 @@
 //! How leases and authorship follow HEAD.
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::git::GitReason;
+use leasefs_api::wording::log::LeaseEnd;
+use leasefs_api::wording::notices::{Intervention, Side, Wording};
+use leasefs_api::wording::{log, notices};
+use leasefs_api::{Figure, LogEntry, Refusal, RepoPath, Resolution};
+use leasefs_host::policy::Mode;
+use leasefs_host::sessions::Identity;
+use leasefs_syntax::nodes::NodeId;
+
 use super::collisions::resolve_collision;
 use super::holding::end_leases;
 use super::interest::tell_watchers;
 use super::lookup::{edit_here, edits_here, leases_in, mode_of_holder};
 use super::notify::{Notice, notify, tell_of_person};
 use super::refusals::{naming_lease, refuse_plainly};
-use crate::api::wording::git::GitReason;
-use crate::api::wording::log::LeaseEnd;
-use crate::api::wording::notices::{Intervention, Side, Wording};
-use crate::api::wording::{log, notices};
-use crate::api::{Figure, LogEntry, Refusal, RepoPath, Resolution};
-use crate::ids::SessionId;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::edits::Edit;
-use crate::leases::state::holds::{Lease, Progress};
-use crate::leases::transaction::Transaction;
-use crate::nodes::NodeId;
-use crate::policy::Mode;
-use crate::sessions::Identity;
+use crate::node_ref::NodeRef;
+use crate::state::edits::Edit;
+use crate::state::holds::{Lease, Progress};
+use crate::transaction::Transaction;
 
 /// Fingerprints of one node; `None` where it is absent.
 #[derive(Clone, Debug, Default)]

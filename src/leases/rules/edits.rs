@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use leasefs_api::RepoPath;
+use leasefs_api::ids::SessionId;
+
 use super::lookup::has_other_checkouts;
-use crate::api::RepoPath;
-use crate::ids::SessionId;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::edits::Edit;
-use crate::leases::state::names::Names;
-use crate::leases::transaction::Transaction;
+use crate::node_ref::NodeRef;
+use crate::state::edits::Edit;
+use crate::state::names::Names;
+use crate::transaction::Transaction;
 
 /// A peer's change to the node in another checkout that this one, at `fingerprint`, lacks.
 /// Each change builds on the one before, so only the newest matters.

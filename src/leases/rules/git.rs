@@ -1,19 +1,20 @@
 //! The ledger's part in guarding against git: who made what, who is at work, and the notices.
 
+use leasefs_api::ids::{CommitId, SessionId};
+use leasefs_api::wording::notices::{CollisionKind, Wording};
+use leasefs_api::{LogEntry, Refusal};
+use leasefs_host::policy::Mode;
+use leasefs_host::sessions::Identity;
+
 use super::collisions::collide;
 use super::lookup::mode_of_holder;
 use super::notify::{Notice, notify};
 use super::presence::start_work;
 use super::refusals::{naming_lease, refuse_plainly};
-use crate::api::wording::notices::{CollisionKind, Wording};
-use crate::api::{LogEntry, Refusal};
-use crate::ids::{CommitId, SessionId};
-use crate::leases::state::holds::{Lease, Progress};
-use crate::leases::state::presence::Session;
-use crate::leases::transaction::Transaction;
-use crate::policy::Mode;
-use crate::sessions::Identity;
+use crate::state::holds::{Lease, Progress};
+use crate::state::presence::Session;
 use crate::timers::{Timer, later};
+use crate::transaction::Transaction;
 
 pub fn record_maker(tx: &mut Transaction, commit: &CommitId, by: &SessionId, kept: Timer) {
     tx.ledger.makers.sweep(tx.now);

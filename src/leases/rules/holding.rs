@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_api::wording::log;
+use leasefs_api::wording::log::LeaseEnd;
+use leasefs_api::{Kind, LogEntry, RepoPath, Resolution};
+use leasefs_host::sessions::{Identity, Process};
+use leasefs_syntax::nodes::NodeId;
+
 use super::collisions::resolve_collisions;
 use super::lookup::{first_waiter, lease_on, peer_lease_on};
 use super::turns::conclude_negotiations;
-use crate::api::wording::log;
-use crate::api::wording::log::LeaseEnd;
-use crate::api::{Kind, LogEntry, RepoPath, Resolution};
-use crate::ids::{CheckoutId, SessionId};
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::holds::{Lease, Progress};
-use crate::leases::transaction::Transaction;
-use crate::nodes::NodeId;
-use crate::sessions::{Identity, Process};
+use crate::node_ref::NodeRef;
+use crate::state::holds::{Lease, Progress};
+use crate::transaction::Transaction;
 
 /// Gives the session a node that no peer holds, or renews its lease. Returns whether it is new.
 pub(super) fn hold(

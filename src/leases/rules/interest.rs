@@ -1,19 +1,20 @@
 //! Interest and watches: they raise notices, and block nobody.
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::notices;
+use leasefs_api::wording::notices::{CollisionKind, Wording};
+use leasefs_api::{Kind, LogEntry, RepoPath, Resolution};
+use leasefs_host::policy::Mode;
+use leasefs_host::sessions::Identity;
+
 use super::collisions::{MOST_COLLISIONS, collide, open_collision, resolve_collision};
 use super::lookup::{edit_here, leases_in, mode_of_holder, peer_zone_over};
 use super::notify::{Notice, notify};
-use super::presence::{greet, start_work};
-use crate::api::wording::notices;
-use crate::api::wording::notices::{CollisionKind, Wording};
-use crate::api::{Kind, LogEntry, RepoPath, Resolution};
-use crate::ids::SessionId;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::holds::Lease;
-use crate::leases::state::watches::Watched;
-use crate::leases::transaction::Transaction;
-use crate::policy::Mode;
-use crate::sessions::Identity;
+use super::presence::{mark_present, start_work};
+use crate::node_ref::NodeRef;
+use crate::state::holds::Lease;
+use crate::state::watches::Watched;
+use crate::transaction::Transaction;
 
 fn overlap_subject(path: &RepoPath) -> String {
     format!("interest:{}", path.key())
@@ -119,7 +120,7 @@ pub fn end_interest(tx: &mut Transaction, session: &SessionId) {
 }
 
 pub fn watch(tx: &mut Transaction, who: &Identity, target: Watched) {
-    greet(tx, who);
+    mark_present(tx, who);
     tx.ledger.watches.add(&who.session, target);
 }
 

@@ -3,6 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use leasefs_api::ids::{EntryId, SessionId};
+use leasefs_api::wording::log::LeaseEnd;
+use leasefs_api::wording::notices::{CollisionKind, Intervention, Side};
+use leasefs_api::wording::{log, notices};
+use leasefs_api::{Figure, Kind, LogEntry, RepoPath, Resolution};
+use leasefs_host::sessions::{Identity, Origin};
+use leasefs_syntax::nodes::{NodeId, file_address};
+use leasefs_syntax::verdict::NodeChange;
+
 use super::collisions::{MOST_COLLISIONS, collide, settle_collisions};
 use super::holding::{end_leases, free, hold, renew_wholes};
 use super::interest::{interested_peers, tell_watchers};
@@ -12,20 +21,12 @@ use super::lookup::{
 use super::notify::{Notice, notify, tell_of_person};
 use super::presence::start_work;
 use super::zones::violate_zone;
-use crate::api::wording::log::LeaseEnd;
-use crate::api::wording::notices::{CollisionKind, Intervention, Side};
-use crate::api::wording::{log, notices};
-use crate::api::{Figure, Kind, LogEntry, RepoPath, Resolution};
-use crate::ids::{EntryId, SessionId};
-use crate::leases::node_ref::NodeRef;
-use crate::leases::rows::key;
-use crate::leases::saved::Saved;
-use crate::leases::state::edits::{Edit, short};
-use crate::leases::state::holds::{Lease, Progress};
-use crate::leases::transaction::Transaction;
-use crate::nodes::{NodeId, file_address};
-use crate::sessions::{Identity, Origin};
-use crate::verdict::Change;
+use crate::node_ref::NodeRef;
+use crate::rows::key;
+use crate::saved::Saved;
+use crate::state::edits::{Edit, short};
+use crate::state::holds::{Lease, Progress};
+use crate::transaction::Transaction;
 
 /// A rewrite of a whole file tells each peer of a few nodes, and floods nobody.
 #[derive(Default)]
@@ -90,7 +91,7 @@ fn leave_to_lock(tx: &mut Transaction, who: &Identity, node: &NodeRef) {
 }
 
 /// Makes the session the author of a change, and the holder unless a peer is.
-pub fn adopt(tx: &mut Transaction, who: &Identity, node: &NodeRef, change: &Change) {
+pub fn adopt(tx: &mut Transaction, who: &Identity, node: &NodeRef, change: &NodeChange) {
     let edit = Edit::new(
         &who.session,
         node,
@@ -265,7 +266,7 @@ pub fn record_checkout(tx: &mut Transaction, saved: &Saved) {
 pub fn record_bypass(
     tx: &mut Transaction,
     path: &RepoPath,
-    changes: &[Change],
+    changes: &[NodeChange],
     entry: Option<EntryId>,
 ) {
     let wording = notices::mount_bypassed(path, entry);

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use crate::api::{Negotiation, RepoPath};
-use crate::ids::{CheckoutId, SessionId};
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::edits::Edit;
-use crate::leases::state::holds::Lease;
-use crate::leases::state::negotiations::StoredNegotiation;
-use crate::leases::state::queue::Waiter;
-use crate::leases::state::watches::Watch;
-use crate::leases::state::zones::Zone;
-use crate::leases::transaction::Transaction;
-use crate::nodes::NodeId;
-use crate::policy::Mode;
-use crate::sessions::acts_for;
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_api::{Negotiation, RepoPath};
+use leasefs_host::policy::Mode;
+use leasefs_host::sessions::acts_for;
+use leasefs_syntax::nodes::NodeId;
+
+use crate::node_ref::NodeRef;
+use crate::state::edits::Edit;
+use crate::state::holds::Lease;
+use crate::state::negotiations::StoredNegotiation;
+use crate::state::queue::Waiter;
+use crate::state::watches::Watch;
+use crate::state::zones::Zone;
+use crate::transaction::Transaction;
 
 pub fn leases_in<'s>(
     tx: &'s Transaction,
@@ -123,7 +124,7 @@ pub fn has_other_checkouts(tx: &Transaction) -> bool {
 }
 
 /// Whether anyone holds, or has changed, a node of the file in this checkout.
-pub fn has_stake_in(tx: &Transaction, path: &RepoPath) -> bool {
+pub fn has_leases_or_edits_in(tx: &Transaction, path: &RepoPath) -> bool {
     let ledger = &tx.ledger;
     ledger
         .holds

@@ -1,13 +1,14 @@
 //! Messages between sessions, within limits that protect the reader's context.
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::{errors, notices};
+use leasefs_api::{Failure, Kind, LONGEST_MESSAGE, LogEntry};
+use leasefs_host::sessions::Identity;
+
 use super::collisions::talk_over;
 use super::notify::{Notice, notify};
-use super::presence::greet;
-use crate::api::wording::{errors, notices};
-use crate::api::{Failure, Kind, LONGEST_MESSAGE, LogEntry};
-use crate::ids::SessionId;
-use crate::leases::transaction::Transaction;
-use crate::sessions::Identity;
+use super::presence::mark_present;
+use crate::transaction::Transaction;
 
 const MOST_A_MINUTE: usize = 20;
 
@@ -24,7 +25,7 @@ pub fn send(
     if length > LONGEST_MESSAGE {
         return Err(errors::message_too_long(length, LONGEST_MESSAGE));
     }
-    greet(tx, who);
+    mark_present(tx, who);
     if !tx
         .ledger
         .presence

@@ -1,6 +1,15 @@
 //! What happens after a refusal: asking the holder, and moving the lease.
 
 use jiff::Timestamp;
+use leasefs_api::NegotiationState::{Accepted, Countered, Declined, Expired, Open, Resolved};
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::log::LeaseEnd;
+use leasefs_api::wording::notices::Side;
+use leasefs_api::wording::turns::AUTOMATIC;
+use leasefs_api::wording::{errors, notices, turns};
+use leasefs_api::{Decision, Failure, Figure, Kind, LogEntry, Negotiation, Resolution};
+use leasefs_host::policy::{Autonomy, OnRequest};
+use leasefs_host::sessions::{Identity, Origin};
 
 use super::collisions::resolve_collisions;
 use super::holding::{end_leases, hold};
@@ -10,24 +19,15 @@ use super::lookup::{
 use super::notify::{Notice, notify};
 use super::presence::has_tool_in_flight;
 use super::turns::{conclude_negotiations, turn};
-use crate::api::NegotiationState::{Accepted, Countered, Declined, Expired, Open, Resolved};
-use crate::api::wording::log::LeaseEnd;
-use crate::api::wording::notices::Side;
-use crate::api::wording::turns::AUTOMATIC;
-use crate::api::wording::{errors, notices, turns};
-use crate::api::{Decision, Failure, Figure, Kind, LogEntry, Negotiation, Resolution};
-use crate::ids::SessionId;
-use crate::leases::rows::Row;
-use crate::leases::state::holds::{Lease, Progress};
-use crate::leases::state::negotiations::StoredNegotiation;
-use crate::leases::transaction::Transaction;
-use crate::policy::{Autonomy, OnRequest};
-use crate::sessions::{Identity, Origin};
+use crate::rows::Row;
+use crate::state::holds::{Lease, Progress};
+use crate::state::negotiations::StoredNegotiation;
 use crate::timers::{Timer, later};
+use crate::transaction::Transaction;
 
 /// What the holder's side says to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Answer {
+enum HolderAnswer {
     Decline,
     AskPerson,
     WaitUntil(Timestamp),
@@ -45,13 +45,13 @@ enum Asking {
 }
 
 /// In strict order: the policy, then the holder's activity, and only then a grant.
-fn answer(tx: &Transaction, lease: &Lease, requester: &SessionId) -> Answer {
+fn answer(tx: &Transaction, lease: &Lease, requester: &SessionId) -> HolderAnswer {
     let policy = tx.policy;
     match policy.on_request {
-        OnRequest::Decline => return Answer::Decline,
-        OnRequest::AskHuman => return Answer::AskPerson,
+        OnRequest::Decline => return HolderAnswer::Decline,
+        OnRequest::AskHuman => return HolderAnswer::AskPerson,
         OnRequest::GrantIfIdle if policy.autonomy_level == Autonomy::Manual => {
-            return Answer::AskPerson;
+            return HolderAnswer::AskPerson;
         }
         OnRequest::GrantIfIdle => {}
     }
@@ -67,24 +67,24 @@ fn answer(tx: &Transaction, lease: &Lease, requester: &SessionId) -> Answer {
     let is_overtaking =
         first_waiter(tx, &lease.node).is_some_and(|waiter| waiter.session != *requester);
     if has_tool_in_flight(tx, &lease.session) || is_overtaking {
-        Answer::WaitUntil(later(
+        HolderAnswer::WaitUntil(later(
             tx.now,
             policy.protect_holder.max(Timer::ShortestWait.duration()),
         ))
     } else if tx.now < protected_until {
-        Answer::WaitUntil(protected_until)
+        HolderAnswer::WaitUntil(protected_until)
     } else if policy.autonomy_level == Autonomy::Auto
         && !lease.claimed
         && peer_zone_over(tx, requester, &lease.node.path).is_none()
     {
-        Answer::Grant
+        HolderAnswer::Grant
     } else {
-        Answer::AskPerson
+        HolderAnswer::AskPerson
     }
 }
 
 pub(super) fn moves_by_itself(tx: &Transaction, lease: &Lease, requester: &SessionId) -> bool {
-    answer(tx, lease, requester) == Answer::Grant
+    answer(tx, lease, requester) == HolderAnswer::Grant
 }
 
 /// Asks for a lease on behalf of a refused session, as far as the autonomy level allows.
@@ -191,9 +191,9 @@ fn reach_out(tx: &mut Transaction, negotiation: &mut StoredNegotiation) {
 /// Applies the holder's side's present answer.
 fn advance(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &Lease) {
     match answer(tx, lease, &negotiation.requester()) {
-        Answer::Grant => hand_over(tx, negotiation, lease, AUTOMATIC),
-        Answer::Decline => decline(tx, negotiation, AUTOMATIC, &turns::policy_declines()),
-        Answer::AskPerson if negotiation.view.state != Open => {
+        HolderAnswer::Grant => hand_over(tx, negotiation, lease, AUTOMATIC),
+        HolderAnswer::Decline => decline(tx, negotiation, AUTOMATIC, &turns::policy_declines()),
+        HolderAnswer::AskPerson if negotiation.view.state != Open => {
             negotiation.view.wait_until = None;
             turn(
                 tx,
@@ -203,7 +203,7 @@ fn advance(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &Le
                 turns::person_may_approve(),
             );
         }
-        Answer::WaitUntil(until)
+        HolderAnswer::WaitUntil(until)
             if negotiation
                 .view
                 .wait_until
@@ -224,7 +224,7 @@ fn advance(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &Le
                 .about(&lease.node.id);
             notify(tx, &negotiation.requester(), notice.once(negotiation.key()));
         }
-        Answer::AskPerson | Answer::WaitUntil(_) => {}
+        HolderAnswer::AskPerson | HolderAnswer::WaitUntil(_) => {}
     }
 }
 

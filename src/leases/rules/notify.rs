@@ -1,13 +1,14 @@
 //! Putting a notice in a session's inbox.
 
-use crate::api::wording::notices;
-use crate::api::wording::notices::{Intervention, Wording};
-use crate::api::{Event, Kind, LogEntry, Party};
-use crate::ids::SessionId;
-use crate::leases::ledger::Ledger;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::transaction::Transaction;
-use crate::policy::Mode;
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::notices;
+use leasefs_api::wording::notices::{Intervention, Wording};
+use leasefs_api::{Event, Kind, LogEntry, Party};
+use leasefs_host::policy::Mode;
+
+use crate::ledger::Ledger;
+use crate::node_ref::NodeRef;
+use crate::transaction::Transaction;
 
 /// A notice on its way to a session.
 pub(super) struct Notice {

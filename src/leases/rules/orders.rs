@@ -1,21 +1,22 @@
 //! A person's orders. Each is checked against what they were shown, in the transaction that acts.
 
+use leasefs_api::wording::{errors, log, orders};
+use leasefs_api::{Decision, Failure, NegotiationState, Order};
+use leasefs_host::sessions::{Identity, Origin};
+
 use super::claims::release;
 use super::messages::send;
 use super::negotiation::{ask_to_free, decide};
-use super::presence::greet;
-use crate::api::wording::{errors, log, orders};
-use crate::api::{Decision, Failure, NegotiationState, Order};
-use crate::leases::state::holds::Lease;
-use crate::leases::transaction::Transaction;
-use crate::sessions::{Identity, Origin};
+use super::presence::mark_present;
+use crate::state::holds::Lease;
+use crate::transaction::Transaction;
 
 /// Says what was done.
 pub fn obey(tx: &mut Transaction, who: &Identity, order: &Order) -> Result<String, Failure> {
     if who.origin != Origin::Person {
         return Err(orders::only_a_person());
     }
-    greet(tx, who);
+    mark_present(tx, who);
     match order {
         Order::Approve {
             negotiation,

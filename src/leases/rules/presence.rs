@@ -1,28 +1,29 @@
 //! Sessions and checkouts showing that they are there.
 
+use leasefs_api::ids::{EntryId, SessionId};
+use leasefs_api::wording::{log, notices};
+use leasefs_api::{Figure, Kind, LogEntry};
+use leasefs_host::policy::Autonomy;
+use leasefs_host::sessions::{Identity, acts_for};
+
 use super::lookup::branch_of;
 use super::notify::{Notice, notify};
-use crate::api::wording::{log, notices};
-use crate::api::{Figure, Kind, LogEntry};
-use crate::ids::{EntryId, SessionId};
-use crate::leases::rows::key;
-use crate::leases::state::presence::{Session, Switch};
-use crate::leases::transaction::Transaction;
-use crate::policy::Autonomy;
-use crate::sessions::{Identity, acts_for};
+use crate::rows::key;
+use crate::state::presence::{Session, Switch};
+use crate::transaction::Transaction;
 
 /// A newcomer to a branch meets only its most recently active peers, or a large fleet's notices
 /// would grow with the square of its size.
 const MOST_INTRODUCED: usize = 4;
 
 /// Notes that a session is there.
-pub fn greet(tx: &mut Transaction, who: &Identity) {
-    tx.ledger.presence.greet(who, tx.here, tx.now);
+pub fn mark_present(tx: &mut Transaction, who: &Identity) {
+    tx.ledger.presence.mark_present(who, tx.here, tx.now);
 }
 
 /// Notes that a session is about to change or hold something.
 pub fn start_work(tx: &mut Transaction, who: &Identity) {
-    greet(tx, who);
+    mark_present(tx, who);
     if tx.ledger.presence.start_work(&who.session) {
         warn_of_shared_branch(tx, &who.session);
     }
@@ -74,12 +75,12 @@ fn warn_of_shared_branch(tx: &mut Transaction, newcomer: &SessionId) {
 }
 
 pub fn set_intent(tx: &mut Transaction, who: &Identity, intent: Option<String>) {
-    greet(tx, who);
+    mark_present(tx, who);
     tx.ledger.presence.set_intent(&who.session, intent);
 }
 
 pub fn set_tool(tx: &mut Transaction, who: &Identity, id: &str, running: bool) {
-    greet(tx, who);
+    mark_present(tx, who);
     tx.ledger
         .presence
         .set_tool(&who.session, id, running, tx.now);
@@ -104,14 +105,14 @@ pub fn set_checkout(tx: &mut Transaction, branch: Option<String>, mounted: bool)
     tx.ledger.checkouts.set(tx.here, branch, mounted, tx.now);
 }
 
-/// So that an engine which reads its journal back after a crash books no entry twice.
-pub fn mark_booked(tx: &mut Transaction, entry: EntryId) {
-    tx.ledger.checkouts.add_booked(tx.here, entry);
+/// So that an engine which reads its journal back after a crash records no entry twice.
+pub fn mark_recorded(tx: &mut Transaction, entry: EntryId) {
+    tx.ledger.checkouts.add_recorded(tx.here, entry);
 }
 
-/// A checkpoint has been stored, and says what is booked.
-pub fn forget_booked(tx: &mut Transaction) {
-    tx.ledger.checkouts.forget_booked(tx.here);
+/// A checkpoint has been stored, and says what is recorded.
+pub fn forget_recorded(tx: &mut Transaction) {
+    tx.ledger.checkouts.forget_recorded(tx.here);
 }
 
 /// Shows other checkouts that this one is alive, and who is writing in it.

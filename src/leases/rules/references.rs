@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::notices;
+use leasefs_api::{Kind, LogEntry, RepoPath};
+use leasefs_host::policy::Mode;
+use leasefs_syntax::nodes::NodeId;
+
 use super::lookup::{edits_here, leases_in, mode_of_holder};
 use super::notify::{Notice, notify};
-use crate::api::wording::notices;
-use crate::api::{Kind, LogEntry, RepoPath};
-use crate::ids::SessionId;
-use crate::leases::node_ref::{NodeRef, bare_name};
-use crate::leases::rows::key;
-use crate::leases::state::edits::{Callee, Edit};
-use crate::leases::transaction::Transaction;
-use crate::nodes::NodeId;
-use crate::policy::Mode;
+use crate::node_ref::{NodeRef, bare_name};
+use crate::rows::key;
+use crate::state::edits::{Callee, Edit};
+use crate::transaction::Transaction;
 
 fn may_mean(call: &Callee, caller: &NodeRef, callee: &NodeRef) -> bool {
     caller.path == callee.path
@@ -111,7 +112,7 @@ fn report_call(
     if kind == Kind::Collision && mode_of_holder(tx, owner) == Mode::Silent {
         return;
     }
-    let call = notices::Call {
+    let call = notices::BrokenCall {
         author: &caller.session,
         caller: &caller.node.address,
         name,

@@ -2,23 +2,24 @@
 
 use std::path::Path;
 
+use leasefs_api::wording::notices::CollisionKind;
+use leasefs_api::wording::refusals::{Place, Reason};
+use leasefs_api::{Kind, LogEntry, Refusal, RepoPath};
+use leasefs_host::sessions::Identity;
+
 use super::collisions::{MOST_COLLISIONS, collide};
 use super::lookup::branch_of;
 use super::negotiation::ask;
-use super::presence::greet;
-use crate::api::wording::notices::CollisionKind;
-use crate::api::wording::refusals::{Place, Reason};
-use crate::api::{Kind, LogEntry, Refusal, RepoPath};
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::edits::Edit;
-use crate::leases::state::holds::Lease;
-use crate::leases::state::zones::Zone;
-use crate::leases::transaction::Transaction;
-use crate::sessions::Identity;
+use super::presence::mark_present;
+use crate::node_ref::NodeRef;
+use crate::state::edits::Edit;
+use crate::state::holds::Lease;
+use crate::state::zones::Zone;
+use crate::transaction::Transaction;
 
 /// Logs a refusal that is no collision.
 pub fn refuse_plainly(tx: &mut Transaction, who: &Identity, refusal: Refusal) -> Refusal {
-    greet(tx, who);
+    mark_present(tx, who);
     tx.log(LogEntry {
         path: Some(refusal.path.clone()),
         ..tx.entry(Kind::Refusal, &who.session, refusal.reason.clone())

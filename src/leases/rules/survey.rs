@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use leasefs_api::{HandoffView, MessageView, OverviewQuery, Page, Scope, Survey, WaitView};
+
 use super::lookup::{current_node, negotiation_view, peer_lease_on, peer_zone_over};
-use crate::api::{HandoffView, MessageView, OverviewQuery, Page, Scope, Survey, WaitView};
-use crate::leases::state::holds::Lease;
-use crate::leases::state::zones::Zone;
-use crate::leases::transaction::Transaction;
+use crate::state::holds::Lease;
+use crate::state::zones::Zone;
+use crate::transaction::Transaction;
 
 const LEASES_A_PAGE: usize = 50;
 const MESSAGES_A_PAGE: usize = 10;

@@ -2,20 +2,21 @@
 
 use std::collections::HashSet;
 
+use leasefs_api::Resolution;
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::log::LeaseEnd;
+use leasefs_host::sessions::Process;
+
 use super::collisions::sweep_collisions;
 use super::holding::end_leases;
 use super::negotiation::sweep_negotiations;
 use super::turns::drop_requests_of;
 use super::waiting::{stop_waiting, sweep_waiters};
 use super::zones::end_zones;
-use crate::api::Resolution;
-use crate::api::wording::log::LeaseEnd;
-use crate::ids::SessionId;
-use crate::leases::state::holds::Lease;
-use crate::leases::state::presence::Session;
-use crate::leases::transaction::Transaction;
-use crate::sessions::Process;
+use crate::state::holds::Lease;
+use crate::state::presence::Session;
 use crate::timers::Timer;
+use crate::transaction::Transaction;
 
 pub fn end_session(tx: &mut Transaction, name: &SessionId, how: Resolution) {
     stop_waiting(tx, name);
@@ -39,7 +40,7 @@ pub fn close_checkout(tx: &mut Transaction) {
 }
 
 /// The processes that this checkout's sessions and leases end with.
-pub fn lifelines(tx: &Transaction) -> HashSet<Process> {
+pub fn watched_processes(tx: &Transaction) -> HashSet<Process> {
     let anchors = tx
         .ledger
         .presence
@@ -49,7 +50,7 @@ pub fn lifelines(tx: &Transaction) -> HashSet<Process> {
     anchors.chain(tx.ledger.holds.jobs(tx.here)).collect()
 }
 
-pub fn bury(tx: &mut Transaction, exited: &HashSet<Process>) {
+pub fn end_exited_sessions(tx: &mut Transaction, exited: &HashSet<Process>) {
     let has_ended = |session: &Session| {
         session.checkout == *tx.here && session.anchor.is_some_and(|it| exited.contains(&it))
     };

@@ -1,15 +1,16 @@
 //! Taking a turn in a negotiation, and the turns that follow from a lease's or a session's end.
 
+use leasefs_api::NegotiationState::{Expired, Open, Resolved};
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::turns::AUTOMATIC;
+use leasefs_api::wording::{log, notices, turns};
+use leasefs_api::{Kind, LogEntry, NegotiationState, Turn};
+
 use super::lookup::lease_on;
 use super::notify::{Notice, notify, settle_notices};
-use crate::api::NegotiationState::{Expired, Open, Resolved};
-use crate::api::wording::turns::AUTOMATIC;
-use crate::api::wording::{log, notices, turns};
-use crate::api::{Kind, LogEntry, NegotiationState, Turn};
-use crate::ids::SessionId;
-use crate::leases::state::holds::Lease;
-use crate::leases::state::negotiations::StoredNegotiation;
-use crate::leases::transaction::Transaction;
+use crate::state::holds::Lease;
+use crate::state::negotiations::StoredNegotiation;
+use crate::transaction::Transaction;
 
 pub(super) fn turn(
     tx: &mut Transaction,

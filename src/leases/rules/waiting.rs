@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::{errors, notices};
+use leasefs_api::{Failure, Party};
+use leasefs_host::sessions::Identity;
+
 use super::holding::{give_back, serve_waiter};
 use super::lookup::{first_waiter, lease_on, peer_lease_on, peer_zone_over};
 use super::negotiation::ask;
 use super::notify::{Notice, notify};
 use super::presence::start_work;
-use crate::api::wording::{errors, notices};
-use crate::api::{Failure, Party};
-use crate::ids::SessionId;
-use crate::leases::ledger::Ledger;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::queue::Waiter;
-use crate::leases::transaction::Transaction;
-use crate::sessions::Identity;
+use crate::ledger::Ledger;
+use crate::node_ref::NodeRef;
+use crate::state::queue::Waiter;
+use crate::transaction::Transaction;
 
 /// Joins the queue or keeps a place in it. Gives whoever is in the way, or `None` once the
 /// session holds every node.

@@ -1,17 +1,18 @@
 //! Entering, asking for and ending a zone.
 
+use leasefs_api::ids::SessionId;
+use leasefs_api::wording::notices::Side;
+use leasefs_api::wording::{log, notices};
+use leasefs_api::{Figure, Kind, LogEntry, RepoPath, Resolution};
+use leasefs_host::policy::Mode;
+
 use super::collisions::{open_collision, resolve_collisions};
 use super::lookup::mode_of_holder;
 use super::notify::{Notice, notify};
-use crate::api::wording::notices::Side;
-use crate::api::wording::{log, notices};
-use crate::api::{Figure, Kind, LogEntry, RepoPath, Resolution};
-use crate::ids::SessionId;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::state::watches::Watched;
-use crate::leases::state::zones::Zone;
-use crate::leases::transaction::Transaction;
-use crate::policy::Mode;
+use crate::node_ref::NodeRef;
+use crate::state::watches::Watched;
+use crate::state::zones::Zone;
+use crate::transaction::Transaction;
 
 /// Tells both sides, once for each intruder and zone.
 pub(super) fn violate_zone(

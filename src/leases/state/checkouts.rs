@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::ids::{CheckoutId, EntryId, SessionId};
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{CheckoutId, EntryId, SessionId};
-use crate::leases::rows::{Row, machine};
+use crate::rows::{Row, machine};
 use crate::timers::{Timer, later};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,8 +19,8 @@ pub struct Checkout {
     /// Sessions with a file open for writing.
     pub writing: Vec<SessionId>,
     /// The entries of its journal that the ledger has taken in since its last checkpoint.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    booked: Vec<RangeInclusive<u64>>,
+    #[serde(rename = "booked", default, skip_serializing_if = "Vec::is_empty")]
+    recorded: Vec<RangeInclusive<u64>>,
 }
 
 impl Checkout {
@@ -47,40 +47,40 @@ impl Checkouts {
         self.rows.iter().any(|checkout| checkout.id != *here)
     }
 
-    pub(in crate::leases) fn set(
+    pub(crate) fn set(
         &mut self,
         id: &CheckoutId,
         branch: Option<String>,
         mounted: bool,
         now: Timestamp,
     ) {
-        let booked = self.rows.get(id).map(|it| it.booked.clone());
+        let recorded = self.rows.get(id).map(|it| it.recorded.clone());
         self.rows.put(Checkout {
             id: id.clone(),
             branch,
             mounted,
             seen: now,
             writing: Vec::new(),
-            booked: booked.unwrap_or_default(),
+            recorded: recorded.unwrap_or_default(),
         });
     }
 
-    pub fn booked(&self, here: &CheckoutId) -> &[RangeInclusive<u64>] {
-        self.rows.get(here).map_or(&[], |mine| &mine.booked)
+    pub fn recorded(&self, here: &CheckoutId) -> &[RangeInclusive<u64>] {
+        self.rows.get(here).map_or(&[], |mine| &mine.recorded)
     }
 
-    pub(in crate::leases) fn add_booked(&mut self, here: &CheckoutId, EntryId(id): EntryId) {
+    pub(crate) fn add_recorded(&mut self, here: &CheckoutId, EntryId(id): EntryId) {
         self.rows.update(here, |mine| {
-            let run = mine.booked.pop_if(|run| run.end() + 1 == id);
-            mine.booked.push(run.map_or(id, |run| *run.start())..=id);
+            let run = mine.recorded.pop_if(|run| run.end() + 1 == id);
+            mine.recorded.push(run.map_or(id, |run| *run.start())..=id);
         });
     }
 
-    pub(in crate::leases) fn forget_booked(&mut self, here: &CheckoutId) {
-        self.rows.update(here, |mine| mine.booked.clear());
+    pub(crate) fn forget_recorded(&mut self, here: &CheckoutId) {
+        self.rows.update(here, |mine| mine.recorded.clear());
     }
 
-    pub(in crate::leases) fn beat(
+    pub(crate) fn beat(
         &mut self,
         here: &CheckoutId,
         branch: Option<String>,
@@ -98,7 +98,7 @@ impl Checkouts {
         }
     }
 
-    pub(in crate::leases) fn sweep(&mut self, here: &CheckoutId, now: Timestamp, window: Duration) {
+    pub(crate) fn sweep(&mut self, here: &CheckoutId, now: Timestamp, window: Duration) {
         let gone = self.rows.select(|checkout| {
             let may_wake = checkout.mounted && Timer::QuietCheckout.is_running(checkout.seen, now);
             checkout.id != *here && !may_wake && later(checkout.seen, window) <= now

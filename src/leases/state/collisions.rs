@@ -1,11 +1,11 @@
 //! Open collisions: one for each two sessions and subject.
 
 use jiff::Timestamp;
+use leasefs_api::ids::SessionId;
+use leasefs_api::{Party, Resolution};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Party, Resolution};
-use crate::ids::SessionId;
-use crate::leases::rows::{Row, key, machine};
+use crate::rows::{Row, key, machine};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Collision {
@@ -86,7 +86,7 @@ impl Collisions {
     }
 
     /// Returns false if the two already have a collision over the subject.
-    pub(in crate::leases) fn open(
+    pub(crate) fn open(
         &mut self,
         comer: Party,
         peer: Party,
@@ -111,7 +111,7 @@ impl Collisions {
     }
 
     /// Returns whether this is the collision's first refusal.
-    pub(in crate::leases) fn record_refusal(
+    pub(crate) fn record_refusal(
         &mut self,
         comer: &SessionId,
         peer: &SessionId,
@@ -128,11 +128,7 @@ impl Collisions {
     }
 
     /// A collision is talked over once each side has written to the other. Returns those that now are.
-    pub(in crate::leases) fn record_message(
-        &mut self,
-        from: &SessionId,
-        to: &SessionId,
-    ) -> Vec<Collision> {
+    pub(crate) fn record_message(&mut self, from: &SessionId, to: &SessionId) -> Vec<Collision> {
         let mut between = self
             .rows
             .select(|it| !it.talked_over && it.key() == pair_key(from, to, &it.subject));
@@ -145,7 +141,7 @@ impl Collisions {
         between
     }
 
-    pub(in crate::leases) fn close(&mut self, collision: &Collision) {
+    pub(crate) fn close(&mut self, collision: &Collision) {
         self.rows.remove(&collision.key());
     }
 }

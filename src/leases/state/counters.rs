@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::leases::rows::{Row, machine};
+use crate::rows::{Row, machine};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Counter {
@@ -22,7 +22,7 @@ impl Row for Counter {
 machine!(Counters, Counter);
 
 impl Counters {
-    pub(in crate::leases) fn next(&mut self, name: &str) -> u64 {
+    pub(crate) fn next(&mut self, name: &str) -> u64 {
         let last = self.rows.get(name).map_or(0, |counter| counter.last) + 1;
         self.rows.put(Counter {
             name: name.to_owned(),

@@ -5,15 +5,15 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::RepoPath;
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_syntax::nodes::NodeId;
+use leasefs_syntax::verdict::NodeChange;
 use serde::{Deserialize, Serialize};
 
-use crate::api::RepoPath;
-use crate::ids::{CheckoutId, SessionId};
-use crate::leases::node_ref::NodeRef;
-use crate::leases::rows::{Row, key, machine};
-use crate::nodes::NodeId;
+use crate::node_ref::NodeRef;
+use crate::rows::{Row, key, machine};
 use crate::timers::{Timer, earlier};
-use crate::verdict::Change;
 
 /// Half of a fingerprint is plenty to tell versions of one node apart, and fits a JSON number.
 pub fn short(fingerprint: Option<u128>) -> Option<u64> {
@@ -71,7 +71,7 @@ impl Edit {
     pub fn new(
         session: &SessionId,
         node: &NodeRef,
-        change: &Change,
+        change: &NodeChange,
         checkout: &CheckoutId,
         branch: Option<String>,
         now: Timestamp,
@@ -190,16 +190,11 @@ impl Edits {
         self.rows.under(&Index::BreaksAny).next().is_some()
     }
 
-    pub(in crate::leases) fn mark_locked(&mut self, node: &NodeId, checkout: &CheckoutId) {
+    pub(crate) fn mark_locked(&mut self, node: &NodeId, checkout: &CheckoutId) {
         (self.rows).update(&key(&[&node.0, checkout]), |edit| edit.is_locked = true);
     }
 
-    pub(in crate::leases) fn reassign(
-        &mut self,
-        here: &CheckoutId,
-        from: &SessionId,
-        to: &SessionId,
-    ) {
+    pub(crate) fn reassign(&mut self, here: &CheckoutId, from: &SessionId, to: &SessionId) {
         let is_theirs =
             |edit: &Edit| edit.uncommitted && edit.checkout == *here && edit.session == *from;
         for edit in self.rows.select(is_theirs) {
@@ -208,7 +203,7 @@ impl Edits {
         }
     }
 
-    pub(in crate::leases) fn record(&mut self, mut edit: Edit) {
+    pub(crate) fn record(&mut self, mut edit: Edit) {
         let old = self.rows.get(&edit.key()).cloned();
         edit.base_is_recent = old.is_some();
         if let Some(old) = old.filter(|old| old.uncommitted) {
@@ -217,13 +212,13 @@ impl Edits {
         self.rows.put(edit);
     }
 
-    pub(in crate::leases) fn mark_committed(&mut self, edit: &Edit) {
+    pub(crate) fn mark_committed(&mut self, edit: &Edit) {
         self.rows
             .update(&edit.key(), |edit| edit.uncommitted = false);
     }
 
     /// The node is as at HEAD again. The row stays if other checkouts may still lack that.
-    pub(in crate::leases) fn revert(&mut self, edit: &Edit, at_head: Option<u64>) {
+    pub(crate) fn revert(&mut self, edit: &Edit, at_head: Option<u64>) {
         if edit.base_is_recent {
             self.rows.update(&edit.key(), |edit| {
                 (edit.uncommitted, edit.fingerprint) = (false, at_head)
@@ -233,12 +228,12 @@ impl Edits {
         }
     }
 
-    pub(in crate::leases) fn forget(&mut self, edit: &Edit) {
+    pub(crate) fn forget(&mut self, edit: &Edit) {
         self.rows.remove(&edit.key());
     }
 
     /// The session made the same change on its own. Returns whether that is news.
-    pub(in crate::leases) fn add_author(
+    pub(crate) fn add_author(
         &mut self,
         node: &NodeId,
         checkout: &CheckoutId,
@@ -256,7 +251,7 @@ impl Edits {
     }
 
     /// Git merged a change to the node into the checkout, so committed edits of it are there.
-    pub(in crate::leases) fn absorb(&mut self, node: &NodeRef, into: &CheckoutId) {
+    pub(crate) fn absorb(&mut self, node: &NodeRef, into: &CheckoutId) {
         let merged: Vec<Edit> = self
             .of_node(node)
             .filter(|edit| {
@@ -270,15 +265,15 @@ impl Edits {
         }
     }
 
-    pub(in crate::leases) fn set_calls(&mut self, edit: &Edit, calls: Vec<Callee>) {
+    pub(crate) fn set_calls(&mut self, edit: &Edit, calls: Vec<Callee>) {
         self.rows.update(&edit.key(), |edit| edit.calls = calls);
     }
 
-    pub(in crate::leases) fn relocate(&mut self, edit: Edit, node: NodeRef) {
+    pub(crate) fn relocate(&mut self, edit: Edit, node: NodeRef) {
         self.rows.put(Edit { node, ..edit });
     }
 
-    pub(in crate::leases) fn sweep(&mut self, now: Timestamp, window: Duration) {
+    pub(crate) fn sweep(&mut self, now: Timestamp, window: Duration) {
         self.rows.remove_due(Index::Committed, earlier(now, window));
         self.rows
             .remove_due(Index::Uncommitted, Timer::UncommittedEdit.cutoff(now));

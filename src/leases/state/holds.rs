@@ -4,14 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_api::{LeaseView, RepoPath};
+use leasefs_host::sessions::Process;
+use leasefs_syntax::nodes::{NodeId, file_address};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{LeaseView, RepoPath};
-use crate::ids::{CheckoutId, SessionId};
-use crate::leases::node_ref::{NodeRef, bare_name};
-use crate::leases::rows::{Row, machine};
-use crate::nodes::{NodeId, file_address};
-use crate::sessions::Process;
+use crate::node_ref::{NodeRef, bare_name};
+use crate::rows::{Row, machine};
 use crate::timers::later;
 
 /// What the holder has done with a node.
@@ -170,7 +170,7 @@ impl Holds {
         leases
     }
 
-    pub(in crate::leases) fn reassign(&mut self, lease: Lease, to: &SessionId) {
+    pub(crate) fn reassign(&mut self, lease: Lease, to: &SessionId) {
         let (session, job) = (to.clone(), None);
         self.rows.put(Lease {
             session,
@@ -194,7 +194,7 @@ impl Holds {
     }
 
     /// Makes or renews a lease. Returns whether it is new.
-    pub(in crate::leases) fn grant(
+    pub(crate) fn grant(
         &mut self,
         session: &SessionId,
         node: &NodeRef,
@@ -221,39 +221,34 @@ impl Holds {
         is_new
     }
 
-    pub(in crate::leases) fn end(&mut self, node: &NodeId) {
+    pub(crate) fn end(&mut self, node: &NodeId) {
         self.rows.remove(&node.0);
     }
 
-    pub(in crate::leases) fn set_progress(&mut self, node: &NodeId, progress: Progress) {
+    pub(crate) fn set_progress(&mut self, node: &NodeId, progress: Progress) {
         self.rows.update(&node.0, |lease| lease.progress = progress);
     }
 
-    pub(in crate::leases) fn mark_claimed(&mut self, node: &NodeId, by: &SessionId) {
+    pub(crate) fn mark_claimed(&mut self, node: &NodeId, by: &SessionId) {
         self.rows
             .update(&node.0, |lease| lease.claimed |= lease.session == *by);
     }
 
-    pub(in crate::leases) fn cover_parts(&mut self, node: &NodeId, by: &SessionId) {
+    pub(crate) fn cover_parts(&mut self, node: &NodeId, by: &SessionId) {
         self.rows
             .update(&node.0, |lease| lease.covers_parts |= lease.session == *by);
     }
 
-    pub(in crate::leases) fn tie_to(&mut self, node: &NodeId, job: Process) {
+    pub(crate) fn tie_to(&mut self, node: &NodeId, job: Process) {
         self.rows.update(&node.0, |lease| lease.job = Some(job));
     }
 
-    pub(in crate::leases) fn relocate(&mut self, node: &NodeRef) {
+    pub(crate) fn relocate(&mut self, node: &NodeRef) {
         self.rows
             .update(&node.id.0, |lease| lease.node = node.clone());
     }
 
-    pub(in crate::leases) fn restamp(
-        &mut self,
-        checkout: &CheckoutId,
-        now: Timestamp,
-        window: Duration,
-    ) {
+    pub(crate) fn restamp(&mut self, checkout: &CheckoutId, now: Timestamp, window: Duration) {
         for lease in self
             .rows
             .select(|lease| lease.checkout == *checkout && lease.is_live(now))

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::ids::SessionId;
+use leasefs_api::{Event, Kind, MessageView};
 use serde::{Deserialize, Serialize};
 
 use super::counters::Counters;
-use crate::api::{Event, Kind, MessageView};
-use crate::ids::SessionId;
-use crate::leases::rows::{Row, machine, number_key};
+use crate::rows::{Row, machine, number_key};
 use crate::timers::{Timer, earlier, later};
 
 /// Past this many, a session's least important notices are dropped.
@@ -79,7 +79,7 @@ impl Inbox {
     }
 
     /// Drops unread news of a wait for the node. A collision or a request stays, with other `advice`.
-    pub(in crate::leases) fn settle(
+    pub(crate) fn settle(
         &mut self,
         session: &SessionId,
         peer: &SessionId,
@@ -145,7 +145,7 @@ impl Inbox {
         })
     }
 
-    pub(in crate::leases) fn push(
+    pub(crate) fn push(
         &mut self,
         session: &SessionId,
         event: Event,
@@ -174,7 +174,7 @@ impl Inbox {
         }
     }
 
-    pub(in crate::leases) fn deliver(&mut self, session: &SessionId) -> Vec<Event> {
+    pub(crate) fn deliver(&mut self, session: &SessionId) -> Vec<Event> {
         let unread = self.of_session(session).filter(|notice| !notice.delivered);
         let due: Vec<StoredNotice> = unread.take(MOST_DELIVERED).cloned().collect();
         for notice in &due {
@@ -188,7 +188,7 @@ impl Inbox {
         due.into_iter().map(|notice| notice.event).collect()
     }
 
-    pub(in crate::leases) fn sweep(&mut self, now: Timestamp, window: Duration) {
+    pub(crate) fn sweep(&mut self, now: Timestamp, window: Duration) {
         self.rows.remove_due(Index::Spent, earlier(now, window));
         self.rows
             .remove_due(Index::Lasting, Timer::UnreadNotice.cutoff(now));

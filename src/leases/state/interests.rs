@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::RepoPath;
+use leasefs_api::ids::SessionId;
 use serde::{Deserialize, Serialize};
 
-use crate::api::RepoPath;
-use crate::ids::SessionId;
-use crate::leases::rows::{Row, key, machine};
+use crate::rows::{Row, key, machine};
 use crate::timers::earlier;
 
 /// A session plans to work on any node of a file.
@@ -44,7 +44,7 @@ impl Interests {
         self.rows.under(&Index::Path(path.clone()))
     }
 
-    pub(in crate::leases) fn add(&mut self, session: &SessionId, path: &RepoPath, now: Timestamp) {
+    pub(crate) fn add(&mut self, session: &SessionId, path: &RepoPath, now: Timestamp) {
         self.rows.put(Interest {
             session: session.clone(),
             path: path.clone(),
@@ -52,13 +52,13 @@ impl Interests {
         });
     }
 
-    pub(in crate::leases) fn end(&mut self, session: &SessionId) -> Vec<Interest> {
+    pub(crate) fn end(&mut self, session: &SessionId) -> Vec<Interest> {
         self.rows
             .remove_all(self.rows.starting_with(session).cloned().collect())
     }
 
     /// Interest lapses after one window, and is swept after two.
-    pub(in crate::leases) fn sweep(&mut self, now: Timestamp, window: Duration) {
+    pub(crate) fn sweep(&mut self, now: Timestamp, window: Duration) {
         self.rows
             .remove_due(Index::Since, earlier(now, window.saturating_mul(2)));
     }

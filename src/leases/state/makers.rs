@@ -1,10 +1,10 @@
 //! Which session made a recent commit or a stash entry. Git knows only the user, whom all share.
 
 use jiff::Timestamp;
+use leasefs_api::ids::{CommitId, SessionId};
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{CommitId, SessionId};
-use crate::leases::rows::{Row, machine};
+use crate::rows::{Row, machine};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Maker {
@@ -39,12 +39,7 @@ impl Makers {
     }
 
     /// The first to be named stays.
-    pub(in crate::leases) fn record(
-        &mut self,
-        commit: &CommitId,
-        by: &SessionId,
-        until: Timestamp,
-    ) {
+    pub(crate) fn record(&mut self, commit: &CommitId, by: &SessionId, until: Timestamp) {
         if self.of(commit).is_none() {
             self.rows.put(Maker {
                 commit: commit.clone(),
@@ -54,7 +49,7 @@ impl Makers {
         }
     }
 
-    pub(in crate::leases) fn sweep(&mut self, now: Timestamp) {
+    pub(crate) fn sweep(&mut self, now: Timestamp) {
         self.rows.remove_due(Index::Until, now);
     }
 }

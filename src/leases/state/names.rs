@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use leasefs_api::RepoPath;
+use leasefs_api::ids::CheckoutId;
+use leasefs_syntax::nodes::{NodeId, Version};
 use serde::{Deserialize, Serialize};
 
-use crate::api::RepoPath;
-use crate::ids::CheckoutId;
-use crate::leases::rows::{Row, key, machine};
-use crate::nodes::{NodeId, Version};
+use crate::rows::{Row, key, machine};
 use crate::timers::Timer;
 
 /// The exceptions of one file in one checkout.
@@ -28,19 +28,19 @@ impl Names {
         self.aliases.get(address).cloned()
     }
 
-    pub(in crate::leases) fn path(&self) -> &RepoPath {
+    pub(crate) fn path(&self) -> &RepoPath {
         &self.path
     }
 
     /// The address of a node that was renamed or moved.
-    pub(in crate::leases) fn address_of(&self, id: &NodeId) -> Option<&str> {
+    pub(crate) fn address_of(&self, id: &NodeId) -> Option<&str> {
         let mut aliases = self.aliases.iter();
         aliases
             .find(|(_, aliased)| *aliased == id)
             .map(|(address, _)| address.as_str())
     }
 
-    pub(in crate::leases) fn is_retired(&self, id: &NodeId) -> bool {
+    pub(crate) fn is_retired(&self, id: &NodeId) -> bool {
         self.retired.contains_key(id)
     }
 
@@ -160,7 +160,7 @@ impl NameTable {
         }
     }
 
-    pub(in crate::leases) fn store(&mut self, names: &Names, now: Timestamp) {
+    pub(crate) fn store(&mut self, names: &Names, now: Timestamp) {
         if names.aliases.is_empty() && names.retired.is_empty() {
             self.rows.remove(&names.key());
         } else {
@@ -171,12 +171,12 @@ impl NameTable {
         }
     }
 
-    pub(in crate::leases) fn forget(&mut self, path: &RepoPath, checkout: &CheckoutId) {
+    pub(crate) fn forget(&mut self, path: &RepoPath, checkout: &CheckoutId) {
         self.rows.remove(&key(&[&path.key(), checkout]));
     }
 
     /// Long after a file last lost a node, its addresses count as never used.
-    pub(in crate::leases) fn sweep(&mut self, now: Timestamp) {
+    pub(crate) fn sweep(&mut self, now: Timestamp) {
         self.rows
             .remove_due(Index::OnlyRetired, Timer::RetiredName.cutoff(now));
     }

@@ -1,14 +1,14 @@
 //! Requests for a peer's lease, each with its turns.
 
 use jiff::Timestamp;
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_api::{Negotiation, NegotiationState, RepoPath, Turn};
+use leasefs_syntax::nodes::NodeId;
 use serde::{Deserialize, Serialize};
 
 use super::holds::Lease;
-use crate::api::{Negotiation, NegotiationState, RepoPath, Turn};
-use crate::ids::{CheckoutId, SessionId};
-use crate::leases::node_ref::NodeRef;
-use crate::leases::rows::{Row, machine, number_key};
-use crate::nodes::NodeId;
+use crate::node_ref::NodeRef;
+use crate::rows::{Row, machine, number_key};
 use crate::timers::Timer;
 
 const MOST_TURNS: usize = 20;
@@ -147,11 +147,11 @@ impl Negotiations {
             .max()
     }
 
-    pub(in crate::leases) fn store(&mut self, negotiation: &StoredNegotiation) {
+    pub(crate) fn store(&mut self, negotiation: &StoredNegotiation) {
         self.rows.put(negotiation.clone());
     }
 
-    pub(in crate::leases) fn sweep(&mut self, now: Timestamp) {
+    pub(crate) fn sweep(&mut self, now: Timestamp) {
         self.rows
             .remove_due(Index::Ended, Timer::EndedNegotiation.cutoff(now));
     }

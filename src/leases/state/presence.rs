@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use leasefs_api::Party;
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_host::sessions::{Identity, Origin, Process};
 use serde::{Deserialize, Serialize};
 
-use crate::api::Party;
-use crate::ids::{CheckoutId, SessionId};
-use crate::leases::rows::{Row, machine};
-use crate::sessions::{Identity, Origin, Process};
+use crate::rows::{Row, machine};
 use crate::timers::Timer;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,7 +67,7 @@ impl Row for Session {
 machine!(Presence, Session);
 
 impl Presence {
-    pub(in crate::leases) fn greet(&mut self, who: &Identity, here: &CheckoutId, now: Timestamp) {
+    pub(crate) fn mark_present(&mut self, who: &Identity, here: &CheckoutId, now: Timestamp) {
         let mut session = self
             .rows
             .get(&who.session)
@@ -111,7 +111,7 @@ impl Presence {
     }
 
     /// Returns whether the session had only looked until now.
-    pub(in crate::leases) fn start_work(&mut self, session: &SessionId) -> bool {
+    pub(crate) fn start_work(&mut self, session: &SessionId) -> bool {
         let is_new = self
             .rows
             .get(session)
@@ -122,11 +122,7 @@ impl Presence {
         is_new
     }
 
-    pub(in crate::leases) fn set_unheard_switch(
-        &mut self,
-        session: &SessionId,
-        switch: Option<Switch>,
-    ) {
+    pub(crate) fn set_unheard_switch(&mut self, session: &SessionId, switch: Option<Switch>) {
         if self
             .rows
             .get(session)
@@ -137,12 +133,12 @@ impl Presence {
         }
     }
 
-    pub(in crate::leases) fn set_intent(&mut self, session: &SessionId, intent: Option<String>) {
+    pub(crate) fn set_intent(&mut self, session: &SessionId, intent: Option<String>) {
         self.rows
             .update(session, |session| session.party.intent = intent);
     }
 
-    pub(in crate::leases) fn set_tool(
+    pub(crate) fn set_tool(
         &mut self,
         session: &SessionId,
         id: &str,
@@ -159,13 +155,13 @@ impl Presence {
         });
     }
 
-    pub(in crate::leases) fn record_save(&mut self, session: &SessionId, now: Timestamp) {
+    pub(crate) fn record_save(&mut self, session: &SessionId, now: Timestamp) {
         self.rows
             .update(session, |session| session.last_save = Some(now));
     }
 
     /// Returns false, and counts nothing, once the session has reached the limit.
-    pub(in crate::leases) fn count_message(
+    pub(crate) fn count_message(
         &mut self,
         session: &SessionId,
         limit: usize,
@@ -189,7 +185,7 @@ impl Presence {
         true
     }
 
-    pub(in crate::leases) fn end(&mut self, session: &SessionId) {
+    pub(crate) fn end(&mut self, session: &SessionId) {
         self.rows.remove(session);
     }
 }

@@ -1,13 +1,13 @@
 //! The queue for held nodes, in the order of arrival.
 
 use jiff::Timestamp;
+use leasefs_api::ids::{CheckoutId, SessionId};
+use leasefs_syntax::nodes::NodeId;
 use serde::{Deserialize, Serialize};
 
 use super::counters::Counters;
-use crate::ids::{CheckoutId, SessionId};
-use crate::leases::node_ref::NodeRef;
-use crate::leases::rows::{Row, machine, number_key};
-use crate::nodes::NodeId;
+use crate::node_ref::NodeRef;
+use crate::rows::{Row, machine, number_key};
 use crate::timers::Timer;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ machine!(Queue, Waiter);
 
 impl Queue {
     /// Joins the queue, or keeps a place in it.
-    pub(in crate::leases) fn join(
+    pub(crate) fn join(
         &mut self,
         session: &SessionId,
         checkout: &CheckoutId,
@@ -76,13 +76,13 @@ impl Queue {
         waiter
     }
 
-    pub(in crate::leases) fn record_taken(&mut self, ticket: u64, node: &NodeId) {
+    pub(crate) fn record_taken(&mut self, ticket: u64, node: &NodeId) {
         self.rows.update(&number_key(ticket), |waiter| {
             waiter.taken.push(node.clone())
         });
     }
 
-    pub(in crate::leases) fn leave(&mut self, ticket: u64) -> Option<Waiter> {
+    pub(crate) fn leave(&mut self, ticket: u64) -> Option<Waiter> {
         self.rows.remove(&number_key(ticket))
     }
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::ids::CheckoutId;
+use leasefs_api::{Bytes, RepoPath};
 use serde::{Deserialize, Serialize};
 
 use super::edits::Edit;
-use crate::api::{Bytes, RepoPath};
-use crate::ids::CheckoutId;
-use crate::leases::rows::{Row, key, machine};
+use crate::rows::{Row, key, machine};
 use crate::timers::earlier;
 
 /// A changed file's text, shared so that other checkouts can `sync` from it.
@@ -49,7 +49,7 @@ impl Sources {
             .filter(|source| source.at >= edit.at)
     }
 
-    pub(in crate::leases) fn share(
+    pub(crate) fn share(
         &mut self,
         path: &RepoPath,
         checkout: &CheckoutId,
@@ -64,7 +64,7 @@ impl Sources {
         });
     }
 
-    pub(in crate::leases) fn sweep(&mut self, now: Timestamp, window: Duration) {
+    pub(crate) fn sweep(&mut self, now: Timestamp, window: Duration) {
         self.rows.remove_due(Index::At, earlier(now, window));
     }
 }

@@ -1,10 +1,10 @@
 //! Which nodes keep colliding.
 
 use jiff::Timestamp;
+use leasefs_syntax::nodes::NodeId;
 use serde::{Deserialize, Serialize};
 
-use crate::leases::rows::{Row, machine};
-use crate::nodes::NodeId;
+use crate::rows::{Row, machine};
 use crate::timers::Timer;
 
 /// From this many collisions, notices suggest claiming or splitting the node.
@@ -41,7 +41,7 @@ machine!(Tallies, Tally);
 
 impl Tallies {
     /// Counts a collision. Returns whether the node keeps colliding.
-    pub(in crate::leases) fn count(&mut self, node: &NodeId, now: Timestamp) -> bool {
+    pub(crate) fn count(&mut self, node: &NodeId, now: Timestamp) -> bool {
         let all = self
             .rows
             .get(&node.0)
@@ -60,7 +60,7 @@ impl Tallies {
         is_hot
     }
 
-    pub(in crate::leases) fn sweep(&mut self, now: Timestamp) {
+    pub(crate) fn sweep(&mut self, now: Timestamp) {
         self.rows
             .remove_due(Index::Latest, Timer::CollisionTally.cutoff(now));
     }

@@ -1,12 +1,12 @@
 //! What sessions have asked to hear about.
 
+use leasefs_api::RepoPath;
+use leasefs_api::ids::SessionId;
 use serde::{Deserialize, Serialize};
 
-use crate::api::RepoPath;
-use crate::ids::SessionId;
-use crate::leases::glob::Glob;
-use crate::leases::node_ref::NodeRef;
-use crate::leases::rows::{Row, key, machine};
+use crate::glob::Glob;
+use crate::node_ref::NodeRef;
+use crate::rows::{Row, key, machine};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Watch {
@@ -58,14 +58,14 @@ impl Row for Watch {
 machine!(Watches, Watch);
 
 impl Watches {
-    pub(in crate::leases) fn add(&mut self, session: &SessionId, target: Watched) {
+    pub(crate) fn add(&mut self, session: &SessionId, target: Watched) {
         self.rows.put(Watch {
             session: session.clone(),
             target,
         });
     }
 
-    pub(in crate::leases) fn end(&mut self, session: &SessionId) {
+    pub(crate) fn end(&mut self, session: &SessionId) {
         self.rows
             .remove_all(self.rows.starting_with(session).cloned().collect());
     }

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use jiff::Timestamp;
+use leasefs_api::ZoneView;
+use leasefs_api::ids::SessionId;
+use leasefs_host::sessions::acts_for;
 use serde::{Deserialize, Serialize};
 
-use crate::api::ZoneView;
-use crate::ids::SessionId;
-use crate::leases::glob::Glob;
-use crate::leases::rows::{Row, machine};
-use crate::sessions::acts_for;
+use crate::glob::Glob;
+use crate::rows::{Row, machine};
 
 /// Lasts until it is released, or its session ends or is idle for the window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl Zones {
             .find(|zone| !acts_for(session, &zone.session) && zone.glob.matches(path))
     }
 
-    pub(in crate::leases) fn claim(&mut self, glob: &Glob, session: &SessionId, now: Timestamp) {
+    pub(crate) fn claim(&mut self, glob: &Glob, session: &SessionId, now: Timestamp) {
         let since = self.rows.get(glob.text()).map_or(now, |zone| zone.since);
         self.rows.put(Zone {
             glob: glob.clone(),
@@ -61,7 +61,7 @@ impl Zones {
         });
     }
 
-    pub(in crate::leases) fn end(&mut self, ended: impl Fn(&Zone) -> bool) -> Vec<Zone> {
+    pub(crate) fn end(&mut self, ended: impl Fn(&Zone) -> bool) -> Vec<Zone> {
         self.rows.remove_all(self.rows.select(ended))
     }
 }

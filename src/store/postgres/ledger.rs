@@ -3,11 +3,12 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use leasefs_api::LogEntry;
+
 use super::link::{Link, no_answer};
 use super::member::Member;
-use crate::api::LogEntry;
-use crate::store::rows::{self, LogRow};
-use crate::store::{Record, Store, StoreError, Update};
+use crate::rows::{self, LogRow};
+use crate::{Record, Store, StoreError, Update};
 
 /// A little over the server's wait for the lock, so that a busy fleet is not taken for a dead link.
 const CALL_LIMIT: Duration = Duration::from_millis(1500);

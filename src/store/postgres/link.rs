@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::member::Member;
 use super::server::Server;
 use super::session::Session;
-use crate::store::StoreError;
+use crate::StoreError;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(4);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);

@@ -4,15 +4,15 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use leasefs_api::{Figure, LogEntry, LogQuery};
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::link::{Link, no_answer};
 use super::member::text;
 use super::session::Session;
-use crate::api::{Figure, LogEntry, LogQuery};
-use crate::store::rows::{self, figure_code, nanos};
-use crate::store::{LogReader, StoreError};
+use crate::rows::{self, figure_code, nanos};
+use crate::{LogReader, StoreError};
 
 const QUERY_LIMIT: Duration = Duration::from_secs(5);
 /// Most daemons never read the log, and a server has only so many connections.

@@ -12,8 +12,8 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Row, Statement};
 
 use super::session::{LOCK_SPACE, Session};
-use crate::store::rows::{self, LogRow};
-use crate::store::{Record, StoreError, Update};
+use crate::rows::{self, LogRow};
+use crate::{Record, StoreError, Update};
 
 /// One statement, so one snapshot. The first row carries the revision even if no record follows.
 /// Its condition for sending everything is `rows::must_start_afresh`.

@@ -7,7 +7,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls;
 use super::url::{Options, bad_url, malformed};
-use crate::store::StoreError;
+use crate::StoreError;
 
 /// These mean to tokio-postgres what they do to libpq. The last is its own name for `keepalives_count`.
 const SHARED: &str = "user password dbname host hostaddr port options application_name \

@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::future::poll_fn;
 use std::io;
 
+use leasefs_api::printable;
 use tokio::sync::mpsc::Sender;
 use tokio::task::AbortHandle;
 use tokio_postgres::error::SqlState;
@@ -11,8 +12,7 @@ use tokio_postgres::types::Type;
 use tokio_postgres::{AsyncMessage, Client};
 
 use super::server::Server;
-use crate::api::printable;
-use crate::store::StoreError;
+use crate::StoreError;
 
 /// Only ever appended to. Their number is the format version.
 const MIGRATIONS: &[&str] = &[include_str!("fleet-1.sql")];

@@ -11,7 +11,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::url::{Options, bad_url};
 use super::verifier::Verifier;
-use crate::store::StoreError;
+use crate::StoreError;
 
 /// Takes the options that it reads.
 pub fn connector(options: &mut Options) -> Result<(SslMode, MakeRustlsConnect), StoreError> {

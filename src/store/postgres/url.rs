@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 
-use crate::store::StoreError;
+use crate::StoreError;
 
 /// By name, decoded. Not `Debug`, since it holds the password.
 #[derive(Default)]

@@ -14,7 +14,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 use super::turn::{Queue, Turn};
-use crate::store::StoreError;
+use crate::StoreError;
 
 /// SQLite's own busy handler sleeps for up to 100 ms, though the lock is held for microseconds.
 const BUSY_PAUSE: Duration = Duration::from_micros(200);

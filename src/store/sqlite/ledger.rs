@@ -1,13 +1,13 @@
 //! Records in SQLite.
 
 use jiff::Timestamp;
+use leasefs_api::LogEntry;
 use rusqlite::{Connection, params};
 
 use super::Database;
 use super::turn::Turn;
-use crate::api::LogEntry;
-use crate::store::rows::{self, LogRow};
-use crate::store::{Record, Store, StoreError, Update};
+use crate::rows::{self, LogRow};
+use crate::{Record, Store, StoreError, Update};
 
 pub struct Ledger {
     database: Database,

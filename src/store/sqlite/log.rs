@@ -1,12 +1,12 @@
 //! Queries on the log in SQLite.
 
 use jiff::Timestamp;
+use leasefs_api::{Figure, LogEntry, LogQuery};
 use rusqlite::{Connection, params};
 
 use super::Database;
-use crate::api::{Figure, LogEntry, LogQuery};
-use crate::store::rows::{self, figure_code, nanos};
-use crate::store::{LogReader, StoreError};
+use crate::rows::{self, figure_code, nanos};
+use crate::{LogReader, StoreError};
 
 const CLOCK_SLACK_NANOS: i64 = 24 * 60 * 60 * 1_000_000_000;
 

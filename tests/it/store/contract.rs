@@ -3,8 +3,8 @@
 use std::thread;
 
 use jiff::Timestamp;
-use leasefs::api::{Figure, Kind, LogEntry, LogQuery, Party, Scope};
-use leasefs::store::{Connection, Record, StoreError, open_postgres, open_sqlite};
+use leasefs_api::{Figure, Kind, LogEntry, LogQuery, Party, Scope};
+use leasefs_store::{Connection, Record, StoreError, open_postgres, open_sqlite};
 
 use super::{at, patiently, record, write};
 use crate::database::Postgres;

@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use leasefs::ids::{EntryId, TextId};
-use leasefs::store::{EntryState, Filter, Journal, NewEntry};
+use leasefs_api::ids::{EntryId, TextId};
+use leasefs_store::{EntryState, Filter, Journal, NewEntry};
 
 use super::sqlite::run_sql;
 use super::{at, complaint};

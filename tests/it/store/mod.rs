@@ -9,8 +9,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use leasefs::api::LogEntry;
-use leasefs::store::{Connection, Record, StoreError};
+use leasefs_api::LogEntry;
+use leasefs_store::{Connection, Record, StoreError};
 
 fn record(key: &str, value: Option<&str>) -> Record {
     Record {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crossbeam_channel::bounded;
-use leasefs::store::{Connection, StoreError, open_postgres};
+use leasefs_store::{Connection, StoreError, open_postgres};
 
 use super::{complaint, patiently, record, write};
 use crate::database::{PASSWORD, Postgres, Relay};

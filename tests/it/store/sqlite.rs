@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use leasefs::api::{Figure, Kind, LogEntry, LogQuery};
-use leasefs::store::{Connection, StoreError, open_sqlite};
+use leasefs_api::{Figure, Kind, LogEntry, LogQuery};
+use leasefs_store::{Connection, StoreError, open_sqlite};
 
 use super::{at, complaint, record, write};
 

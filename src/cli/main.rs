@@ -1,0 +1,274 @@
+//! The command line. A command turns its arguments into requests and prints the replies; the rules
+//! live in the daemon.
+
+mod agent;
+mod commit;
+mod completions;
+mod dashboard;
+mod demo;
+mod detach;
+mod doctor;
+mod folders;
+mod hearing;
+mod help;
+mod hold;
+mod init;
+mod isolated;
+mod log;
+mod look;
+mod mcp;
+mod mount;
+mod occupants;
+mod output;
+mod policy;
+mod proxy;
+mod pull;
+mod recover;
+mod reference;
+mod run;
+mod talk;
+mod unmount;
+
+use std::process::ExitCode;
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use leasefs_api::{Failure, RepoPath, Request};
+use leasefs_client::Client;
+use leasefs_host::policy::parse_duration;
+
+use output::{Format, fail, warn};
+
+/// A failure is printed for the command, as JSON too if it was given `--json`.
+type Outcome = Result<ExitCode, Failure>;
+
+/// The exit code for a refusal or a time-out.
+const REFUSED: u8 = 3;
+
+const AFTER_HELP: &str = "\
+New here? Try `leasefs demo`, then `leasefs mount` in a repository.
+
+A TARGET is a node (auth.py::UserService.login), a file, a folder or a quoted glob.
+Exit codes: 0 done, 1 error, 2 usage, 3 refused or timed out.";
+
+/// Keeps coding agents in one checkout from overwriting each other, function by function
+#[derive(Parser)]
+#[command(name = "leasefs", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Govern a repository; returns when the mount is ready
+    Mount(mount::Mount),
+    /// Make it an ordinary folder again
+    Unmount(unmount::Unmount),
+    /// Put the installed binary's engine in place; the mount stays, with all that is open in it
+    Restart(Format),
+    #[command(hide = true)]
+    Daemon(detach::Daemon),
+    #[command(hide = true)]
+    Engine,
+    /// Run a command as a session of its own, which ends when the command does
+    Run(run::Run),
+    /// Watch three agents edit, test, branch and pull, in a scratch repository
+    Demo,
+    /// Check FUSE, the mounts and the policy, and sweep stale sessions
+    Doctor(Format),
+
+    /// Show the sessions, and what each holds
+    Status(Format),
+    /// List a file's nodes and their holders
+    Nodes(look::Nodes),
+    /// Explain your last refusal
+    Why(Format),
+    /// Show what has happened, oldest first
+    Log(log::Log),
+    /// Count collisions prevented, conflicts caught and edits coordinated
+    Report(look::Report),
+    /// Serve a live page of sessions, leases, handoffs and cost
+    Dashboard(dashboard::Dashboard),
+
+    /// Hold a node, a file or a glob before you edit it
+    Claim(Target),
+    /// Give up what you hold
+    Release(hold::Release),
+    /// Queue for a node, and return once you hold it
+    Wait(hold::Wait),
+    /// Register interest in a file, and see which of its nodes are free
+    Snapshot(hold::Snapshot),
+    /// Tell peers what you are working on
+    Intent(hold::Intent),
+
+    /// List refused saves and replaced versions, or show one
+    Drafts(recover::Drafts),
+    /// Land a refused save again, or bring back a replaced version
+    Retry(recover::Retry),
+    /// Show whose uncommitted change is whose
+    Diff(recover::Diff),
+    /// Take back your own edits, and leave your peers' in place
+    Undo(recover::Undo),
+    /// Make an ended session's uncommitted work your own
+    Adopt(recover::Adopt),
+    /// Commit only your own changes, here or to a branch of their own
+    Commit(commit::Commit),
+    /// Run a command on HEAD plus only your changes; what it writes goes nowhere
+    Try(isolated::Try),
+    /// Run a command, and save all of its changes or none
+    Batch(isolated::Batch),
+    /// Bring upstream in beneath everyone's uncommitted work
+    Pull(pull::Pull),
+    /// Bring in nodes that were changed in another checkout
+    Sync(recover::Sync),
+
+    /// Read your notices
+    Inbox(talk::Inbox),
+    /// Send a message to another session
+    Send(talk::Send),
+    /// Get a notice when a target changes or is committed
+    Watch(Target),
+    /// Ask the holder of a target to release it
+    Yield(Target),
+    /// List and answer requests to hand a lease over
+    #[command(subcommand)]
+    Handoff(talk::Handoff),
+    /// Send yourself and a peer a collision notice, to check that notices arrive
+    SimulateCollision(talk::SimulateCollision),
+
+    /// Relay agents' API calls, and record their tokens for the dashboard
+    Proxy(proxy::Proxy),
+    /// Set up MCP, hooks and instructions for your agents, and the git hook
+    Init(init::Init),
+    /// Show the policy in force and where each value came from, or choose a preset
+    Policy(policy::Policy),
+    /// Serve the commands as MCP tools, over stdio
+    Mcp(agent::Mcp),
+    /// Answer an agent's hook, or git's
+    Hook(agent::Hook),
+    /// Print a completion script for a shell
+    Completions(completions::Completions),
+    /// Print the command reference, or write the man pages
+    #[command(hide = true)]
+    Reference(reference::Reference),
+}
+
+impl Command {
+    fn run(self) -> Outcome {
+        match self {
+            Self::Mount(command) => command.run(),
+            Self::Unmount(command) => command.run(),
+            Self::Restart(format) => format.call(Request::Restart),
+            Self::Daemon(command) => command.run(),
+            Self::Engine => detach::run_engine(),
+            Self::Run(command) => command.run(),
+            Self::Demo => demo::run(),
+            Self::Doctor(format) => doctor::run(format),
+
+            Self::Status(format) if format.json => format.call(Request::Status),
+            Self::Status(format) => format.show(
+                &connect()?
+                    .accepting_partial_status()
+                    .call(Request::Status)?,
+            ),
+            Self::Nodes(command) => command.run(),
+            Self::Why(format) => format.call(Request::Why),
+            Self::Log(command) => command.run(),
+            Self::Report(command) => command.run(),
+            Self::Dashboard(command) => command.run(),
+
+            Self::Claim(Target { target, format }) => format.call(Request::Claim { target }),
+            Self::Release(command) => command.run(),
+            Self::Wait(command) => command.run(),
+            Self::Snapshot(command) => command.run(),
+            Self::Intent(command) => command.run(),
+
+            Self::Drafts(command) => command.run(),
+            Self::Retry(command) => command.run(),
+            Self::Diff(command) => command.run(),
+            Self::Undo(command) => command.run(),
+            Self::Adopt(command) => command.run(),
+            Self::Commit(command) => command.run(),
+            Self::Try(command) => command.run(),
+            Self::Batch(command) => command.run(),
+            Self::Pull(command) => command.run(),
+            Self::Sync(command) => command.run(),
+
+            Self::Inbox(command) => command.run(),
+            Self::Send(command) => command.run(),
+            Self::Watch(Target { target, format }) => format.call(Request::Watch { target }),
+            Self::Yield(Target { target, format }) => format.call(Request::Yield { target }),
+            Self::Handoff(command) => command.run(),
+            Self::SimulateCollision(command) => command.run(),
+
+            Self::Proxy(command) => command.run(),
+            Self::Init(command) => command.run(),
+            Self::Policy(command) => command.run(),
+            Self::Mcp(command) => command.run(),
+            Self::Hook(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Reference(command) => command.run(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// A node, a file, a folder or a quoted glob
+    #[arg(value_parser = repo_path())]
+    target: RepoPath,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn command() -> clap::Command {
+    help::grouped(Cli::command())
+}
+
+fn main() -> ExitCode {
+    let matches = command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.command
+        .run()
+        .unwrap_or_else(|failure| fail(&failure, wants_json(&matches)))
+}
+
+fn wants_json(matches: &ArgMatches) -> bool {
+    match matches.subcommand() {
+        Some((_, inner)) => wants_json(inner),
+        None => matches!(matches.try_get_one("json"), Ok(Some(true))),
+    }
+}
+
+/// The mount around the working directory, with a warning if the caller's edits would miss it.
+fn connect() -> Result<Client, Failure> {
+    let client = Client::find()?;
+    if let Some(warning) = client.stale_directory_warning() {
+        warn(warning);
+    }
+    Ok(client)
+}
+
+/// Parses a path or a target, which need not be UTF-8.
+fn repo_path() -> impl TypedValueParser<Value = RepoPath> {
+    PathBufValueParser::new().map(RepoPath)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_are_well_formed() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn json_is_noticed_on_nested_commands_and_not_in_a_childs_arguments() {
+        let wanted = |line: &str| wants_json(&Cli::command().get_matches_from(line.split(' ')));
+        assert!(wanted("leasefs handoff approve 3 --json"));
+        assert!(!wanted("leasefs status"));
+        assert!(!wanted("leasefs run -- tool --json"));
+    }
+}

@@ -1,0 +1,118 @@
+//! Many files at once, out of a commit or into a tree, with git's conversions and filters applied.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use leasefs_api::{Content, Failure, FileMode};
+
+use super::{Git, Repository, join_paths, split_paths};
+use crate::files::{self, Files};
+
+impl Repository {
+    /// Writes the commit's files beneath `folder`, all or those of `only` that it has, and makes
+    /// `index` list the commit. Gives the folder that stands for the mount's root.
+    pub fn check_out(
+        &self,
+        commit: &str,
+        only: Option<&BTreeSet<PathBuf>>,
+        [index, folder]: [&Path; 2],
+    ) -> Result<PathBuf, Failure> {
+        let git = self.git.with_index(index);
+        git.run(&["-c", "core.splitIndex=false", "read-tree", commit])?;
+        let mut paths = git.paths(&["ls-files", "-z"])?;
+        paths.retain(|path| only.is_none_or(|only| only.contains(path)));
+        let mut into = OsString::from("--prefix=");
+        into.push(folder.join(""));
+        let arguments = ["checkout-index".into(), "-z".into(), "--stdin".into(), into];
+        git.output(&arguments, &join_paths(paths))?;
+        let root = folder.join(&self.prefix);
+        fs::create_dir_all(&root).map_err(Failure::from_error)?;
+        Ok(root)
+    }
+
+    pub fn files_at(&self, commit: &str, paths: &BTreeSet<PathBuf>) -> Result<Files, Failure> {
+        if paths.is_empty() {
+            return Ok(Files::new());
+        }
+        let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
+        let [index, folder] = ["index", "files"].map(|name| scratch.path().join(name));
+        let root = self.check_out(commit, Some(paths), [&index, &folder])?;
+        files::read_all(&root, paths).map_err(Failure::from_error)
+    }
+
+    /// The id of a commit's tree. With no commit, that of the empty one.
+    pub fn tree_of(&self, commit: Option<&str>) -> Result<String, Failure> {
+        match commit {
+            Some(commit) => self.git.word(&["rev-parse", &format!("{commit}^{{tree}}")]),
+            None => self.git.word(&["mktree"]),
+        }
+    }
+
+    /// Stores the tree that is `base` with these files, and gives its id.
+    pub fn write_tree(&self, base: &str, files: &Files) -> Result<String, Failure> {
+        let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
+        let [index, top] = ["index", "files"].map(|name| scratch.path().join(name));
+        let root = top.join(&self.prefix);
+        (fs::create_dir_all(&root).and_then(|()| files::write_all(&root, files)))
+            .map_err(Failure::from_error)?;
+        let git = Git::in_tree(&self.git_dir, &top).with_index(&index);
+        git.run(&["read-tree", base])?;
+        let paths = join_paths(files.keys().map(|path| self.prefix.join(path)));
+        let filtered = self.filtered(files)?;
+        let plain = split_paths(&paths).into_iter().zip(files.keys());
+        let plain = plain.filter(|(_, path)| !filtered.contains(*path));
+        let add = [
+            "update-index",
+            "--add",
+            "--remove",
+            "--replace",
+            "-z",
+            "--stdin",
+        ];
+        git.output(&add, &join_paths(plain.map(|(path, _)| path)))?;
+        let mut entries = Vec::new();
+        for (path, content) in files.iter().filter(|(path, _)| filtered.contains(*path)) {
+            entries.extend(
+                content
+                    .as_ref()
+                    .map(|it| self.entry(path, it))
+                    .transpose()?,
+            );
+        }
+        git.output(
+            &["update-index", "-z", "--index-info"],
+            &join_paths(entries),
+        )?;
+        git.word(&["write-tree"])
+    }
+
+    /// A filter is a program that may be named from the top of the real tree, so it has to run there.
+    fn filtered(&self, files: &Files) -> Result<BTreeSet<PathBuf>, Failure> {
+        let is_regular = |it: &Content| it.mode != FileMode::Symlink;
+        let regular = files
+            .iter()
+            .filter(|(_, it)| it.as_ref().is_some_and(is_regular));
+        let listed = self.git.output(
+            &["check-attr", "-z", "--stdin", "filter"],
+            &join_paths(regular.map(|(path, _)| path)),
+        )?;
+        let fields: Vec<_> = listed.split(|byte| *byte == 0).collect();
+        let answers = fields.as_chunks().0.iter();
+        let filtered = answers.filter(|[_, _, filter]| *filter != b"unspecified");
+        Ok(filtered.flat_map(|[path, ..]| split_paths(path)).collect())
+    }
+
+    fn entry(&self, path: &Path, content: &Content) -> Result<OsString, Failure> {
+        let hash = ["hash-object", "-w", "--stdin", "--path"].map(Path::new);
+        let id = (self.git).output(&[&hash[..], &[path]].concat(), &content.text.0)?;
+        let mode = match content.mode {
+            FileMode::Executable => "100755",
+            _ => "100644",
+        };
+        let mut entry = OsString::from(format!("{mode} {}\t", id.trim_ascii().escape_ascii()));
+        entry.push(self.prefix.join(path));
+        Ok(entry)
+    }
+}

@@ -1,0 +1,15 @@
+//! What runs in the caller's own process: requests to a mount, commits, pulls, views, agents' hooks
+//! and set-up. The command line, the MCP server and the dashboard all call this crate.
+
+mod control;
+pub mod diagnostics;
+pub mod files;
+pub mod git;
+pub mod hooks;
+pub mod sent;
+pub mod setup;
+pub mod signals;
+pub mod usage;
+pub mod view;
+
+pub use control::{Client, IN_VIEW, working_directory};

@@ -1,0 +1,402 @@
+//! Each agent's project files for MCP servers and hooks.
+
+use std::path::Path;
+use std::{env, fs};
+
+use leasefs_api::Failure;
+use serde::Serialize;
+use serde_json::ser::{PrettyFormatter, Serializer};
+use serde_json::{Map, Value, json};
+use toml_edit::{Array, DocumentMut, Item, Table, value};
+
+use super::{Goal, Plan};
+use crate::hooks::Vendor;
+
+const HOOK_SECONDS: u32 = 10;
+/// Codex allows no more.
+const CODEX_END_SECONDS: u32 = 3;
+const CLAUDE_EVENTS: &[&str] = &[
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "SubagentStop",
+    "SessionEnd",
+];
+
+struct Setup {
+    /// Any of these on `PATH`, or of `traces` in the repository, means that the agent is in use.
+    programs: &'static [&'static str],
+    traces: &'static [&'static str],
+    mcp_file: Option<&'static str>,
+    hooks_file: &'static str,
+    hooks: Hooks,
+}
+
+enum Hooks {
+    /// The agent runs `leasefs hook` at these.
+    Events(&'static [&'static str]),
+    /// A file of ours, which does so from inside the agent.
+    Plugin(&'static str),
+}
+
+fn setup(vendor: Vendor) -> Setup {
+    match vendor {
+        Vendor::ClaudeCode => Setup {
+            programs: &["claude"],
+            traces: &[".claude", "CLAUDE.md"],
+            mcp_file: Some(".mcp.json"),
+            hooks_file: ".claude/settings.json",
+            hooks: Hooks::Events(CLAUDE_EVENTS),
+        },
+        Vendor::Codex => Setup {
+            programs: &["codex"],
+            traces: &[".codex"],
+            mcp_file: Some(".codex/config.toml"),
+            hooks_file: ".codex/hooks.json",
+            hooks: Hooks::Events(&[
+                "SessionStart",
+                "UserPromptSubmit",
+                "PreToolUse",
+                "PostToolUse",
+                "SubagentStop",
+                "SessionEnd",
+            ]),
+        },
+        Vendor::GeminiCli => Setup {
+            programs: &["gemini"],
+            traces: &[".gemini", "GEMINI.md"],
+            mcp_file: Some(".gemini/settings.json"),
+            hooks_file: ".gemini/settings.json",
+            hooks: Hooks::Events(&[
+                "SessionStart",
+                "BeforeAgent",
+                "BeforeTool",
+                "AfterTool",
+                "SessionEnd",
+            ]),
+        },
+        Vendor::Cursor => Setup {
+            programs: &["cursor", "cursor-agent"],
+            traces: &[".cursor"],
+            mcp_file: Some(".cursor/mcp.json"),
+            hooks_file: ".cursor/hooks.json",
+            hooks: Hooks::Events(&[
+                "sessionStart",
+                "preToolUse",
+                "postToolUse",
+                "postToolUseFailure",
+                "subagentStop",
+                "sessionEnd",
+            ]),
+        },
+        Vendor::CopilotCli => Setup {
+            programs: &["copilot"],
+            traces: &[".github/hooks", ".github/copilot-instructions.md"],
+            mcp_file: Some(".mcp.json"),
+            hooks_file: ".github/hooks/leasefs.json",
+            hooks: Hooks::Events(&[
+                "sessionStart",
+                "preToolUse",
+                "postToolUse",
+                "postToolUseFailure",
+                "subagentStop",
+                "sessionEnd",
+            ]),
+        },
+        Vendor::QwenCode => Setup {
+            programs: &["qwen"],
+            traces: &[".qwen", "QWEN.md"],
+            mcp_file: Some(".qwen/settings.json"),
+            hooks_file: ".qwen/settings.json",
+            hooks: Hooks::Events(CLAUDE_EVENTS),
+        },
+        Vendor::Opencode => Setup {
+            programs: &["opencode"],
+            traces: &[".opencode", "opencode.json", "opencode.jsonc"],
+            mcp_file: Some("opencode.json"),
+            hooks_file: ".opencode/plugins/leasefs.js",
+            hooks: Hooks::Plugin(include_str!("plugins/opencode.js")),
+        },
+        Vendor::Pi => Setup {
+            programs: &["pi"],
+            traces: &[".pi"],
+            mcp_file: None,
+            hooks_file: ".pi/extensions/leasefs.js",
+            hooks: Hooks::Plugin(include_str!("plugins/pi.js")),
+        },
+    }
+}
+
+/// What an agent that says nothing about it needs before it runs a project's hooks.
+pub fn condition(vendor: Vendor) -> Option<&'static str> {
+    match vendor {
+        Vendor::Codex => Some(
+            "Codex skips hooks silently until you approve them: start `codex` here, and review them under /hooks.",
+        ),
+        Vendor::CopilotCli => Some(
+            "Copilot CLI skips hooks silently until you trust this folder: say yes when it asks, or pass --trust-folder.",
+        ),
+        _ => None,
+    }
+}
+
+pub fn has_hooks(vendor: Vendor, root: &Path) -> bool {
+    let Setup {
+        hooks_file, hooks, ..
+    } = setup(vendor);
+    fs::read_to_string(root.join(hooks_file))
+        .is_ok_and(|text| matches!(hooks, Hooks::Plugin(_)) || text.contains(OUR_HOOK))
+}
+
+pub fn is_in_use(vendor: Vendor, root: &Path) -> bool {
+    let Setup {
+        programs, traces, ..
+    } = setup(vendor);
+    let installed = |folder: &Path| {
+        programs
+            .iter()
+            .any(|program| folder.join(program).is_file())
+    };
+    traces.iter().any(|trace| root.join(trace).exists())
+        || env::split_paths(&env::var_os("PATH").unwrap_or_default())
+            .any(|folder| installed(&folder))
+}
+
+pub(super) fn plan(plan: &mut Plan, vendor: Vendor, goal: Goal) -> Result<(), Failure> {
+    let Setup {
+        mcp_file,
+        hooks_file,
+        hooks,
+        ..
+    } = setup(vendor);
+    // A file that never mentions leasefs has nothing to remove, whatever state it is in.
+    let untouched = |text: &str| {
+        (goal == Goal::Remove && !text.contains("leasefs")).then(|| Ok(text.to_owned()))
+    };
+    if let Some(mcp_file) = mcp_file {
+        plan.edit(mcp_file, |text| {
+            untouched(text).unwrap_or_else(|| match vendor {
+                Vendor::Codex => toml_server(text, goal),
+                _ => edit_settings(text, vendor, |config| json_server(config, vendor, goal)),
+            })
+        })?;
+    }
+    plan.edit(hooks_file, |text| {
+        untouched(text).unwrap_or_else(|| match (hooks, goal) {
+            (Hooks::Events(events), _) => edit_settings(text, vendor, |config| {
+                json_hooks(config, vendor, events, goal)
+            }),
+            (Hooks::Plugin(source), Goal::Install) => Ok(source.to_owned()),
+            (Hooks::Plugin(_), Goal::Remove) => Ok(String::new()),
+        })
+    })?;
+    Ok(())
+}
+
+/// An entry that the user has adjusted stays as it is.
+fn json_server(config: &mut Map<String, Value>, vendor: Vendor, goal: Goal) -> Result<(), String> {
+    let (key, server) = match vendor {
+        // Cursor starts its servers outside the project.
+        Vendor::Cursor => (
+            "mcpServers",
+            json!({"command": "leasefs", "args": ["mcp", "${workspaceFolder}"]}),
+        ),
+        Vendor::Opencode => (
+            "mcp",
+            json!({"type": "local", "command": ["leasefs", "mcp"]}),
+        ),
+        _ => ("mcpServers", json!({"command": "leasefs", "args": ["mcp"]})),
+    };
+    in_object(config, key, |servers| {
+        match goal {
+            Goal::Install => drop(servers.entry("leasefs").or_insert(server)),
+            Goal::Remove => drop(servers.shift_remove("leasefs")),
+        }
+        Ok(())
+    })
+}
+
+/// Some agents add a key to their settings when it is missing, which would count as a session's work.
+fn edit_settings(
+    text: &str,
+    vendor: Vendor,
+    edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), String>,
+) -> Result<String, String> {
+    let (key, value) = match vendor {
+        Vendor::Opencode => ("$schema", json!("https://opencode.ai/config.json")),
+        Vendor::QwenCode => ("$version", json!(4)),
+        _ => return edit_json(text, edit),
+    };
+    edit_json(text, |config| {
+        if config.is_empty() {
+            config.insert(key.to_owned(), value);
+        }
+        edit(config)?;
+        if config.keys().eq([key]) {
+            config.clear();
+        }
+        Ok(())
+    })
+}
+
+fn toml_server(text: &str, goal: Goal) -> Result<String, String> {
+    let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
+        format!("it is not valid TOML ({}); {LEAVE_OUT}", error.message())
+    })?;
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let servers = document
+        .entry("mcp_servers")
+        .or_insert(Item::Table(implicit));
+    let servers = servers
+        .as_table_like_mut()
+        .ok_or("`mcp_servers` is not a table")?;
+    match goal {
+        Goal::Install if servers.contains_key("leasefs") => return Ok(text.to_owned()),
+        Goal::Install => {
+            let mut server = Table::new();
+            server["command"] = value("leasefs");
+            server["args"] = value(Array::from_iter(["mcp"]));
+            servers.insert("leasefs", Item::Table(server));
+        }
+        Goal::Remove => drop(servers.remove("leasefs")),
+    }
+    Ok(document.to_string())
+}
+
+fn json_hooks(
+    config: &mut Map<String, Value>,
+    vendor: Vendor,
+    events: &[&str],
+    goal: Goal,
+) -> Result<(), String> {
+    let is_flat = matches!(vendor, Vendor::Cursor | Vendor::CopilotCli);
+    if is_flat && goal == Goal::Install {
+        config.entry("version").or_insert(json!(1));
+    }
+    in_object(config, "hooks", |hooks| {
+        if goal == Goal::Remove {
+            hooks.retain(|_, entries| !emptied_of_ours(entries));
+            return Ok(());
+        }
+        for event in events {
+            let entries = hooks
+                .entry(*event)
+                .or_insert(json!([]))
+                .as_array_mut()
+                .ok_or(format!("`hooks.{event}` is not a list"))?;
+            // As an earlier release wrote it, and nobody has adjusted since.
+            let outdated = handler(vendor, &guarded_command(vendor), HOOK_SECONDS);
+            for entry in entries.iter_mut().filter(|entry| **entry == outdated) {
+                *entry = hook_entry(vendor, event);
+            }
+            if !entries
+                .iter()
+                .any(|entry| entry.to_string().contains(OUR_HOOK))
+            {
+                entries.push(hook_entry(vendor, event));
+            }
+        }
+        Ok(())
+    })?;
+    if is_flat && config.keys().eq(["version"]) {
+        config.clear();
+    }
+    Ok(())
+}
+
+const OUR_HOOK: &str = "leasefs hook ";
+const LEAVE_OUT: &str = "mend it, or name the other agents with --agent";
+
+/// These files are committed, and a missing program would stop a teammate's Copilot altogether.
+fn guarded_command(vendor: Vendor) -> String {
+    format!("if command -v leasefs >/dev/null; then {OUR_HOOK}{vendor}; fi")
+}
+
+fn hook_entry(vendor: Vendor, event: &str) -> Value {
+    let command = guarded_command(vendor);
+    match (vendor, event) {
+        // On Windows, Copilot gives Claude Code's hooks to PowerShell. There this start makes the
+        // line a comment, and for `sh` it is an empty command.
+        (Vendor::ClaudeCode, _) => handler(vendor, &format!("` #`; {command}"), HOOK_SECONDS),
+        (Vendor::Codex, "SessionEnd") => handler(vendor, &command, CODEX_END_SECONDS),
+        _ => handler(vendor, &command, HOOK_SECONDS),
+    }
+}
+
+fn handler(vendor: Vendor, command: &str, seconds: u32) -> Value {
+    let nested = |timeout: u32| json!({"hooks": [{"type": "command", "command": command, "timeout": timeout}]});
+    match vendor {
+        // Qwen Code took only milliseconds at first, and still does from 1,000 up.
+        Vendor::GeminiCli | Vendor::QwenCode => nested(seconds * 1000),
+        Vendor::Cursor => json!({"command": command, "timeout": seconds}),
+        Vendor::CopilotCli => json!({"type": "command", "bash": command, "timeoutSec": seconds}),
+        _ => nested(seconds),
+    }
+}
+
+/// Takes our handlers out of a list of handlers or groups. True if they were all that it held.
+fn emptied_of_ours(list: &mut Value) -> bool {
+    let Some(entries) = list.as_array_mut().filter(|entries| !entries.is_empty()) else {
+        return false;
+    };
+    entries.retain_mut(|entry| match entry.get_mut("hooks") {
+        Some(group) => !emptied_of_ours(group),
+        None => !entry.to_string().contains(OUR_HOOK),
+    });
+    entries.is_empty()
+}
+
+/// Edits the object under `key`, which is there afterwards only if it holds something.
+fn in_object(
+    config: &mut Map<String, Value>,
+    key: &str,
+    edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), String>,
+) -> Result<(), String> {
+    let object = config
+        .entry(key)
+        .or_insert(json!({}))
+        .as_object_mut()
+        .ok_or(format!("`{key}` is not an object"))?;
+    edit(object)?;
+    if object.is_empty() {
+        config.shift_remove(key);
+    }
+    Ok(())
+}
+
+/// Keeps the order of keys and the indent.
+fn edit_json(
+    text: &str,
+    edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), String>,
+) -> Result<String, String> {
+    let before: Map<String, Value> = match text.trim() {
+        "" => Map::new(),
+        _ => serde_json::from_str(text).map_err(|error| {
+            format!(
+                "it is not plain JSON ({error}), so rewriting it could lose something; {LEAVE_OUT}"
+            )
+        })?,
+    };
+    let mut after = before.clone();
+    edit(&mut after)?;
+    if after == before {
+        return Ok(text.to_owned());
+    }
+    if after.is_empty() {
+        return Ok(String::new());
+    }
+    let indent = text
+        .lines()
+        .nth(1)
+        .map(|line| &line[..line.len() - line.trim_start().len()])
+        .filter(|indent| !indent.is_empty());
+    let mut bytes = Vec::new();
+    let formatter = PrettyFormatter::with_indent(indent.unwrap_or("  ").as_bytes());
+    after
+        .serialize(&mut Serializer::with_formatter(&mut bytes, formatter))
+        .map_err(|error| error.to_string())?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned() + "\n")
+}

@@ -1,0 +1,79 @@
+//! The Protection page. It is a client of the engine like any other, and knows no rule about leases.
+//!
+//! The server renders all HTML. The page's script only fetches it again, and posts actions.
+
+mod access;
+mod actions;
+mod address;
+mod observe;
+mod routes;
+mod site;
+mod view;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+
+use leasefs_api::{Failure, Request, Status};
+use leasefs_client::Client;
+use leasefs_client::usage::Usage;
+
+use access::Access;
+pub use access::TOKEN_VARIABLE;
+
+/// A dashboard that has its port and is not yet answering.
+pub struct Dashboard {
+    listener: TcpListener,
+    address: SocketAddr,
+    site: site::Site,
+}
+
+impl Dashboard {
+    /// `client` must have been found from the mount's root, since the page's targets start there.
+    pub fn bind(
+        client: Client,
+        address: SocketAddr,
+        token: Option<String>,
+    ) -> Result<Self, Failure> {
+        let status: Status = client.ask(Request::BriefStatus)?;
+        let access = Access::new(address.ip(), token, status.you_are_a_person)?;
+        let state_home = leasefs_host::folders::state_home().map_err(Failure::from_error)?;
+        let unavailable = |error: io::Error| {
+            Failure::Error(format!(
+                "cannot listen on {address}: {error}; choose another address or port with \
+                 --listen, or 0 for any free port"
+            ))
+        };
+        let listener = TcpListener::bind(address).map_err(unavailable)?;
+        Ok(Self {
+            address: listener.local_addr().map_err(unavailable)?,
+            listener,
+            site: site::Site {
+                usage: Usage::open(&state_home, client.root()).into(),
+                discards: actions::Discards::default(),
+                chats: parking_lot::Mutex::default(),
+                access,
+                client,
+            },
+        })
+    }
+
+    /// Carries the secret for actions, if a person started the dashboard.
+    pub fn link(&self) -> String {
+        self.site.access.link(self.address)
+    }
+
+    pub fn allows_actions(&self) -> bool {
+        self.site.access.allows_actions()
+    }
+
+    /// Answers until the process is ended.
+    pub fn serve(self) -> io::Result<()> {
+        self.listener.set_nonblocking(true)?;
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().max_blocking_threads(8).build()?;
+        runtime.block_on(async {
+            let listener = tokio::net::TcpListener::from_std(self.listener)?;
+            axum::serve(listener, routes::router(self.site)).await
+        })
+    }
+}

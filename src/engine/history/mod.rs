@@ -1,0 +1,150 @@
+//! One checkout's journal, with the caches that have to follow it. Anyone may read the journal;
+//! every write goes through [`History`], so that no cache is left behind.
+
+mod entry;
+mod last_writes;
+mod text_cache;
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use leasefs_api::ids::{EntryId, TextId};
+use leasefs_authorship::{File, State, Text, Texts};
+use leasefs_store::{Checkpoint, Entry, EntryState, Journal, NewEntry, StoreError};
+
+use crate::error::Result;
+use crate::world::FileContent;
+pub use entry::{EntryDetails, Landed, PendingDeleteKind};
+use last_writes::{LastWrite, LastWrites};
+use text_cache::{Reader, TextCache};
+
+pub struct History {
+    journal: Journal,
+    texts: TextCache,
+    last_writes: LastWrites,
+    /// The last entry from before the engine began to see every change.
+    watched_after: EntryId,
+}
+
+impl History {
+    pub fn new(journal: Journal) -> Result<Self> {
+        Ok(Self {
+            watched_after: journal.newest()?,
+            journal,
+            texts: TextCache::default(),
+            last_writes: LastWrites::default(),
+        })
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    pub fn into_journal(self) -> Journal {
+        self.journal
+    }
+
+    /// Whether this engine has seen every change since the entry was written.
+    pub fn is_watched_since(&self, entry: EntryId) -> bool {
+        entry > self.watched_after
+    }
+
+    /// Files may have changed unseen since any entry so far.
+    pub fn restart_watching(&mut self) {
+        self.watched_after = self.journal.newest().unwrap_or(self.watched_after);
+    }
+
+    pub fn texts(&mut self) -> Reader<'_> {
+        Reader::new(&mut self.texts, &self.journal)
+    }
+
+    /// Empty for a file that is not there.
+    pub fn text(&mut self, id: Option<TextId>) -> Result<Text> {
+        Ok((id.map(|id| self.texts().get(id)).transpose()?).unwrap_or_default())
+    }
+
+    pub fn content(&mut self, state: State) -> Result<Option<FileContent>> {
+        let content = |file: File| Ok(FileContent::new(self.text(Some(file.text))?, file.mode));
+        state.map(content).transpose()
+    }
+
+    /// `None` for a file with no history.
+    pub fn last_write(&mut self, path: &Path) -> Result<Option<LastWrite>> {
+        Ok(self.last_writes.get(path, &self.journal)?)
+    }
+
+    pub fn add(
+        &mut self,
+        at: Timestamp,
+        path: &Path,
+        session: &str,
+        state: EntryState,
+        [before, after]: [Option<&FileContent>; 2],
+        mut details: EntryDetails,
+    ) -> Result<Landed> {
+        details.modes = [before, after].map(|side| side.map(|it| it.mode).unwrap_or_default());
+        details.permissions = before.and_then(|file| file.permissions);
+        let mut entry = self.journal.add(&NewEntry {
+            at,
+            path,
+            session,
+            state,
+            before: before.map(|file| &*file.text),
+            after: after.map(|file| &*file.text),
+            details: &serde_json::to_string(&details).unwrap_or_default(),
+        })?;
+        entry.details = String::new();
+        Ok(Landed { entry, details })
+    }
+
+    /// Keeps one more text for as long as the entry is kept.
+    pub fn add_text(&mut self, text: &[u8], entry: EntryId) -> Result<()> {
+        self.journal.add_text(text, entry)?;
+        Ok(())
+    }
+
+    /// The entry's change has reached the disk.
+    pub fn note_applied(&mut self, entry: &Entry) {
+        self.last_writes.follow(entry);
+    }
+
+    pub fn set_state(&mut self, entry: EntryId, state: EntryState) -> Result<()> {
+        Ok(self.journal.set_state(entry, state)?)
+    }
+
+    /// Removes entries of these files, whose changes never reached the disk or left no trace there.
+    pub fn remove<'p>(
+        &mut self,
+        paths: impl IntoIterator<Item = &'p Path>,
+        entries: &[EntryId],
+    ) -> Result<()> {
+        paths.into_iter().for_each(|it| self.last_writes.forget(it));
+        if !entries.is_empty() {
+            self.journal.remove(entries)?;
+        }
+        Ok(())
+    }
+
+    /// Stores a checkpoint, with those of the `needed` texts that no entry holds.
+    pub fn checkpoint(
+        &mut self,
+        checkpoint: Option<Checkpoint>,
+        needed: &[TextId],
+    ) -> std::result::Result<(), StoreError> {
+        if let Some(checkpoint) = checkpoint {
+            let made = |id: &TextId| Some((*id, &**self.texts.made(*id)?));
+            let texts = needed.iter().filter_map(made).collect();
+            self.journal.checkpoint(&Checkpoint {
+                texts,
+                ..checkpoint
+            })?;
+        }
+        self.texts.forget_made();
+        Ok(())
+    }
+
+    /// Tells whether the journal is now within its bounds.
+    pub fn prune(&mut self, now: Timestamp, needed: impl Iterator<Item = TextId>) -> Result<bool> {
+        Ok(self.journal.prune(now, needed)?)
+    }
+}
