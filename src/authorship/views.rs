@@ -143,6 +143,34 @@ pub fn added_lines(
     Ok(added)
 }
 
+/// The sessions that lose work if the file gets the text `kept`.
+pub fn owners_beyond(
+    work: &Work,
+    kept: &[u8],
+    _: &mut dyn Texts,
+) -> Result<Vec<SessionId>, Unavailable> {
+    let kept = Some(leasefs_api::ids::TextId::of(kept));
+    let mut texts = work.layers.iter().map(|it| it.state.map(|it| it.text));
+    let first = texts.position(|it| it == kept).map_or(0, |kept| kept + 1);
+    let owners = work.layers[first..].iter().flat_map(|layer| &layer.owner);
+    let owners: std::collections::BTreeSet<_> = owners.cloned().collect();
+    Ok(Vec::from_iter(owners))
+}
+
+/// The sessions of whose changes the text `staged` has any.
+pub fn owners_within(
+    work: &Work,
+    staged: &[u8],
+    texts: &mut dyn Texts,
+) -> Result<Vec<SessionId>, Unavailable> {
+    let hunks = text::line_hunks(&text_of(work.base, texts)?, staged).into_iter();
+    let new_lines = hunks.flat_map(|hunk| text::lines(&staged[hunk.new]));
+    let new_lines: FxHashSet<&[u8]> = new_lines.filter(|it| !text::is_blank(it)).collect();
+    let added = added_lines(work, &|_| true, texts)?.into_iter();
+    let taken = added.filter(|(_, added)| text::lines(added).any(|it| new_lines.contains(it)));
+    Ok(taken.map(|(owner, _)| owner).collect())
+}
+
 /// The owner of the layer since which the file has not parsed as well as it does at HEAD.
 pub fn syntax_error_owner(
     path: &Path,

@@ -48,6 +48,8 @@ pub enum How {
     Restore,
     /// Git moving between versions, or an undo. As `Restore`, and what it covers is shelved.
     Replace,
+    /// `leasefs pull` brings it from upstream, so it is nobody's.
+    Pull,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +131,11 @@ impl Work {
         let shelves = self.shelves.iter().filter(move |_| may_restore);
         let layers = shelves.flat_map(|shelf| &shelf.layers).chain(&self.layers);
         layers.flat_map(|layer| &layer.owner)
+    }
+
+    /// Whether the file may differ from HEAD.
+    pub fn has_changes(&self) -> bool {
+        !self.layers.is_empty()
     }
 
     /// Nothing would be lost with this record.

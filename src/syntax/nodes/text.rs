@@ -26,6 +26,32 @@ pub fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
 }
 
+/// The ranges of the lines in `range`, which starts at a line's start.
+pub fn line_ranges(text: &[u8], range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut at = range.start;
+    lines(&text[range]).map(move |line| {
+        at += line.len();
+        at - line.len()..at
+    })
+}
+
+/// The line end that `text` uses.
+pub fn line_end(text: &[u8]) -> &'static [u8] {
+    if contains(text, "\r\n") {
+        b"\r\n"
+    } else {
+        b"\n"
+    }
+}
+
+/// Appends whole lines. If the last line so far has no line end, it gets one.
+pub fn push_lines(text: &mut Vec<u8>, lines: &[u8]) {
+    if !lines.is_empty() && text.last().is_some_and(|last| *last != b'\n') {
+        text.extend(line_end(text));
+    }
+    text.extend(lines);
+}
+
 pub fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }

@@ -39,6 +39,16 @@ impl Version {
         Self::label(path.into(), text, reading, ids, allocate)
     }
 
+    /// As [`Version::first`], for a text that takes no leases, so that addresses will do as ids.
+    pub fn of(path: &Path, text: Arc<[u8]>) -> Version {
+        Self::first(path, text, &mut |address, _| address.into())
+    }
+
+    /// As [`Version::next`], after [`Version::of`].
+    pub fn then(&self, text: Arc<[u8]>) -> Version {
+        self.next(text, &mut |address, _| address.into())
+    }
+
     /// As [`Version::first`], for a file that is one node in this version and all that follow.
     pub fn first_whole(path: &Path, text: Arc<[u8]>, allocate: Allocate) -> Version {
         let reading = Reading::whole(&text, Method::AlwaysWhole);

@@ -27,8 +27,9 @@ use crate::nodes::{Allocate, NodeId, Version};
 
 pub use change::{NodeChange, changes};
 pub use conflict::{Conflict, Reason, unified_diff};
+pub use lines::{SamePlace, merge_lines};
 pub use progress::{Progress, Proven};
-pub use transplant::{rebase, transplant};
+pub use transplant::{merge_file, rebase, transplant};
 pub use unseen::unseen;
 
 /// A landed version, and what it is to the session that saves.

@@ -1,5 +1,7 @@
 //! Merges between versions that already exist, for `retry`, `undo`, `sync` and `commit`.
 
+use std::path::Path;
+
 use rustc_hash::FxHashSet;
 
 use super::change::differences;
@@ -7,7 +9,22 @@ use super::plan::{Pick, Plan, three_way};
 use super::{Conflict, imports, meaning};
 use crate::nodes::{Lineage, NodeId, Part, Role, Version};
 
-/// A plain three-way merge by node, imports and comments included.
+/// The three-way merge of a file, by node. A file that is not there is an empty text. Two changes
+/// of one node conflict, even where [`super::merge_lines`] would merge them.
+pub fn merge_file(
+    path: &Path,
+    base: &[u8],
+    ours: &[u8],
+    theirs: &[u8],
+) -> Result<Vec<u8>, Conflict> {
+    if base == theirs || ours == theirs || base == ours {
+        return Ok(if base == ours { theirs } else { ours }.to_vec());
+    }
+    let base = Version::of(path, base.into());
+    rebase(&base, &base.then(ours.into()), &base.then(theirs.into()))
+}
+
+/// As [`merge_file`], for texts that are already parsed.
 pub fn rebase(base: &Version, ours: &Version, current: &Version) -> Result<Vec<u8>, Conflict> {
     if base.text() == current.text() || ours.text() == current.text() {
         return Ok(ours.text().to_vec());
