@@ -22,10 +22,9 @@ fn every_agent_gets_a_server_and_hooks_that_run() {
             "mcp"
         );
     }
-    assert_eq!(
-        repo.text(".codex/config.toml"),
-        "[mcp_servers.leasefs]\ncommand = \"leasefs\"\nargs = [\"mcp\"]\n"
-    );
+    assert!(repo.text(".codex/config.toml").starts_with(
+        "[mcp_servers.leasefs]\ncommand = \"leasefs\"\nargs = [\"mcp\"]\nenv_vars = [\"SSH_AUTH_SOCK\", "
+    ));
     for (file, command) in [
         (
             ".claude/settings.json",
@@ -105,6 +104,66 @@ fn what_was_there_stays_and_comes_back_byte_for_byte() {
     assert_eq!(repo.text("GEMINI.md"), "@AGENTS.md\n");
     me.ok("leasefs init --remove --yes");
     assert_eq!(me.ok(CHANGES), "");
+}
+
+#[test]
+fn a_projects_own_instructions_still_reach_every_agent() {
+    const OWN: &str = "Never run migrations.\n";
+    const EARLIER: &str = "<!-- leasefs:start -->\nOld.\n<!-- leasefs:end -->\n";
+    // Each reads the first of its files that exists.
+    let claude = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+    let opencode = ["AGENTS.md", "CLAUDE.md", "CONTEXT.md"];
+    for (files, readers) in [
+        (&[("AGENTS.md", OWN)][..], &[claude, opencode][..]),
+        (&[("CLAUDE.md", OWN)], &[claude, opencode]),
+        (&[(".claude/CLAUDE.md", OWN)], &[claude]),
+        (&[("CONTEXT.md", OWN)], &[opencode]),
+        (
+            &[("AGENTS.md", OWN), ("CLAUDE.md", EARLIER)],
+            &[claude, opencode],
+        ),
+        (
+            &[("CLAUDE.md", OWN), ("AGENTS.md", EARLIER)],
+            &[claude, opencode],
+        ),
+    ] {
+        let repo = Repo::new(files);
+        let me = repo.session("me");
+        let init = "leasefs init --yes --agent claude-code --agent opencode --json";
+        me.ok(init);
+        for names in readers {
+            let first = names.iter().find(|name| repo.root.join(name).exists());
+            let text = repo.text(first.unwrap());
+            assert!(text.starts_with(OWN), "{files:?}: {text}");
+            assert_eq!(text.matches("leasefs:start").count(), 1, "{files:?}");
+        }
+        assert_eq!(me.json(init)["targets"], json!([]), "{files:?}");
+        me.ok("leasefs init --remove --yes");
+        let removed = files.get(1).map(|(name, _)| format!(" D {name}\n"));
+        assert_eq!(me.ok(CHANGES), removed.unwrap_or_default(), "{files:?}");
+    }
+}
+
+#[test]
+fn servers_of_an_earlier_init_are_given_the_ssh_agent() {
+    let gemini = json!({"mcpServers": {"leasefs": {"command": "mine", "env": {"A": "1"}}}});
+    let repo = Repo::new(&[
+        (".gemini/settings.json", &gemini.to_string()),
+        (
+            ".codex/config.toml",
+            "[mcp_servers.leasefs]\ncommand = 'mine'\nenv_vars = ['A']\n",
+        ),
+    ]);
+    repo.session("me")
+        .ok("leasefs init --yes --agent codex --agent gemini-cli");
+    assert_eq!(
+        config(&repo, ".gemini/settings.json")["mcpServers"]["leasefs"],
+        json!({"command": "mine", "env": {"A": "1", "SSH_AUTH_SOCK": "$SSH_AUTH_SOCK"}})
+    );
+    assert!(
+        repo.text(".codex/config.toml")
+            .contains("'mine'\nenv_vars = ['A', \"SSH_AUTH_SOCK\"")
+    );
 }
 
 #[test]

@@ -14,9 +14,9 @@ pub(super) fn of_tool(name: &str, input: &Value) -> Vec<Edit> {
     let script = input
         .as_str()
         .or_else(|| text(input, &["command", "input", "patch", "patchText"]));
-    if let Some(patch) = script
-        .filter(|script| matches!(name.as_str(), "applypatch" | "edit") && patch::is_patch(script))
-    {
+    if let Some(patch) = script.filter(|script| {
+        matches!(name.as_str(), "applypatch" | "patch" | "edit") && patch::is_patch(script)
+    }) {
         return patch::parse(patch);
     }
     let Some(path) = text(

@@ -25,6 +25,27 @@ const CLAUDE_EVENTS: &[&str] = &[
     "SessionEnd",
 ];
 
+/// What git needs to sign, name its author and reach a remote, and where leasefs keeps its state.
+/// Codex gives an MCP server none of these unless it is told to.
+const CODEX_VARIABLES: [&str; 16] = [
+    "SSH_AUTH_SOCK",
+    "GNUPGHOME",
+    "GPG_TTY",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_CONFIG_HOME",
+    "XDG_RUNTIME_DIR",
+    "XDG_STATE_HOME",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_SSH_COMMAND",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "LEASEFS_HOME",
+];
+
 struct Setup {
     /// Any of these on `PATH`, or of `traces` in the repository, means that the agent is in use.
     programs: &'static [&'static str],
@@ -113,7 +134,7 @@ fn setup(vendor: Vendor) -> Setup {
             hooks: Hooks::Events(CLAUDE_EVENTS),
         },
         Vendor::Opencode => Setup {
-            programs: &["opencode"],
+            programs: &["opencode", "opencode2"],
             traces: &[".opencode", "opencode.json", "opencode.jsonc"],
             mcp_file: Some("opencode.json"),
             hooks_file: ".opencode/plugins/leasefs.js",
@@ -195,7 +216,7 @@ pub(super) fn plan(plan: &mut Plan, vendor: Vendor, goal: Goal) -> Result<(), Fa
     Ok(())
 }
 
-/// An entry that the user has adjusted stays as it is.
+/// An entry that is there keeps its values, and gets the variables that it lacks.
 fn json_server(config: &mut Map<String, Value>, vendor: Vendor, goal: Goal) -> Result<(), String> {
     let (key, server) = match vendor {
         // Cursor starts its servers outside the project.
@@ -207,11 +228,26 @@ fn json_server(config: &mut Map<String, Value>, vendor: Vendor, goal: Goal) -> R
             "mcp",
             json!({"type": "local", "command": ["leasefs", "mcp"]}),
         ),
+        // Gemini CLI withholds every variable with AUTH in its name, unless it is named here.
+        Vendor::GeminiCli => (
+            "mcpServers",
+            json!({"command": "leasefs", "args": ["mcp"], "env": {"SSH_AUTH_SOCK": "$SSH_AUTH_SOCK"}}),
+        ),
         _ => ("mcpServers", json!({"command": "leasefs", "args": ["mcp"]})),
     };
     in_object(config, key, |servers| {
         match goal {
-            Goal::Install => drop(servers.entry("leasefs").or_insert(server)),
+            Goal::Install => {
+                let variables = server["env"].as_object().cloned().unwrap_or_default();
+                if let Some(entry) = servers.entry("leasefs").or_insert(server).as_object_mut() {
+                    for (name, value) in variables {
+                        in_object(entry, "env", |given| {
+                            given.entry(name).or_insert(value);
+                            Ok(())
+                        })?;
+                    }
+                }
+            }
             Goal::Remove => drop(servers.shift_remove("leasefs")),
         }
         Ok(())
@@ -254,12 +290,23 @@ fn toml_server(text: &str, goal: Goal) -> Result<String, String> {
         .as_table_like_mut()
         .ok_or("`mcp_servers` is not a table")?;
     match goal {
-        Goal::Install if servers.contains_key("leasefs") => return Ok(text.to_owned()),
         Goal::Install => {
             let mut server = Table::new();
             server["command"] = value("leasefs");
             server["args"] = value(Array::from_iter(["mcp"]));
-            servers.insert("leasefs", Item::Table(server));
+            let server = servers.entry("leasefs").or_insert(Item::Table(server));
+            let passed = (server.as_table_like_mut())
+                .and_then(|it| {
+                    it.entry("env_vars")
+                        .or_insert(value(Array::new()))
+                        .as_array_mut()
+                })
+                .ok_or("`mcp_servers.leasefs.env_vars` is not a list")?;
+            for name in CODEX_VARIABLES {
+                if !passed.iter().any(|given| given.as_str() == Some(name)) {
+                    passed.push(name);
+                }
+            }
         }
         Goal::Remove => drop(servers.remove("leasefs")),
     }

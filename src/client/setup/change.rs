@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use leasefs_api::{Failure, RepoPath, printable_lines};
@@ -15,6 +15,8 @@ pub struct SetupEdit {
     before: Option<String>,
     after: Option<String>,
     executable: bool,
+    /// `after` is the target of a symbolic link.
+    is_link: bool,
 }
 
 pub struct Plan {
@@ -70,6 +72,7 @@ impl Plan {
                     after: before.clone(),
                     before,
                     executable: false,
+                    is_link: false,
                 });
                 self.changes.len() - 1
             }
@@ -89,6 +92,18 @@ impl Plan {
                 .then(|| bom.to_owned() + &edited.replace('\n', line_end));
         }
         Ok(change)
+    }
+
+    /// Plans to make `name` a symbolic link, or without a target to remove it.
+    pub(super) fn link(&mut self, name: &str, target: Option<&str>) {
+        let path = self.root.join(name);
+        self.changes.push(SetupEdit {
+            before: link_or_text(&path),
+            after: target.map(str::to_owned),
+            path,
+            executable: false,
+            is_link: true,
+        });
     }
 
     fn changes(&self) -> impl Iterator<Item = &SetupEdit> {
@@ -114,8 +129,12 @@ impl Plan {
                  path,
                  before,
                  after,
+                 is_link,
                  ..
              }| {
+                if let (true, Some(target)) = (is_link, after) {
+                    return format!("{} becomes a link to {target}\n", self.name(path));
+                }
                 let [(old_name, old), (new_name, new)] = [before, after].map(|text| match text {
                     Some(text) => (self.name(path).to_string(), text.replace("\r\n", "\n")),
                     None => ("/dev/null".to_owned(), String::new()),
@@ -147,7 +166,7 @@ impl SetupEdit {
 
     fn apply(&self, root: &Path) -> io::Result<()> {
         // The user may have taken a while to say yes.
-        if fs::read_to_string(&self.path).ok() != self.before {
+        if link_or_text(&self.path) != self.before {
             return Err(io::Error::other("it has changed in the meantime"));
         }
         let Some(text) = &self.after else {
@@ -161,6 +180,12 @@ impl SetupEdit {
                 .try_for_each(fs::remove_dir);
             return Ok(());
         };
+        if self.is_link {
+            if self.before.is_some() {
+                fs::remove_file(&self.path)?;
+            }
+            return symlink(text, &self.path);
+        }
         self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let mut file = fs::File::create(&self.path)?;
         file.write_all(text.as_bytes())?;
@@ -170,6 +195,13 @@ impl SetupEdit {
             file.set_permissions(Permissions::from_mode(0o755))?;
         }
         Ok(())
+    }
+}
+
+fn link_or_text(path: &Path) -> Option<String> {
+    match fs::read_link(path) {
+        Ok(target) if path.exists() => Some(target.to_string_lossy().into_owned()),
+        _ => fs::read_to_string(path).ok(),
     }
 }
 

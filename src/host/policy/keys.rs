@@ -80,7 +80,7 @@ pub(super) const AGENT_KEYS: [(&str, SetForAgent); 2] = [
 /// Reads `90s`, `30m`, `1h30m`, `7d`, `2 weeks` and the like.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let shown = quoted(text);
-    let duration = (text.trim().parse::<Span>())
+    let duration = (text.trim().to_ascii_lowercase().parse::<Span>())
         .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
         .map_err(|_| format!("{shown} is not a duration; give a number and a unit, such as \"90s\", \"30m\", \"2h\" or \"7d\""))?;
     (Duration::try_from(duration).ok())
@@ -122,7 +122,8 @@ fn boolean(value: &Value) -> Result<bool, String> {
 }
 
 fn choice<T: Choice>(value: &Value) -> Result<T, String> {
-    let found = T::ALL.iter().find(|(word, _)| value == word);
+    let given = value.as_str().unwrap_or_default().trim();
+    let found = (T::ALL.iter()).find(|(word, _)| given.eq_ignore_ascii_case(word));
     found.map(|(_, choice)| *choice).ok_or_else(|| {
         let words: Vec<_> = T::ALL.iter().map(|(word, _)| quoted(word)).collect();
         format!("{value} is not allowed; write one of {}", words.join(", "))
@@ -177,7 +178,10 @@ fn strings(value: &Value) -> Result<Vec<String>, String> {
 }
 
 fn node_kinds(value: &Value) -> Result<Option<Vec<String>>, String> {
-    let kinds = strings(value)?;
+    let mut kinds = strings(value)?;
+    kinds
+        .iter_mut()
+        .for_each(|kind| kind.make_ascii_lowercase());
     if kinds.is_empty() {
         return Err(
             "an empty list would lease nothing; remove the key to lease every kind".to_owned(),
@@ -266,6 +270,7 @@ mod tests {
             ("120s", 120),
             ("1h30m", 5400),
             ("30 min", 1800),
+            ("30M", 1800),
             ("7d", 604_800),
             ("1w", 604_800),
         ] {

@@ -209,6 +209,19 @@ mod tests {
     }
 
     #[test]
+    fn values_may_be_in_capitals() {
+        let text = "[collision]\nmode = 'WARN'\nwindow = '2 Hours'\nmin_node_kinds = ['Function']\n\
+                    [agents.codex]\ncollision_mode = 'Silent'";
+        let policy = Policy::parse(text).unwrap();
+        assert_eq!(
+            (policy.mode, policy.window),
+            (Mode::Warn, Duration::from_secs(7200))
+        );
+        assert_eq!(policy.mode_of("codex"), Some(Mode::Silent));
+        assert!(policy.leases_kind("function"));
+    }
+
+    #[test]
     fn crlf_and_a_bom_read_the_same() {
         let policy =
             Policy::parse("\u{feff}[collision]\r\nmode = \"warn\"\r\nwindow = \"2s\"\r\n").unwrap();

@@ -12,8 +12,10 @@ pub(super) struct Agent {
     pub chat_variable: Option<&'static str>,
     /// Holds the agent's process id in its shells.
     pub pid_variable: Option<&'static str>,
-    /// The subcommand of its daemon, which outlives the terminal that started it.
+    /// The argument of its daemon, which outlives the terminal that started it.
     pub daemon: Option<&'static str>,
+    /// That daemon serves every terminal with the environment of the first.
+    pub daemon_inherits: bool,
     /// One process may run several chats or subagents at once.
     pub shares_process: bool,
     /// An editor, whose terminals are a person's unless a variable says otherwise.
@@ -27,6 +29,7 @@ const USUAL: Agent = Agent {
     chat_variable: None,
     pid_variable: None,
     daemon: None,
+    daemon_inherits: false,
     shares_process: true,
     hosts_people: false,
 };
@@ -81,7 +84,10 @@ pub(super) static AGENTS: [Agent; 13] = [
     },
     Agent {
         kind: "opencode",
-        programs: &["opencode"],
+        programs: &["opencode", "opencode2"],
+        chat_variable: Some("OPENCODE_SESSION_ID"),
+        daemon: Some("--service"),
+        daemon_inherits: true,
         pid_variable: Some("OPENCODE_PID"),
         ..USUAL
     },
@@ -178,6 +184,7 @@ pub(super) struct Recognised<'a> {
     pub shares_process: bool,
     pub hosts_people: bool,
     pub is_daemon: bool,
+    pub daemon_inherits: bool,
 }
 
 /// The agent that a command line starts. `short_name` is the kernel's name for the process.
@@ -207,6 +214,7 @@ pub(super) fn recognise<'a>(
                 shares_process: false,
                 hosts_people: false,
                 is_daemon: false,
+                daemon_inherits: false,
             });
         }
         let name = name(path);
@@ -217,6 +225,7 @@ pub(super) fn recognise<'a>(
             kind: agent.kind,
             shares_process: agent.shares_process,
             hosts_people: agent.hosts_people,
+            daemon_inherits: agent.daemon_inherits,
             is_daemon: arguments
                 .iter()
                 .any(|word| Some(word.as_str()) == agent.daemon),

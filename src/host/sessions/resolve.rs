@@ -108,8 +108,13 @@ pub fn resolve(caller: &Program, policy: &Policy) -> Identity {
 /// with a scrubbed environment.
 fn claimed(caller: &Program, policy: &Policy) -> Option<Identity> {
     let on_a_persons_terminal = caller.stat.has_terminal && !caller.variables.agent_terminal;
+    // The name that such a daemon has inherited is one terminal's, and must not cover the others.
+    let is_shared = || {
+        let below_run = caller.lineage().take_while(|it| !it.is_leasefs("run"));
+        (below_run.filter_map(|it| it.agent(policy))).any(|it| it.is_daemon && it.daemon_inherits)
+    };
     caller.lineage().find_map(|program| {
-        if let Some(name) = &program.variables.session {
+        if let Some(name) = program.variables.session.as_ref().filter(|_| !is_shared()) {
             return Some(named(program, name, policy));
         }
         let agent = program.agent(policy)?;
@@ -342,6 +347,20 @@ mod tests {
             anchor("bash > codex > codex app-server > bash > sed"),
             Some(3)
         );
+    }
+
+    #[test]
+    fn a_server_for_all_terminals_does_not_take_the_first_ones_name() {
+        let server = "bash > leasefs run > LEASEFS_SESSION=a opencode > LEASEFS_SESSION=a opencode serve --service";
+        for below in ["", " > LEASEFS_SESSION=b bash"] {
+            let who = who(&format!("{server}{below}"), false);
+            assert_eq!((who.origin, who.anchor.unwrap().pid), (Origin::Agent, 4));
+        }
+        let run = who(
+            &format!("{server} > leasefs run > LEASEFS_SESSION=c sed"),
+            false,
+        );
+        assert_eq!(&*run.session, "c");
     }
 
     #[test]

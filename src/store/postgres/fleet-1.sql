@@ -1,4 +1,7 @@
-CREATE SCHEMA IF NOT EXISTS leasefs;
+-- `CREATE SCHEMA IF NOT EXISTS` needs the right to create schemas even when this one exists.
+DO $$ BEGIN
+    IF to_regnamespace('leasefs') IS NULL THEN CREATE SCHEMA leasefs; END IF;
+END $$;
 
 CREATE TABLE leasefs.format (version integer NOT NULL);
 INSERT INTO leasefs.format VALUES (0);

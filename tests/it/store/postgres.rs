@@ -26,6 +26,24 @@ fn a_commit_wakes_peers() {
 }
 
 #[test]
+fn a_role_that_only_owns_the_schema_can_join() {
+    let postgres = Postgres::start();
+    postgres.sql(&format!(
+        "CREATE ROLE app LOGIN PASSWORD '{PASSWORD}'; CREATE SCHEMA leasefs AUTHORIZATION app"
+    ));
+    let url = postgres.url();
+    let url = format!("postgres://app:{}", url.splitn(3, ':').last().unwrap());
+    let mut daemon = join(&url).unwrap();
+    write(&mut daemon, &[record("f", Some("1"))], &[]);
+    assert_eq!(
+        postgres
+            .sql("SELECT DISTINCT tableowner FROM pg_tables WHERE schemaname = 'leasefs'")
+            .trim(),
+        "app"
+    );
+}
+
+#[test]
 fn a_daemon_starts_while_the_database_is_down_and_outlives_a_crash() {
     let mut postgres = Postgres::start();
     postgres.crash();

@@ -1,7 +1,7 @@
 // Written by `leasefs init`, and rewritten by it. Without leasefs this does nothing.
 import { execFile } from "node:child_process";
 
-export const Leasefs = async ({ directory }) => {
+function connect(directory) {
   // Each subagent's session, and the chat that it works for.
   const chats = new Map();
 
@@ -17,28 +17,64 @@ export const Leasefs = async ({ directory }) => {
     });
 
   return {
-    "tool.execute.before": async ({ sessionID, callID, tool }, { args }) => {
-      const answer = await hook("PreToolUse", sessionID, { tool_use_id: callID, tool_name: tool, tool_input: args });
+    created: (session, parent) => parent && chats.set(session, chats.get(parent) ?? parent),
+    idle: (session) => chats.has(session) && hook("SubagentStop", session),
+    deleted: (session) => hook("SessionEnd", session),
+    async before(session, id, tool, input) {
+      const answer = await hook("PreToolUse", session, { tool_use_id: id, tool_name: tool, tool_input: input });
       if (answer.permissionDecision === "deny") throw new Error(answer.permissionDecisionReason);
     },
-    "tool.execute.after": async ({ sessionID, callID }, result) => {
-      const fields = { tool_use_id: callID, tool_response: result?.output };
-      const { additionalContext: text } = await hook("PostToolUse", sessionID, fields);
-      // An MCP tool's result is a list.
-      if (text && Array.isArray(result.content)) result.content.push({ type: "text", text });
-      else if (text) result.output += `\n\n${text}`;
-    },
-    event: async ({ event: { type, properties } }) => {
-      const { info, part, sessionID } = properties ?? {};
-      if (type === "session.created" && info.parentID) {
-        chats.set(info.id, chats.get(info.parentID) ?? info.parentID);
-      } else if (type === "session.idle" && chats.has(sessionID)) {
-        await hook("SubagentStop", sessionID);
-      } else if (type === "session.deleted") {
-        await hook("SessionEnd", info.id);
-      } else if (part?.type === "tool" && part.state.status === "error") {
-        await hook("PostToolUseFailure", part.sessionID, { tool_use_id: part.callID });
-      }
-    },
+    // Gives what the model is to be told besides.
+    after: async (session, id, output) =>
+      (await hook("PostToolUse", session, { tool_use_id: id, tool_response: output })).additionalContext,
+    failed: (session, id) => hook("PostToolUseFailure", session, { tool_use_id: id }),
   };
+}
+
+export default {
+  id: "leasefs",
+
+  // OpenCode 1 calls this.
+  async server({ directory }) {
+    const leasefs = connect(directory);
+    return {
+      "tool.execute.before": ({ sessionID, callID, tool }, { args }) => leasefs.before(sessionID, callID, tool, args),
+      "tool.execute.after": async ({ sessionID, callID }, result) => {
+        const text = await leasefs.after(sessionID, callID, result?.output);
+        // An MCP tool's result is a list.
+        if (text && Array.isArray(result.content)) result.content.push({ type: "text", text });
+        else if (text) result.output += `\n\n${text}`;
+      },
+      event: async ({ event: { type, properties } }) => {
+        const { info, part, sessionID } = properties ?? {};
+        if (type === "session.created") leasefs.created(info.id, info.parentID);
+        else if (type === "session.idle") await leasefs.idle(sessionID);
+        else if (type === "session.deleted") await leasefs.deleted(info.id);
+        else if (part?.type === "tool" && part.state.status === "error") await leasefs.failed(part.sessionID, part.callID);
+      },
+    };
+  },
+
+  // OpenCode 2 calls this, in the one server that all of its terminals share.
+  async setup({ location, tool, event }) {
+    if (!tool?.hook) return;
+    const leasefs = connect(location.directory);
+    await tool.hook("execute.before", (call) => leasefs.before(call.sessionID, call.id, call.tool, call.input));
+    await tool.hook("execute.after", async (call) => {
+      if (call.status === "error") return void (await leasefs.failed(call.sessionID, call.id));
+      const { output, content = JSON.stringify(output) ?? "" } = call.result;
+      const text = await leasefs.after(call.sessionID, call.id, content);
+      const parts = typeof content === "string" ? [{ type: "text", text: content }] : content;
+      if (text) call.result = { ...call.result, content: [...parts, { type: "text", text }] };
+    });
+    const unloading = new AbortController();
+    (async () => {
+      for await (const { type, data } of event.subscribe({ signal: unloading.signal })) {
+        if (type === "session.created") leasefs.created(data.sessionID, data.parentID);
+        else if (/^session\.execution\.(succeeded|failed|interrupted)$/.test(type)) leasefs.idle(data.sessionID);
+        else if (type === "session.deleted") leasefs.deleted(data.sessionID);
+      }
+    })().catch(() => {});
+    return () => unloading.abort();
+  },
 };
