@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::Command;
 
 const GROUPS: [(&str, &str); 7] = [
-    ("Start here", "mount status try commit pull"),
+    ("Start here", "run workspace mount status try commit pull"),
     ("Your work", "diff undo batch adopt sync"),
     ("After a refusal", "why wait yield handoff drafts retry"),
     (
@@ -15,7 +15,7 @@ const GROUPS: [(&str, &str); 7] = [
     ("Looking on", "nodes log report dashboard"),
     (
         "Setting up",
-        "demo init run policy doctor restart unmount completions",
+        "demo init policy doctor restart unmount completions",
     ),
     ("For agents and tools", "mcp hook proxy simulate-collision"),
 ];

@@ -21,6 +21,7 @@ mod mount;
 mod occupants;
 mod output;
 mod policy;
+mod progress;
 mod proxy;
 mod pull;
 mod recover;
@@ -28,6 +29,7 @@ mod reference;
 mod run;
 mod talk;
 mod unmount;
+mod workspace;
 
 use std::process::ExitCode;
 
@@ -73,6 +75,9 @@ enum Command {
     Engine,
     /// Run a command as a session of its own, which ends when the command does
     Run(run::Run),
+    /// Make, list and remove workspaces: a ready, governed worktree for each task
+    #[command(subcommand)]
+    Workspace(workspace::Workspace),
     /// Watch three agents edit, test, branch and pull, in a scratch repository
     Demo,
     /// Check FUSE, the mounts and the policy, and sweep stale sessions
@@ -163,6 +168,7 @@ impl Command {
             Self::Daemon(command) => command.run(),
             Self::Engine => detach::run_engine(),
             Self::Run(command) => command.run(),
+            Self::Workspace(command) => command.run(),
             Self::Demo => demo::run(),
             Self::Doctor(format) => doctor::run(format),
 

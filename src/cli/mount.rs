@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use leasefs_api::{Failure, RepoPath, Status};
-use leasefs_client::setup;
+use leasefs_client::{Client, setup};
 use leasefs_daemon::front;
 use leasefs_host::policy;
 use leasefs_mount::MountState;
@@ -14,7 +14,7 @@ use serde_json::json;
 use super::folders::{
     enclosing_mount, mount_points, nested_checkout, probe, repository_around, resolve, word,
 };
-use super::output::{say, warn};
+use super::output::{complain, say, warn};
 use super::{Format, Outcome, detach, occupants};
 
 #[derive(clap::Args)]
@@ -94,6 +94,27 @@ impl Mount {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Mounts the checkout at `root`, unless a live mount serves it. It prints nothing on stdout.
+pub fn ensure(root: &Path) -> Result<(), Failure> {
+    let is_served = || Client::find_from(root).is_ok();
+    if is_served() {
+        return Ok(());
+    }
+    let state_home = leasefs_host::folders::state_home().map_err(Failure::from_error)?;
+    let log = detach::Log::lock(&state_home, root)?;
+    // Another command may have mounted it while this one waited for the lock.
+    if !is_served() {
+        Plan::check(root.to_owned(), root.to_owned())?;
+        let started = detach::start(root, root, &state_home, &log)?;
+        started.warnings.iter().for_each(warn);
+        complain(format_args!(
+            "leasefs: mounted {}. Run `cd \"$PWD\"` in shells that were inside.",
+            RepoPath::from(root)
+        ));
+    }
+    Ok(())
 }
 
 impl Plan {

@@ -13,6 +13,7 @@ use leasefs_host::sessions;
 
 use super::Outcome;
 use super::output::fail;
+use super::workspace::{self, AddOptions};
 
 const SESSION: &str = "LEASEFS_SESSION";
 const KIND: &str = "LEASEFS_KIND";
@@ -21,8 +22,14 @@ const HUMAN: &str = "LEASEFS_HUMAN";
 pub const SESSION_VARIABLES: [&str; 4] = [SESSION, KIND, INTENT, HUMAN];
 
 #[derive(clap::Args)]
+#[command(mut_group("AddOptions", |group| group.requires("workspace")))]
 pub struct Run {
-    /// The session's name, as peers see it [default: made up]
+    /// Run it in this workspace, which is made if need be, and mount the repository if need be
+    #[arg(short, long, value_name = "WORKSPACE")]
+    workspace: Option<String>,
+    #[command(flatten)]
+    options: AddOptions,
+    /// The session's name, as peers see it [default: the workspace's, or made up]
     #[arg(long)]
     name: Option<String>,
     /// The kind of agent, as in the policy's [agents] table
@@ -41,9 +48,14 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Outcome {
-        let client = Client::find()?;
+        let open = |name| workspace::open(name, self.options);
+        let workspace = self.workspace.as_deref().map(open).transpose()?;
+        let client = match &workspace {
+            Some(workspace) => Client::find_from(&workspace.path)?,
+            None => Client::find()?,
+        };
         let party: Party = client.ask(Request::StartRun {
-            name: self.name,
+            name: self.name.or(self.workspace),
             kind: self.kind,
             intent: self.intent,
             human: self.human,
@@ -56,6 +68,12 @@ impl Run {
             .current_dir(client.directory());
         for name in SESSION_VARIABLES {
             command.env_remove(name);
+        }
+        if let Some(workspace) = &workspace {
+            let port = workspace.record.port.to_string();
+            command
+                .envs([("PORT", &port), ("LEASEFS_PORT", &port)])
+                .env("PWD", &workspace.path);
         }
         if self.human {
             let terminal_session = rustix::process::getsid(None).map_err(Failure::from_error)?;

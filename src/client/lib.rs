@@ -11,5 +11,6 @@ pub mod setup;
 pub mod signals;
 pub mod usage;
 pub mod view;
+pub mod workspace;
 
 pub use control::{Client, IN_VIEW, working_directory};

@@ -7,3 +7,4 @@ pub mod git;
 pub mod policy;
 pub mod sessions;
 pub mod treatment;
+pub mod workspace;
