@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use leasefs_api::ids::EntryId;
 use leasefs_authorship::{How, Text};
+use leasefs_host::git::GitEffect;
 use leasefs_host::sessions::Identity;
 use leasefs_store::EntryState;
 use leasefs_syntax::nodes::{NodeId, Version};
@@ -64,9 +65,9 @@ impl Attempt {
 
 /// What a program's changes are to authorship.
 pub fn how(who: &Identity) -> How {
-    match who.git.as_ref().map(|git| git.subcommand.as_str()) {
-        Some("apply") => How::Restore,
-        Some("clean" | "rm") => How::Replace,
+    match who.git_effect() {
+        Some(GitEffect::Patches) => How::Restore,
+        Some(GitEffect::Removes) => How::Replace,
         _ if who.checks_out() => How::Replace,
         _ => How::Edit,
     }

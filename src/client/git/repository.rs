@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use leasefs_api::{Failure, RepoPath};
+use leasefs_api::Failure;
 use tempfile::TempDir;
 
-use super::Git;
+use super::{Git, GitError};
 
 const UNFINISHED: [(&str, &str); 5] = [
     ("MERGE_HEAD", "merge"),
@@ -29,7 +29,7 @@ pub struct Repository {
 }
 
 impl Repository {
-    pub fn of(root: &Path) -> Result<Self, Failure> {
+    pub fn of(root: &Path) -> Result<Self, GitError> {
         let git = Git::at(root);
         let ask = |question| git.line(&["rev-parse", question]).map(PathBuf::from);
         let prefix = ask("--show-prefix")?;
@@ -58,25 +58,21 @@ impl Repository {
         self.common_dir.join("reftable").is_dir()
     }
 
-    pub fn head(&self) -> Result<String, Failure> {
-        self.git.commit("HEAD").ok_or_else(no_commits)
+    pub fn head(&self) -> Result<String, GitError> {
+        self.git.commit("HEAD").ok_or(GitError::NoCommits)
     }
 
     /// Only a real write shows a sandbox. `tool` is the MCP tool that does the same from outside it.
-    pub fn require_writable(&self, tool: &str) -> Result<(), Failure> {
-        let explain = |error: io::Error| {
-            let cure = match error.kind() {
-                ErrorKind::ReadOnlyFilesystem | ErrorKind::PermissionDenied => format!(
-                    "if a sandbox keeps .git read-only, call leasefs's MCP tool `{tool}`, which runs \
-                     outside it (`leasefs init` sets that up), or ask a person"
-                ),
-                _ => "check the disk".to_owned(),
-            };
-            let folder = RepoPath::from(self.git_dir.as_path());
-            Failure::Error(format!(
-                "cannot write in {folder} ({}); {cure}",
-                error.kind()
-            ))
+    pub fn require_writable(&self, tool: &str) -> Result<(), GitError> {
+        let explain = |error: io::Error| match error.kind() {
+            kind @ (ErrorKind::ReadOnlyFilesystem | ErrorKind::PermissionDenied) => {
+                GitError::ReadOnly {
+                    folder: self.git_dir.as_path().into(),
+                    kind,
+                    tool: tool.to_owned(),
+                }
+            }
+            _ => error.into(),
         };
         let probe = tempfile::NamedTempFile::with_prefix_in("leasefs-", &self.git_dir);
         probe.map(drop).map_err(explain)
@@ -84,7 +80,7 @@ impl Repository {
 
     /// A git folder with a HEAD of its own, as a linked worktree has. It lies in the real one, so
     /// that `includeIf gitdir:` still applies.
-    pub fn side_head(&self, revision: &str) -> Result<TempDir, Failure> {
+    pub fn side_head(&self, revision: &str) -> Result<TempDir, GitError> {
         let is_branch = revision.starts_with("refs/");
         let has_reftable = self.has_reftable();
         let make = || {
@@ -102,7 +98,7 @@ impl Repository {
             }
             Ok::<_, io::Error>(side)
         };
-        let side = make().map_err(Failure::from_error)?;
+        let side = make()?;
         let git = Git::in_tree(side.path(), &self.top);
         match (has_reftable, is_branch) {
             (false, _) => {}
@@ -114,7 +110,5 @@ impl Repository {
 }
 
 pub fn no_commits() -> Failure {
-    Failure::Error(
-        "there are no commits yet; make the first with `leasefs commit -m MESSAGE`".into(),
-    )
+    GitError::NoCommits.into()
 }

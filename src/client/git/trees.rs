@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use leasefs_api::{Content, Failure, FileMode};
+use leasefs_api::{Content, FileMode};
 
-use super::{Git, Repository, join_paths, split_paths};
+use super::{Git, GitError, Repository, join_paths, split_paths};
 use crate::files::{self, Files};
 
 impl Repository {
@@ -18,7 +18,7 @@ impl Repository {
         commit: &str,
         only: Option<&BTreeSet<PathBuf>>,
         [index, folder]: [&Path; 2],
-    ) -> Result<PathBuf, Failure> {
+    ) -> Result<PathBuf, GitError> {
         let git = self.git.with_index(index);
         git.run(&["-c", "core.splitIndex=false", "read-tree", commit])?;
         let mut paths = git.paths(&["ls-files", "-z"])?;
@@ -28,22 +28,22 @@ impl Repository {
         let arguments = ["checkout-index".into(), "-z".into(), "--stdin".into(), into];
         git.output(&arguments, &join_paths(paths))?;
         let root = folder.join(&self.prefix);
-        fs::create_dir_all(&root).map_err(Failure::from_error)?;
+        fs::create_dir_all(&root)?;
         Ok(root)
     }
 
-    pub fn files_at(&self, commit: &str, paths: &BTreeSet<PathBuf>) -> Result<Files, Failure> {
+    pub fn files_at(&self, commit: &str, paths: &BTreeSet<PathBuf>) -> Result<Files, GitError> {
         if paths.is_empty() {
             return Ok(Files::new());
         }
-        let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
+        let scratch = tempfile::tempdir()?;
         let [index, folder] = ["index", "files"].map(|name| scratch.path().join(name));
         let root = self.check_out(commit, Some(paths), [&index, &folder])?;
-        files::read_all(&root, paths).map_err(Failure::from_error)
+        Ok(files::read_all(&root, paths)?)
     }
 
     /// The id of a commit's tree. With no commit, that of the empty one.
-    pub fn tree_of(&self, commit: Option<&str>) -> Result<String, Failure> {
+    pub fn tree_of(&self, commit: Option<&str>) -> Result<String, GitError> {
         match commit {
             Some(commit) => self.git.word(&["rev-parse", &format!("{commit}^{{tree}}")]),
             None => self.git.word(&["mktree"]),
@@ -51,12 +51,12 @@ impl Repository {
     }
 
     /// Stores the tree that is `base` with these files, and gives its id.
-    pub fn write_tree(&self, base: &str, files: &Files) -> Result<String, Failure> {
-        let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
+    pub fn write_tree(&self, base: &str, files: &Files) -> Result<String, GitError> {
+        let scratch = tempfile::tempdir()?;
         let [index, top] = ["index", "files"].map(|name| scratch.path().join(name));
         let root = top.join(&self.prefix);
-        (fs::create_dir_all(&root).and_then(|()| files::write_all(&root, files)))
-            .map_err(Failure::from_error)?;
+        fs::create_dir_all(&root)?;
+        files::write_all(&root, files)?;
         let git = Git::in_tree(&self.git_dir, &top).with_index(&index);
         git.run(&["read-tree", base])?;
         let paths = join_paths(files.keys().map(|path| self.prefix.join(path)));
@@ -89,7 +89,7 @@ impl Repository {
     }
 
     /// A filter is a program that may be named from the top of the real tree, so it has to run there.
-    fn filtered(&self, files: &Files) -> Result<BTreeSet<PathBuf>, Failure> {
+    fn filtered(&self, files: &Files) -> Result<BTreeSet<PathBuf>, GitError> {
         let is_regular = |it: &Content| it.mode != FileMode::Symlink;
         let regular = files
             .iter()
@@ -104,7 +104,7 @@ impl Repository {
         Ok(filtered.flat_map(|[path, ..]| split_paths(path)).collect())
     }
 
-    fn entry(&self, path: &Path, content: &Content) -> Result<OsString, Failure> {
+    fn entry(&self, path: &Path, content: &Content) -> Result<OsString, GitError> {
         let hash = ["hash-object", "-w", "--stdin", "--path"].map(Path::new);
         let id = (self.git).output(&[&hash[..], &[path]].concat(), &content.text.0)?;
         let mode = match content.mode {

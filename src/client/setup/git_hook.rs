@@ -1,16 +1,14 @@
 //! Our line in git's pre-commit hook, beside whatever is there already.
 
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use leasefs_api::{Failure, RepoPath};
 
 use super::change::Block;
 use super::{Goal, Plan};
+use crate::git::Git;
 
 const SHEBANG: &str = "#!/bin/sh\n";
 const BLOCK: Block = Block {
@@ -30,13 +28,11 @@ struct Hook {
 }
 
 fn find(root: &Path) -> Option<Hook> {
-    let asked = Command::new("git")
-        .arg("-C")
-        .arg(root)
-        .args(["rev-parse", "--git-path", "hooks"])
-        .output()
-        .ok()?;
-    let folder = root.join(OsStr::from_bytes(asked.stdout.strip_suffix(b"\n")?));
+    let folder = root.join(
+        Git::at(root)
+            .line(&["rev-parse", "--git-path", "hooks"])
+            .ok()?,
+    );
     let is_huskys = folder.ends_with(".husky/_");
     let folder = if is_huskys { folder.parent()? } else { &folder };
     Some(Hook {

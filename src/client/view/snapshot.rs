@@ -211,12 +211,12 @@ impl Snapshot {
 
     /// The files where `git` runs that are neither the snapshot's nor ignored.
     pub fn untracked(&self, git: &Git) -> Result<Vec<PathBuf>, Failure> {
-        git.with_index(&self.index()).paths(&UNTRACKED)
+        Ok(git.with_index(&self.index()).paths(&UNTRACKED)?)
     }
 
     /// A folder stands for all that is in it.
     pub fn ignored(&self, git: &Git) -> Result<Vec<PathBuf>, Failure> {
         let arguments = [&UNTRACKED[..], &["--ignored", "--directory"]].concat();
-        git.with_index(&self.index()).paths(&arguments)
+        Ok(git.with_index(&self.index()).paths(&arguments)?)
     }
 }

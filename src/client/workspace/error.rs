@@ -43,3 +43,9 @@ impl From<Error> for Failure {
         }
     }
 }
+
+impl From<crate::git::GitError> for Error {
+    fn from(error: crate::git::GitError) -> Self {
+        Self::Other(error.into())
+    }
+}

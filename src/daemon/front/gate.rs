@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use leasefs_api::wording::outages::{self, Outage};
 use leasefs_api::{Done, Envelope, Failure, Reply};
+use leasefs_host::git::GitEffect;
 use leasefs_host::policy::Unmanaged;
 use leasefs_host::sessions::{Origin, Program, Programs, resolve, tell};
 use leasefs_host::treatment::{
@@ -20,20 +21,6 @@ use super::relay::{Grant, Relay};
 use super::rules::Rules;
 use super::supervisor::Supervisor;
 use crate::link;
-
-/// They take git's index lock only to refresh what the index remembers of files' times.
-const GIT_COMMANDS_THAT_LOOK: [&str; 10] = [
-    "blame",
-    "describe",
-    "diff",
-    "diff-files",
-    "diff-index",
-    "grep",
-    "log",
-    "ls-files",
-    "show",
-    "status",
-];
 
 type Lineage = Option<Arc<Program>>;
 
@@ -88,8 +75,7 @@ impl Gate {
             _ => false,
         };
         let git = || resolve(program?, &self.rules.policy()).git;
-        is_about_the_lock
-            && git().is_some_and(|git| GIT_COMMANDS_THAT_LOOK.contains(&git.subcommand.as_str()))
+        is_about_the_lock && git().is_some_and(|git| git.effect() == GitEffect::Reads)
     }
 
     /// Whether the engine has any use for the event.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use leasefs_api::ids::SessionId;
+use leasefs_host::git::GitEffect;
 use leasefs_host::sessions::{Identity, Origin, Process};
 use leasefs_leases::timers::Timer;
 use leasefs_leases::{self as leases, Committers};
@@ -117,7 +118,7 @@ fn read_head(checkout: &mut Checkout, by: &Committers) {
     };
     let is_changed = |path: &Path| changed.as_ref().is_none_or(|all| all.contains(path));
     if old.commit != head.position.commit {
-        let commits = |it: &&Arc<Identity>| it.git.iter().any(|git| git.subcommand == "commit");
+        let commits = |it: &&Arc<Identity>| it.git_effect() == Some(GitEffect::Commits);
         for committer in head.movers.iter().filter(commits).cloned() {
             (checkout.fleet).defer(move |tx| leases::end_interest(tx, &committer.session));
         }

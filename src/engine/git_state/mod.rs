@@ -8,24 +8,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use leasefs_api::ids::{CommitId, SessionId, TextId};
+use leasefs_host::git::GitEffect;
 use leasefs_host::sessions::{Identity, Process};
 
 pub use follow::{follow_head, follow_ignore_rules, has_head_moved};
-
-const MOVES_HEAD: [&str; 12] = [
-    "am",
-    "checkout",
-    "cherry-pick",
-    "commit",
-    "merge",
-    "pull",
-    "rebase",
-    "reset",
-    "revert",
-    "stash",
-    "switch",
-    "update-ref",
-];
 
 #[derive(Default)]
 pub struct Position {
@@ -122,7 +108,7 @@ impl GitState {
     }
 
     pub fn is_new_mover(&self, who: &Identity) -> bool {
-        let may_move = (who.git.iter()).any(|git| MOVES_HEAD.contains(&git.subcommand.as_str()));
+        let may_move = who.git_effect().is_some_and(GitEffect::may_move_head);
         may_move && !self.movers.iter().any(|it| it.process == who.process)
     }
 

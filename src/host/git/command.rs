@@ -2,27 +2,9 @@
 //! too late to stop it whole, so this reads its command line as git would.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-/// Commands that run other git commands on their own behalf, or that matter by name. An outer
-/// command that is none of these is an alias, and the one beneath it counts.
-const BUILT_IN: [&str; 16] = [
-    "am",
-    "apply",
-    "bisect",
-    "checkout",
-    "cherry-pick",
-    "clone",
-    "commit",
-    "merge",
-    "pull",
-    "rebase",
-    "reset",
-    "restore",
-    "revert",
-    "stash",
-    "switch",
-    "worktree",
-];
+use super::GitEffect;
 
 /// Options before the subcommand whose value is the next argument.
 const TAKE_A_VALUE: [&str; 7] = [
@@ -57,11 +39,19 @@ pub struct GitCommand {
     pub step: Invocation,
 }
 
+impl GitCommand {
+    pub fn effect(&self) -> GitEffect {
+        GitEffect::of(&self.subcommand)
+    }
+}
+
 /// One git process's command line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Invocation {
     pub subcommand: String,
-    arguments: Vec<String>,
+    arguments: Arc<[String]>,
+    /// What `--work-tree` names.
+    work_tree: Option<PathBuf>,
     /// What `-c` makes of `submodule.recurse`.
     recurses: Option<bool>,
     /// Where its pathspecs start from, by `PWD` and `-C`. It is relative when that is not known.
@@ -109,17 +99,28 @@ impl Invocation {
                 (invocation.directory).extend(value.filter(|_| word == "-C"));
                 let setting = value.and_then(|it| flag(it, "submodule.recurse"));
                 invocation.recurses = setting.or(invocation.recurses);
+                if word == "--work-tree" {
+                    invocation.work_tree = value.map(Into::into);
+                }
+            } else if let Some(folder) = word.strip_prefix("--work-tree=") {
+                invocation.work_tree = Some(folder.into());
             } else if !word.starts_with('-') {
                 invocation.subcommand.clone_from(word);
                 break;
             }
         }
-        invocation.arguments.extend(words.cloned());
+        invocation.arguments = words.cloned().collect();
         invocation
     }
 
-    pub fn is_built_in(&self) -> bool {
-        BUILT_IN.contains(&self.subcommand.as_str())
+    pub fn effect(&self) -> GitEffect {
+        GitEffect::of(&self.subcommand)
+    }
+
+    /// The working tree that it was told to use, in place of the one around it.
+    pub fn work_tree(&self) -> Option<PathBuf> {
+        let start = self.seen_in.as_ref().unwrap_or(&self.directory);
+        Some(super::without_dots(&start.join(self.work_tree.as_ref()?)))
     }
 
     /// Whether its plan also holds for submodules.

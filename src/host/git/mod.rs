@@ -3,11 +3,12 @@
 //!
 //! The repository is read in this process, beneath the mount. That takes gix's parts rather than its
 //! `Repository`, which resolves symlinks and so would turn the way beneath back into the mount.
-//! The git program runs only for what those parts cannot do, and only from `process`.
+//! The daemon runs the git program only for what those parts cannot do, and only from `process`.
 
 mod command;
 mod config;
 mod conversion;
+mod effect;
 mod ignores;
 mod layout;
 mod objects;
@@ -17,15 +18,18 @@ mod ref_write;
 mod refs;
 mod repo;
 mod rules;
+mod run;
 mod trees;
 
 pub use command::{GitCommand, Invocation, Plan, Reach};
+pub use effect::GitEffect;
 pub use ignores::Ignores;
 pub use layout::Served;
 pub use pathspec::{Pathspecs, without_dots};
 pub use ref_write::{STASH, moves_refs, written_refs};
 pub use refs::{Head, Stamp};
 pub use repo::{Index, Repo};
+pub use run::{Git, GitError, RawChange, checked, join_paths, split_paths};
 pub use trees::FileMode;
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::User;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::layout::Layout;
+use super::run::{Git, as_file};
 
 const TIME_OUT: Duration = Duration::from_secs(20);
 const NO_SIDE_EFFECTS: [(&str, &str); 3] = [
@@ -53,10 +53,7 @@ pub(super) fn convert(
         // Git trusts a repository that it is given. Left to find this one, it heeds `safe.directory`.
         Some(_) => {}
     }
-    let mut stdin = File::from(memfd_create("text", MemfdFlags::CLOEXEC)?);
-    stdin.write_all(input)?;
-    stdin.rewind()?;
-    git.args(command).stdin(stdin);
+    git.args(command).stdin(as_file(input)?);
     output_at_top(git.arg("--path").arg(layout.prefix.join(path)), layout)
 }
 
@@ -100,7 +97,10 @@ fn output_at_top(git: &mut Command, layout: &Layout) -> io::Result<Option<Vec<u8
 
 /// `git`, unaffected by the repository that our own caller may have been in.
 pub(super) fn git() -> Command {
-    let mut git = Command::new("git");
+    let settings = ["core.fsmonitor=false", "log.showSignature=false"];
+    let mut git = Git::at(Path::new("/"))
+        .with_settings(&settings)
+        .command(&[""; 0]);
     for (name, _) in env::vars_os() {
         let finds_config = [
             "GIT_CONFIG_GLOBAL",
@@ -113,14 +113,7 @@ pub(super) fn git() -> Command {
             git.env_remove(name);
         }
     }
-    git.current_dir("/")
-        .envs(NO_SIDE_EFFECTS)
-        .args([
-            "-c",
-            "core.fsmonitor=false",
-            "-c",
-            "log.showSignature=false",
-        ])
+    git.envs(NO_SIDE_EFFECTS)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());

@@ -17,7 +17,7 @@ use leasefs_api::ids::SessionId;
 use leasefs_api::{Chat, printable};
 use serde::{Deserialize, Serialize};
 
-use crate::git::GitCommand;
+use crate::git::{GitCommand, GitEffect};
 use crate::policy::Policy;
 use chats::Chats;
 pub use process::{Process, Program, Programs, Stat, Variables};
@@ -107,24 +107,14 @@ impl Identity {
 
     /// Whether the caller is git moving files between versions, and not git as an edit tool.
     pub fn checks_out(&self) -> bool {
-        const EDITS: [&str; 10] = [
-            "apply",
-            "archive",
-            "clean",
-            "config",
-            "diff",
-            "format-patch",
-            "log",
-            "merge-file",
-            "mv",
-            "rm",
-        ];
         // A hook applies a patch to put back the work that it set aside.
-        let is_edit =
-            |command| EDITS.contains(&command) && !(command == "apply" && self.hook.is_some());
-        self.git
-            .as_ref()
-            .is_some_and(|git| !is_edit(git.subcommand.as_str()))
+        let puts_back = |it| it == GitEffect::Patches && self.hook.is_some();
+        (self.git_effect()).is_some_and(|it| it.checks_out() || puts_back(it))
+    }
+
+    /// `None` unless the caller is git.
+    pub fn git_effect(&self) -> Option<GitEffect> {
+        self.git.as_ref().map(GitCommand::effect)
     }
 
     /// Whether `session` is neither this one, nor its parent chat, nor a subagent of it.

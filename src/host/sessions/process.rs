@@ -15,10 +15,13 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::agents::{AGENT_TERMINAL_VARIABLES, AGENTS};
+use crate::git::Invocation;
 
 const CACHE_LIMIT: usize = 4096;
 const DEEPEST_ANCESTOR: usize = 128;
 const ARGUMENT_BYTES: u64 = 4096;
+/// Git is judged by every path that it is given. The kernel allows no longer command line.
+const GIT_ARGUMENT_BYTES: u64 = 6 << 20;
 const ENVIRONMENT_BYTES: u64 = 2 << 20;
 const STATUS_BYTES: u64 = 1 << 20;
 const READER_LIMIT: usize = 1024;
@@ -189,6 +192,8 @@ pub struct Program {
     /// The chat that it was first seen working for.
     #[serde(skip)]
     pub chat: OnceLock<String>,
+    #[serde(skip)]
+    pub git: OnceLock<Invocation>,
 }
 
 impl Program {
@@ -281,17 +286,13 @@ impl Programs {
                 Stat::read(id).filter(|elder| id != pid && elder.process.started <= started)?;
             Some(self.load(stat, depth_left.checked_sub(1)?))
         };
-        let variables = Variables::parse(&read(pid, "environ", ENVIRONMENT_BYTES));
-        let command_line = read(pid, "cmdline", ARGUMENT_BYTES);
+        let environment = read(pid, "environ", ENVIRONMENT_BYTES);
+        let variables = Variables::parse(&environment);
         let directory = directory_of(pid);
         let of_git = directory.as_ref().filter(|_| stat.name == "git");
         let program = Arc::new(Program {
             first_directory: of_git.and_then(|it| it.to_str()).map(str::to_owned),
-            arguments: String::from_utf8_lossy(&command_line)
-                .trim_end_matches('\0')
-                .split('\0')
-                .map(str::to_owned)
-                .collect(),
+            arguments: arguments_of(&stat, &environment),
             parent: before.map_or_else(|| elder(stat.parent), |before| before.parent.clone()),
             launcher: variables.agent_pid.and_then(elder),
             works_in_mount: (directory.as_ref().zip(self.mount_point.as_ref()))
@@ -299,6 +300,7 @@ impl Programs {
             variables,
             stat,
             chat: OnceLock::new(),
+            git: OnceLock::new(),
         });
         let mut known = self.by_process.lock();
         if known.len() >= CACHE_LIMIT {
@@ -308,6 +310,27 @@ impl Programs {
         known.insert(pid, Arc::clone(&program));
         program
     }
+}
+
+fn arguments_of(stat: &Stat, environment: &[u8]) -> Vec<String> {
+    let is_git = stat.name == "git";
+    let limit = if is_git {
+        GIT_ARGUMENT_BYTES
+    } else {
+        ARGUMENT_BYTES
+    };
+    let line = read(stat.process.pid, "cmdline", limit);
+    let line = String::from_utf8_lossy(&line);
+    let mut arguments = Vec::from_iter(line.trim_end_matches('\0').split('\0').map(str::to_owned));
+    // To git, this variable means the same as the option.
+    let mut entries = environment.split(|byte| *byte == 0);
+    if is_git && let Some(folder) = entries.find_map(|it| it.strip_prefix(b"GIT_WORK_TREE=")) {
+        arguments.insert(
+            1,
+            format!("--work-tree={}", String::from_utf8_lossy(folder)),
+        );
+    }
+    arguments
 }
 
 /// Only the link's text is read.

@@ -7,7 +7,7 @@ use super::process::{Process, Program};
 use super::{
     EDITOR_PREFIX, HUMAN_KIND, Identity, NAMED_KIND, Origin, UNMANAGED_KIND, label, session_name,
 };
-use crate::git::{GitCommand, Invocation};
+use crate::git::{GitCommand, GitEffect, Invocation};
 use crate::policy::Policy;
 
 const INTENT_LIMIT: usize = 500;
@@ -19,10 +19,14 @@ impl Program {
 
     fn as_git(&self) -> Option<Invocation> {
         let arguments = self.arguments.get(1..).filter(|_| self.name() == "git")?;
-        let directory = self.variables.directory.as_deref().unwrap_or_default();
-        let mut invocation = Invocation::parse(arguments, Path::new(directory));
-        invocation.seen_in = self.first_directory.as_ref().map(Into::into);
-        Some(invocation)
+        // A command line may list thousands of files, and is asked about for each of them.
+        let parse = || {
+            let directory = self.variables.directory.as_deref().unwrap_or_default();
+            let mut invocation = Invocation::parse(arguments, Path::new(directory));
+            invocation.seen_in = self.first_directory.as_ref().map(Into::into);
+            invocation
+        };
+        Some(self.git.get_or_init(parse).clone())
     }
 
     pub(super) fn is_shell(&self) -> bool {
@@ -254,7 +258,8 @@ fn unclaimed(caller: &Program) -> Identity {
 fn git_command(caller: &Program) -> Option<(GitCommand, Process)> {
     let of = |git: &Program| Some((git.as_git()?, git.stat.process));
     let mut run: Vec<_> = caller.lineage().map_while(of).collect();
-    let outermost = run.iter().rfind(|(git, _)| git.is_built_in());
+    // An outer command that is unknown is an alias, and the one beneath it counts.
+    let outermost = (run.iter()).rfind(|(git, _)| git.effect() != GitEffect::Unknown);
     let subcommand = outermost.or(run.first())?.0.subcommand.clone();
     // What a stash runs only carries out what it was asked.
     let stash = run.iter().position(|(git, _)| git.subcommand == "stash");
@@ -266,7 +271,7 @@ fn commit_hook(caller: &Program) -> Option<Process> {
     let commits = |parent: &Program| {
         parent
             .as_git()
-            .is_some_and(|git| git.subcommand == "commit")
+            .is_some_and(|git| git.effect() == GitEffect::Commits)
     };
     let is_hook = |it: &&Program| it.name() != "git" && it.parent.as_deref().is_some_and(commits);
     caller.lineage().find(is_hook).map(|hook| hook.stat.process)
@@ -306,6 +311,7 @@ mod tests {
                     parent,
                     launcher: None,
                     first_directory: None,
+                    git: OnceLock::new(),
                     chat: OnceLock::new(),
                 }))
             });

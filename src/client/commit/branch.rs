@@ -2,13 +2,15 @@
 //! its last commit there, and nothing else by which HEAD and the branch differ.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use leasefs_api::{Content, Failure, FileChange, RepoPath, printable};
 use leasefs_authorship::carry;
-use leasefs_client::files::Files;
-use leasefs_client::git::Repository;
-use leasefs_client::sent::Sent;
+
+use super::CommitError;
+use crate::files::Files;
+use crate::git::Repository;
+use crate::sent::Sent;
 
 pub struct Branch {
     pub name: String,
@@ -18,27 +20,21 @@ pub struct Branch {
     pub is_new: bool,
 }
 
-fn error(text: String) -> Failure {
-    Failure::Error(printable(&text))
-}
-
 impl Branch {
-    pub fn find(repository: &Repository, name: &str, onto: Option<&str>) -> Result<Self, Failure> {
+    pub fn find(
+        repository: &Repository,
+        name: &str,
+        onto: Option<&str>,
+    ) -> Result<Self, CommitError> {
         let (git, reference) = (&repository.git, format!("refs/heads/{name}"));
         if name.starts_with('-')
             || name == "HEAD"
             || git.run(&["check-ref-format", &reference]).is_err()
         {
-            return Err(error(format!(
-                "'{name}' is no name for a branch; try one like fix/login"
-            )));
+            return Err(CommitError::BadBranchName(name.to_owned()));
         }
         let head = repository.head()?;
-        let unknown = |it| {
-            error(format!(
-                "there is no commit or branch '{it}'; `git branch --all` lists them"
-            ))
-        };
+        let unknown = |it: &str| CommitError::UnknownRevision(it.to_owned());
         let onto = onto
             .map(|it| git.commit(it).ok_or_else(|| unknown(it)))
             .transpose()?;
@@ -46,17 +42,16 @@ impl Branch {
         if let Some(tip) = &existing {
             let place = git.word(&["for-each-ref", "--format=%(worktreepath)", &reference])?;
             if !place.is_empty() {
-                return Err(error(format!(
-                    "{name} is checked out in {place}; commit there without --branch, or name another branch"
-                )));
+                let (branch, place) = (name.to_owned(), place.into());
+                return Err(CommitError::CheckedOut { branch, place });
             }
             if onto
                 .as_ref()
                 .is_some_and(|onto| !git.is_ancestor(onto, tip))
             {
-                return Err(error(format!(
-                    "{name} exists, and does not start from there; leave out --onto, or name a new branch"
-                )));
+                return Err(Failure::Error(format!(
+                    "{} exists, and does not start from there; leave out --onto, or name a new branch", printable(name)
+                )).into());
             }
         }
         Ok(Self {
@@ -74,7 +69,7 @@ impl Branch {
         session: &str,
         head: &str,
         work: &Files,
-    ) -> Result<(Files, Vec<FileChange>), Failure> {
+    ) -> Result<(Files, Vec<FileChange>), CommitError> {
         let mut records = Sent::all(repository);
         records.retain(|it| {
             !self.is_new
@@ -99,7 +94,8 @@ impl Branch {
             // The lines in the way may be a predecessor's, whose work this continues.
             let continues = |base| !carry(&path, [&base, &now, &at_tip]).overlaps;
             if carried.overlaps && !records.iter().filter_map(as_sent).any(continues) {
-                return Err(self.conflict(&path));
+                let (branch, path) = (self.name.clone(), RepoPath(path));
+                return Err(CommitError::Conflict { branch, path });
             }
             files.insert(path.clone(), carried.content);
             let (path, before, after) = (RepoPath(path), at_head, now);
@@ -110,15 +106,6 @@ impl Branch {
             }));
         }
         Ok((files, changes))
-    }
-
-    fn conflict(&self, path: &Path) -> Failure {
-        Failure::Denied(format!(
-            "{} has other changes to the lines that you changed in {}, so nothing was committed; name \
-             a new branch, without --onto",
-            printable(&self.name),
-            RepoPath::from(path)
-        ))
     }
 }
 

@@ -1,29 +1,23 @@
 //! One run of `git commit`, on an index of its own. Hooks run in a view that has only the commit.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use leasefs_api::{Failure, FileChange, Request};
-use leasefs_client::Client;
-use leasefs_client::files::Files;
-use leasefs_client::git::{Git, Repository, copy_index, not_run};
-use leasefs_client::hooks;
-use leasefs_client::setup;
-use leasefs_client::signals::Held;
-use leasefs_client::view::{Shows, View};
+use leasefs_api::FileChange;
 
-use crate::output::{complain, warn};
+use super::{CommitError, Job};
+use crate::files::Files;
+use crate::git::{Git, GitError, Repository, copy_index};
+use crate::view::{Shows, View};
+use crate::{hooks, setup};
 
 pub struct Attempt<'a> {
-    pub client: &'a Client,
-    pub repository: &'a Repository,
+    pub job: &'a Job<'a>,
     /// Has the HEAD that is to move.
     pub git_dir: &'a Path,
     pub parent: Option<&'a str>,
     pub files: &'a Files,
-    pub messages: &'a [OsString],
-    pub signals: &'a Held,
 }
 
 pub struct Ending {
@@ -34,23 +28,26 @@ pub struct Ending {
 
 impl Attempt<'_> {
     /// `None` when the parent has all of it already.
-    pub fn run(&self) -> Result<Option<Ending>, Failure> {
-        let Self {
-            client, repository, ..
-        } = self;
+    pub fn run(&self) -> Result<Option<Ending>, CommitError> {
+        let Job {
+            client,
+            repository,
+            console,
+            ..
+        } = self.job;
         let base = repository.tree_of(self.parent)?;
         let tree = repository.write_tree(&base, self.files)?;
         if tree == base {
             return Ok(None);
         }
-        let scratch = tempfile::tempdir().map_err(Failure::from_error)?;
+        let scratch = tempfile::tempdir()?;
         let (shared, index) = (
             repository.git_dir.join("index"),
             scratch.path().join("index"),
         );
         // Starting from the real index spares git from reading every file again.
         if shared.exists() {
-            copy_index(&shared, &index).map_err(Failure::from_error)?;
+            copy_index(&shared, &index)?;
         }
         (repository.git.with_index(&index)).run(&["read-tree", "--reset", &tree])?;
 
@@ -73,7 +70,7 @@ impl Attempt<'_> {
         let mut fixes = view.into_changes(repository)?;
         // Our own hook could not reach the engine from inside the view.
         if let Ok(Some(notices)) = hooks::notices(client) {
-            complain(notices);
+            console.say(notices);
         }
         if let Some(parent) = self.parent.filter(|_| !is_committed) {
             // A hook that stashed the work and then failed has fixed nothing.
@@ -88,7 +85,7 @@ impl Attempt<'_> {
     }
 
     /// It fails on any other parent than ours, on which this tree would undo a peer's commit.
-    fn commit(&self, git: &Git) -> Result<std::process::ExitStatus, Failure> {
+    fn commit(&self, git: &Git) -> Result<std::process::ExitStatus, GitError> {
         // Git picks the parent, then runs the editor, and in the end moves HEAD only from that parent.
         let still_at_parent = format!(
             "test \"$(git rev-parse -q --verify HEAD)\" = '{}' #",
@@ -104,15 +101,21 @@ impl Attempt<'_> {
             "--cleanup=whitespace",
         ]);
         command
-            .args(self.messages.iter().flat_map(|it| [OsStr::new("-m"), it]))
+            .args(
+                self.job
+                    .options
+                    .messages
+                    .iter()
+                    .flat_map(|it| [OsStr::new("-m"), it]),
+            )
             .env("GIT_EDITOR", still_at_parent);
-        self.signals.supervise(&mut command).map_err(not_run)
+        self.job.console.run(&mut command)
     }
 }
 
 /// Whether a hook will look at the files. Where the mount is only part of the working tree, no
 /// view could show it the whole commit.
-fn needs_view(repository: &Repository) -> Result<bool, Failure> {
+fn needs_view(repository: &Repository) -> Result<bool, GitError> {
     let hook = repository
         .git
         .line(&["rev-parse", "--git-path", "hooks/pre-commit"])?;
@@ -122,15 +125,4 @@ fn needs_view(repository: &Repository) -> Result<bool, Failure> {
             .metadata()
             .is_ok_and(|it| it.permissions().mode() & 0o111 != 0)
         && !setup::is_only_our_git_hook(&hook))
-}
-
-/// Tells whether the tree now has them.
-pub fn land_fixes(client: &Client, fixes: &[FileChange], session: Option<&str>) -> bool {
-    let land = || client.call(Request::batch(fixes.to_vec(), session.map(str::to_owned))?);
-    let explain = |failure| {
-        warn(format_args!(
-            "the hooks' fixes could not be made in the tree:\n{failure}"
-        ))
-    };
-    !fixes.is_empty() && land().map_err(explain).is_ok()
 }
