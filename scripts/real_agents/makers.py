@@ -22,6 +22,7 @@ class Cli:
     settings: dict[str, str] = field(default_factory=dict)  # Files in its home.
     mcp: Callable[[str, Json], Tool] | None = None  # Calls one of leasefs's tools.
     delegate: Tool | None = None  # Starts a subagent, and waits for it.
+    instructions: str = "AGENTS.md"  # The project's own file, which `init` could hide from it.
 
 
 def tool(name: str, *keys: str, **fixed: object) -> Callable[..., Tool]:
@@ -56,6 +57,9 @@ OPENCODE_PROVIDER = {
     "npm": "@ai-sdk/openai-compatible",
     "options": {"baseURL": "URL/v1", "apiKey": KEY},
     "models": {"scripted": {}},
+}
+OPENCODE_SETTINGS = {
+    ".config/opencode/opencode.json": json.dumps({"provider": {"scripted": OPENCODE_PROVIDER}})
 }
 PI_PROVIDER = {
     "api": "openai-completions",
@@ -107,6 +111,7 @@ WITH_TOOLS = {
             ".gemini/trustedFolders.json": json.dumps({"ROOT": "TRUST_FOLDER"}),
         },
         mcp=prefixed("mcp_leasefs_", wait_for_previous=True),
+        instructions="GEMINI.md",
     ),
     "copilot-cli": Cli(
         "copilot --allow-all-tools --trust-folder --no-auto-update -p",
@@ -135,13 +140,19 @@ WITH_TOOLS = {
         shell=tool("bash", "command", description="Run"),
         read=tool("read", "filePath"),
         edit=tool("edit", "filePath", "oldString", "newString"),
-        settings={
-            ".config/opencode/opencode.json": json.dumps(
-                {"provider": {"scripted": OPENCODE_PROVIDER}}
-            )
-        },
+        settings=OPENCODE_SETTINGS,
         mcp=prefixed("leasefs_"),
         delegate=Tool("task", HELP | {"subagent_type": "general"}),
+        instructions="CLAUDE.md",
+    ),
+    "opencode-2": Cli(
+        "opencode2 run --standalone --auto --model scripted/scripted",
+        {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"},
+        shell=tool("shell", "command"),
+        read=tool("read", "path"),
+        edit=tool("edit", "path", "oldString", "newString"),
+        settings=OPENCODE_SETTINGS,
+        delegate=Tool("subagent", HELP | {"agent": "general"}),
     ),
     "qwen-code": Cli(
         "qwen --auth-type openai --approval-mode yolo -p",
@@ -160,6 +171,7 @@ WITH_TOOLS = {
             "edit", {"path": file, "edits": [{"oldText": old, "newText": new}]}
         ),
         settings={".pi/agent/models.json": json.dumps({"providers": {"scripted": PI_PROVIDER}})},
+        instructions="CLAUDE.md",
     ),
 }
 

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 from scripted_model import Json, Move, news, serve
 
@@ -44,7 +45,9 @@ class Stage:
             "LEASEFS_HOME": str(scratch / "state"),
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",
+            "SSH_AUTH_SOCK": str(scratch / "made-up.sock"),
         }
+        self.last_request: Json = {}
         for folder in (self.home, self.root, scratch / "bin", scratch / "tmp"):
             folder.mkdir()
         (scratch / "bin/leasefs").symlink_to(binary)
@@ -64,6 +67,23 @@ class Stage:
             timeout=PATIENCE,
         )
 
+    def as_person(self, command: str) -> None:
+        """On a terminal of its own, and with none of this process's ancestors."""
+        self.run(f"env -u LEASEFS_SESSION setsid --fork script -qec {shlex.quote(command)} /dev/null")
+
+    def dashboard_part(self, part: str) -> str:
+        start = f"cd {shlex.quote(str(self.root))} && exec leasefs dashboard --listen 0"
+        with subprocess.Popen(
+            ["sh", "-c", start], env=self.environment, stdout=subprocess.PIPE, text=True
+        ) as server:
+            try:
+                assert server.stdout
+                link = server.stdout.readline().strip().partition("#")[0]
+                with build_opener(ProxyHandler({})).open(f"{link}/{part}", timeout=PATIENCE) as page:
+                    return str(page.read().decode())
+            finally:
+                server.terminate()
+
     def text(self) -> str:
         return self.run("cat shop.py")
 
@@ -72,7 +92,11 @@ class Stage:
         return {it["address"].removeprefix("py:shop.py::"): it["session"] for it in leases}
 
     def play(
-        self, script: Script, command: str, variables: dict[str, str], settings: dict[str, str]
+        self,
+        script: Script,
+        command: list[str],
+        variables: dict[str, str],
+        settings: dict[str, str],
     ) -> None:
         """Raises what the script raises."""
         failures: list[Exception] = []
@@ -81,8 +105,9 @@ class Stage:
         def reply(request: Json) -> Move:
             nonlocal has_begun
             # Agents also ask for titles and summaries, in requests that offer no tool.
-            if not request.get("tools") and not command.startswith("aider"):
+            if not request.get("tools") and command[0] != "aider":
                 return "Shop"
+            self.last_request = request
             try:
                 move = script.send(news(request)) if has_begun else next(script)
             except StopIteration:
@@ -105,7 +130,7 @@ class Stage:
         log = self.home / "printed"
         with server, log.open("w") as output:
             agent = subprocess.Popen(
-                [*command.split(), "Work on the shop."],
+                [*command, "Work on the shop."],
                 cwd=self.root,
                 env=self.environment | json.loads(fill(json.dumps(variables))),
                 stdin=subprocess.DEVNULL,

@@ -1,5 +1,7 @@
 """What each agent is put through. scripts/test-agents installs the agents, and runs this."""
 
+import json
+import re
 import signal
 import sys
 import traceback
@@ -11,6 +13,14 @@ from stage import SHOP, Script, Stage, mounted
 TOTAL, TAX, GREET = (line for line in SHOP.splitlines() if "return" in line)
 RAISE_TAX = "sed -i s/0.2/0.25/ shop.py"
 NEW_TAX = TAX + "5"
+OWN_RULE = "Never run the migrations."
+# The message's body shows what git, and so a program that signs, is given.
+SET_UP = """
+echo '{rule}' > {file}
+leasefs init --yes --agent {kind}; git add .; git commit -qm Init
+printf '#!/bin/sh\\n(echo; echo; echo "$SSH_AUTH_SOCK") >> "$1"' > .git/hooks/commit-msg
+chmod +x .git/hooks/commit-msg
+"""
 
 
 def assert_explained(heard: str) -> None:
@@ -71,12 +81,16 @@ def after_a_finished_peer(stage: Stage, _: str, cli: Cli) -> Script:
 
 def after_init(stage: Stage, kind: str, cli: Cli) -> Script:
     yield from start_work(stage, kind, cli)
+    instructions = json.dumps(stage.last_request)
+    assert OWN_RULE in instructions and "leasefs why" in instructions, instructions
     me = stage.holders()["total"]
     assert_explained((yield cli.edit(stage.shop, NEW_TAX, "    return 0")))
     assert f"{kind}'s hooks last fired" in stage.run("leasefs doctor || true")
     stage.run(f"leasefs send {me} 'Lunch is ready'", "peer")
+    stage.as_person(f"leasefs send {me} 'Round the total'")
     heard = yield cli.shell("true")
-    assert "Lunch is ready" in heard, heard
+    assert "Lunch is ready" in heard and "Round the total" in heard, heard
+    assert "a message from a person" in heard, heard
 
     if cli.delegate:
         yield cli.delegate
@@ -89,6 +103,27 @@ def after_init(stage: Stage, kind: str, cli: Cli) -> Script:
         assert stage.holders()["total"] == me, (stage.holders(), heard)
     if cli.mcp:
         assert_committed(stage, (yield cli.mcp("commit", {"message": "Mine"})))
+        assert stage.environment["SSH_AUTH_SOCK"] in stage.run("git log -1 --format=%b")
+    yield "Done."
+    if kind == "claude-code":
+        usage = stage.dashboard_part(f"usage?session={me}")
+        calls = re.findall(r'<td class="number">(\d+)</td>', usage)
+        # The script answers at least ten calls, each of one token in and one out.
+        assert me in usage and calls[:3] == [calls[0]] * 3 and int(calls[0]) >= 10, usage
+
+
+def two_terminals(stage: Stage, _: str, cli: Cli) -> Script:
+    """OpenCode 2 runs both in one server, which has inherited the name of the first."""
+    yield cli.read(stage.shop)
+    yield cli.edit(stage.shop, TOTAL, TOTAL + " + 1")
+    yield "Done."
+    yield cli.read(stage.shop)
+    heard = yield cli.edit(stage.shop, TOTAL + " + 1", "    return 0")
+    assert "held by opencode-" in heard, heard
+    heard = yield cli.shell("sed -i s/hello/hi/ shop.py")
+    heard += yield cli.edit(stage.shop, TAX, NEW_TAX)
+    held = stage.holders()
+    assert held["total"] != held["greet"] == held["tax"], (held, heard)
 
 
 def aider_writes_an_old_copy(stage: Stage) -> Script:
@@ -99,18 +134,32 @@ def aider_writes_an_old_copy(stage: Stage) -> Script:
     assert ".aider.chat" not in stage.run("leasefs log --json")
 
 
-def run(binary: Path, kind: str, trial: str) -> None:
+def run(binary: Path, agent: str, trial: str) -> None:
+    kind = agent.removesuffix("-2")
     with mounted(binary) as stage:
         if kind == "aider":
-            stage.play(aider_writes_an_old_copy(stage), AIDER_COMMAND, AIDER_VARIABLES, {})
+            stage.play(aider_writes_an_old_copy(stage), AIDER_COMMAND.split(), AIDER_VARIABLES, {})
             return
-        if TRIALS[trial] is after_init:
-            stage.run(f"leasefs init --yes --agent {kind}; git add .; git commit -qm Init", "setup")
-        cli = WITH_TOOLS[kind]
-        stage.play(TRIALS[trial](stage, kind, cli), cli.command, cli.variables, cli.settings)
+        cli, script = WITH_TOOLS[agent], TRIALS[trial]
+        command = cli.command.split()
+        if script in (after_init, two_terminals):
+            stage.run(SET_UP.format(rule=OWN_RULE, file=cli.instructions, kind=kind), "setup")
+        if script is two_terminals:
+            chat = cli.command.replace(" --standalone", "") + ' "$0"'
+            both = f"leasefs run --name first -- {chat}; {chat}; opencode2 service stop"
+            command = ["sh", "-c", both]
+        stage.play(script(stage, kind, cli), command, cli.variables, cli.settings)
 
 
-TRIALS = {it.__name__: it for it in (without_setup, after_a_finished_peer, after_init)}
+TRIALS = {
+    it.__name__: it for it in (without_setup, after_a_finished_peer, after_init, two_terminals)
+}
+
+
+def trials_of(agent: str) -> list[str]:
+    if agent not in WITH_TOOLS:
+        return ["writes_an_old_copy"]
+    return [trial for trial in TRIALS if trial != "two_terminals" or agent == "opencode-2"]
 
 
 def main(binary: str, *kinds: str) -> int:
@@ -118,7 +167,7 @@ def main(binary: str, *kinds: str) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     failures = 0
     for kind in kinds:
-        for trial in TRIALS if kind in WITH_TOOLS else ["writes_an_old_copy"]:
+        for trial in trials_of(kind):
             try:
                 run(Path(binary), kind, trial)
                 print(f"ok      {kind} {trial}", flush=True)

@@ -97,6 +97,8 @@ pub struct MessageView {
     pub text: String,
     /// The addressee has been given it.
     pub is_read: bool,
+    /// The addressee ended first.
+    pub is_abandoned: bool,
 }
 
 /// What a person does to something that was on show. Nodes are named by id, never by address, and
@@ -127,5 +129,11 @@ pub enum Order {
         holder: Option<String>,
     },
     /// Unlike `Request::Send`, fails if the session has ended.
-    Send { session: String, text: String },
+    Send {
+        session: String,
+        text: String,
+    },
+    MarkRead {
+        message: u64,
+    },
 }

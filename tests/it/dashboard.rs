@@ -54,6 +54,32 @@ fn collide(repo: &Repo) -> Value {
     bob.json("leasefs handoff list --json")[0]["id"].take()
 }
 
+/// Presses Hand over, without a browser.
+pub fn hand_over(repo: &Repo, session: &str, to: &str) {
+    let dashboard = Dashboard::of_a_person(repo);
+    let (_, dialog) = dashboard.get(&format!(
+        "/protection/dialog?action=hand_over&session={session}"
+    ));
+    let shown = dialog
+        .split("name=\"shown\" value=\"")
+        .nth(1)
+        .unwrap()
+        .split('"')
+        .next();
+    let action = json!({"action": "hand_over", "session": session, "to": to, "shown": shown});
+    let secret = (
+        "X-Leasefs-Secret",
+        dashboard.link.split_once("#secret=").unwrap().1,
+    );
+    let answer = http(
+        dashboard.port,
+        "POST /protection/actions",
+        &[secret],
+        &action.to_string(),
+    );
+    assert_eq!(answer.0, 200, "{}", answer.1);
+}
+
 fn transcript_line(repo: &Repo, chat: &str, model: &str) -> String {
     let line = json!({
         "type": "assistant", "cwd": repo.root, "sessionId": chat, "timestamp": jiff::Timestamp::now(),

@@ -7,6 +7,7 @@ mod cli;
 mod commit;
 mod dashboard;
 mod database;
+mod decisions;
 mod faults;
 mod fleet;
 mod git;

@@ -322,10 +322,13 @@ pub fn mount_bypassed(path: &RepoPath, entry: Option<EntryId>) -> Wording {
     }
 }
 
-pub fn message(sender: &str) -> Wording {
+pub fn message(sender: &str, is_person: bool) -> Wording {
     Wording {
         kind: Kind::Message,
-        detail: format!("a message from {sender}"),
+        detail: format!(
+            "a message from {}",
+            if is_person { "a person" } else { sender }
+        ),
         action: format!("answer with {}", send(sender)),
     }
 }
@@ -370,6 +373,14 @@ pub fn request_declined(address: &str, why: &str) -> Wording {
         kind: Kind::Negotiation,
         detail: format!("your request for {address} was declined: {why}"),
         action: wait_hint(address),
+    }
+}
+
+pub fn request_withdrawn(address: &str) -> Wording {
+    Wording {
+        kind: Kind::Negotiation,
+        detail: format!("the request for {address} was withdrawn"),
+        action: "go on with your work; it is still yours".into(),
     }
 }
 

@@ -57,6 +57,10 @@ pub fn decided(negotiation: &Negotiation) -> String {
     ))
 }
 
+pub fn marked_read() -> String {
+    "Marked as read.".into()
+}
+
 pub fn sent(session: &str) -> String {
     printable(&format!("Sent to {session}, who has not read it yet."))
 }

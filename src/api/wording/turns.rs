@@ -11,8 +11,12 @@ pub fn policy_declines() -> String {
     "the policy declines requests".into()
 }
 
-pub fn said_no(session: &str) -> String {
-    format!("{session} said no")
+pub fn said_no(session: &str, is_person: bool) -> String {
+    format!("{} said no", if is_person { "a person" } else { session })
+}
+
+pub fn withdrawn() -> String {
+    "the request was withdrawn".into()
 }
 
 pub fn person_may_approve() -> String {
@@ -28,9 +32,11 @@ pub fn wait_agreed() -> String {
 }
 
 /// Why a lease was handed over.
-pub fn grounds(holder: &str, by: &str) -> String {
+pub fn grounds(holder: &str, by: &str, is_person: bool) -> String {
     if by == AUTOMATIC {
         format!("{holder} was idle")
+    } else if is_person {
+        "a person agreed".into()
     } else {
         format!("{by} agreed")
     }
@@ -40,8 +46,8 @@ pub fn handed_over(grounds: &str) -> String {
     format!("handed over: {grounds}")
 }
 
-pub fn asked_to_free(requester: &str, holder: &str) -> String {
-    format!("{requester} asked {holder} to let it go")
+pub fn asked_to_free(holder: &str) -> String {
+    format!("a person asked {holder} to let it go")
 }
 
 pub fn freed(grounds: &str) -> String {

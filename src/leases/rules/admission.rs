@@ -15,13 +15,11 @@ use leasefs_syntax::verdict::{Conflict, NodeChange};
 use super::collisions::collide;
 use super::edits::missing_edit;
 use super::holding::hold;
-use super::lookup::{
-    edit_here, leases_in, mode_of_holder, peer_lease_on, peer_leases_against, peer_zone_over,
-};
+use super::lookup::{edit_here, leases_in, mode_of_holder, peer_lease_on, peer_leases_against};
 use super::negotiation::{ask, moves_by_itself, request};
 use super::presence::start_work;
 use super::refusals::{refuse_held, refuse_lagging, refuse_plainly, zone_refusal};
-use super::zones::violate_zone;
+use super::zones::{Touch, violate_zone, zone_against};
 use crate::node_ref::NodeRef;
 use crate::state::edits::short;
 use crate::state::holds::Lease;
@@ -53,9 +51,18 @@ pub fn admit_writer(tx: &mut Transaction, who: &Identity, path: &Path) -> Result
 
 /// Refuses a change to a path in a peer's zone.
 pub fn admit_path(tx: &mut Transaction, who: &Identity, path: &Path) -> Result<(), Box<Refusal>> {
+    admit_touch(tx, who, path, Touch::Open)
+}
+
+fn admit_touch(
+    tx: &mut Transaction,
+    who: &Identity,
+    path: &Path,
+    touch: Touch,
+) -> Result<(), Box<Refusal>> {
     admit_writer(tx, who, path)?;
     start_work(tx, who);
-    let zone = peer_zone_over(tx, &who.session, path).cloned();
+    let zone = zone_against(tx, &who.session, path, touch);
     match zone.filter(|zone| mode_of_holder(tx, &zone.session) == Mode::Block) {
         Some(zone) if !overrides(tx, who) && !who.checks_out() => {
             violate_zone(tx, &who.session, &zone, &path.into(), true);
@@ -74,7 +81,7 @@ pub fn admit(
     changes: &[NodeChange],
     stage: Stage,
 ) -> Result<Vec<NodeId>, Box<Refusal>> {
-    admit_path(tx, who, path)?;
+    admit_touch(tx, who, path, Touch::Change(changes))?;
     let wanted: Vec<(NodeRef, &NodeChange)> = changes
         .iter()
         .filter(|change| tx.policy.leases_kind(change.kind))
@@ -146,7 +153,7 @@ pub fn admit_removal(
     path: &Path,
     is_dir: bool,
 ) -> Result<(), Box<Refusal>> {
-    admit_path(tx, who, path)?;
+    admit_touch(tx, who, path, Touch::Remove)?;
     let inside = blocking_leases(tx, who, path, is_dir);
     refuse_held(
         tx,

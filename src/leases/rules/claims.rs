@@ -9,7 +9,7 @@ use leasefs_host::sessions::Identity;
 
 use super::admission::admit_writer;
 use super::holding::{end_leases, hold};
-use super::lookup::{peer_lease_on, peer_zone_over};
+use super::lookup::{lease_on, peer_lease_on, peer_zone_over};
 use super::negotiation::{moves_by_itself, request};
 use super::notify::{Notice, notify, tell_of_person};
 use super::presence::start_work;
@@ -25,7 +25,9 @@ pub fn claim(tx: &mut Transaction, who: &Identity, nodes: &[NodeRef]) -> Result<
     start_work(tx, who);
     for node in nodes {
         admit_writer(tx, who, &node.path)?;
-        if let Some(zone) = peer_zone_over(tx, &who.session, &node.path).cloned() {
+        let is_own = lease_on(tx, node).is_some_and(|lease| lease.session == who.session);
+        let zone = peer_zone_over(tx, &who.session, &node.path).filter(|_| !is_own);
+        if let Some(zone) = zone.cloned() {
             violate_zone(tx, &who.session, &zone, &node.path, true);
             return Err(zone_refusal(tx, &zone, node.path.clone()).into());
         }

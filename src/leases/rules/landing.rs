@@ -20,7 +20,7 @@ use super::lookup::{
 };
 use super::notify::{Notice, notify, tell_of_person};
 use super::presence::start_work;
-use super::zones::violate_zone;
+use super::zones::{Touch, violate_zone, zone_against};
 use crate::node_ref::NodeRef;
 use crate::rows::key;
 use crate::saved::Saved;
@@ -44,7 +44,7 @@ pub fn record_save(tx: &mut Transaction, saved: &Saved) {
     let who = &*saved.who;
     start_work(tx, who);
     tx.ledger.presence.record_save(&who.session, tx.now);
-    if let Some(zone) = peer_zone_over(tx, &who.session, &saved.path).cloned() {
+    if let Some(zone) = zone_against(tx, &who.session, &saved.path, Touch::Change(&saved.changes)) {
         violate_zone(tx, &who.session, &zone, &saved.path, false);
     }
     let mut told = Told::default();

@@ -3,7 +3,7 @@
 use leasefs_api::ids::SessionId;
 use leasefs_api::wording::{errors, notices};
 use leasefs_api::{Failure, Kind, LONGEST_MESSAGE, LogEntry};
-use leasefs_host::sessions::Identity;
+use leasefs_host::sessions::{Identity, Origin};
 
 use super::collisions::talk_over;
 use super::notify::{Notice, notify};
@@ -33,7 +33,8 @@ pub fn send(
     {
         return Err(errors::too_many_messages(MOST_A_MINUTE));
     }
-    let mut notice = Notice::new(notices::message(&who.session)).from(&who.session);
+    let mut notice = Notice::new(notices::message(&who.session, who.origin == Origin::Person))
+        .from(&who.session);
     notice.text = Some(text.to_owned());
     notify(tx, to, notice);
     talk_over(tx, &who.session, to);

@@ -6,7 +6,7 @@ use leasefs_api::ids::SessionId;
 use leasefs_api::wording::log::LeaseEnd;
 use leasefs_api::wording::notices::Side;
 use leasefs_api::wording::turns::AUTOMATIC;
-use leasefs_api::wording::{errors, notices, turns};
+use leasefs_api::wording::{errors, notices, orders, turns};
 use leasefs_api::{Decision, Failure, Figure, Kind, LogEntry, Negotiation, Resolution};
 use leasefs_host::policy::{Autonomy, OnRequest};
 use leasefs_host::sessions::{Identity, Origin};
@@ -17,8 +17,8 @@ use super::lookup::{
     current_node, first_waiter, lease_on, negotiation_view, peer_lease_on, peer_zone_over,
 };
 use super::notify::{Notice, notify};
-use super::presence::has_tool_in_flight;
-use super::turns::{conclude_negotiations, turn};
+use super::presence::{has_tool_in_flight, mark_present};
+use super::turns::{conclude_negotiations, follow_holder, open_negotiation, reach_out, turn};
 use crate::rows::Row;
 use crate::state::holds::{Lease, Progress};
 use crate::state::negotiations::StoredNegotiation;
@@ -75,6 +75,7 @@ fn answer(tx: &Transaction, lease: &Lease, requester: &SessionId) -> HolderAnswe
         HolderAnswer::WaitUntil(protected_until)
     } else if policy.autonomy_level == Autonomy::Auto
         && !lease.claimed
+        && !stands_declined(tx, lease, requester)
         && peer_zone_over(tx, requester, &lease.node.path).is_none()
     {
         HolderAnswer::Grant
@@ -83,13 +84,30 @@ fn answer(tx: &Transaction, lease: &Lease, requester: &SessionId) -> HolderAnswe
     }
 }
 
+/// A person's no lasts as long as the lease, whoever asks next. The holder's lasts for the cooldown.
+fn stands_declined(tx: &Transaction, lease: &Lease, requester: &SessionId) -> bool {
+    let negotiations = &tx.ledger.negotiations;
+    negotiations.vetoes(lease).next().is_some()
+        || (negotiations.about(&lease.node.id))
+            .any(|it| it.requester() == *requester && was_just_declined(tx, it, lease))
+}
+
+fn was_just_declined(tx: &Transaction, negotiation: &StoredNegotiation, lease: &Lease) -> bool {
+    negotiation.view.state == Declined
+        && !negotiation.is_withdrawn()
+        && negotiation.holder() == lease.session
+        && tx.is_within(tx.policy.reach_out_cooldown, negotiation.last_turn())
+}
+
 pub(super) fn moves_by_itself(tx: &Transaction, lease: &Lease, requester: &SessionId) -> bool {
     answer(tx, lease, requester) == HolderAnswer::Grant
 }
 
 /// Asks for a lease on behalf of a refused session, as far as the autonomy level allows.
 pub(super) fn ask(tx: &mut Transaction, requester: &SessionId, lease: &Lease) {
-    if tx.policy.autonomy_level != Autonomy::Manual {
+    // A person who has said no is not asked again by each retry.
+    let is_vetoed = (tx.ledger.negotiations.vetoes(lease)).any(|it| it.requester() == *requester);
+    if tx.policy.autonomy_level != Autonomy::Manual && !is_vetoed {
         negotiate(tx, requester, lease, Asking::Session);
     }
 }
@@ -115,11 +133,10 @@ fn negotiate(
     lease: &Lease,
     asking: Asking,
 ) -> Negotiation {
+    follow_holder(tx, lease);
     let (has_cooldown, only_frees) = (asking == Asking::Session, asking == Asking::Supervisor);
     let stands = |negotiation: &&StoredNegotiation| {
-        let just_declined = has_cooldown
-            && negotiation.view.state == Declined
-            && tx.is_within(tx.policy.reach_out_cooldown, negotiation.last_turn());
+        let just_declined = has_cooldown && was_just_declined(tx, negotiation, lease);
         negotiation.requester() == *requester
             && negotiation.holder() == lease.session
             && negotiation.only_frees == only_frees
@@ -149,49 +166,10 @@ fn negotiate(
     negotiation_view(tx, &negotiation)
 }
 
-fn open_negotiation(
-    tx: &mut Transaction,
-    requester: &SessionId,
-    lease: &Lease,
-    only_frees: bool,
-) -> StoredNegotiation {
-    let id = tx.ledger.counters.next(StoredNegotiation::KIND);
-    let mut negotiation = StoredNegotiation::new(id, requester, lease, tx.here, tx.now);
-    negotiation.only_frees = only_frees;
-    let note = if only_frees {
-        turns::asked_to_free
-    } else {
-        turns::asked
-    };
-    turn(
-        tx,
-        &mut negotiation,
-        Open,
-        requester,
-        note(requester, &lease.session),
-    );
-    negotiation
-}
-
-fn reach_out(tx: &mut Transaction, negotiation: &mut StoredNegotiation) {
-    negotiation.reached_out = Some(tx.now);
-    let (requester, node) = (negotiation.requester(), &negotiation.node);
-    let wording = if negotiation.only_frees {
-        notices::asked_to_free(&node.address, negotiation.view.id)
-    } else {
-        notices::lease_wanted(&requester, &node.address, negotiation.view.id)
-    };
-    notify(
-        tx,
-        &negotiation.holder(),
-        Notice::new(wording).from(&requester).about(&node.id),
-    );
-}
-
 /// Applies the holder's side's present answer.
 fn advance(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &Lease) {
     match answer(tx, lease, &negotiation.requester()) {
-        HolderAnswer::Grant => hand_over(tx, negotiation, lease, AUTOMATIC),
+        HolderAnswer::Grant => hand_over(tx, negotiation, lease, None),
         HolderAnswer::Decline => decline(tx, negotiation, AUTOMATIC, &turns::policy_declines()),
         HolderAnswer::AskPerson if negotiation.view.state != Open => {
             negotiation.view.wait_until = None;
@@ -240,9 +218,19 @@ fn decline(tx: &mut Transaction, negotiation: &mut StoredNegotiation, by: &str, 
     );
 }
 
-fn hand_over(tx: &mut Transaction, negotiation: &mut StoredNegotiation, lease: &Lease, by: &str) {
+fn hand_over(
+    tx: &mut Transaction,
+    negotiation: &mut StoredNegotiation,
+    lease: &Lease,
+    decider: Option<&Identity>,
+) {
+    let by = decider.map_or(AUTOMATIC, |who| &who.session);
     let (from, to) = (&lease.session, negotiation.requester());
-    let how = turns::grounds(from, by);
+    let how = turns::grounds(
+        from,
+        by,
+        decider.is_some_and(|who| who.origin == Origin::Person),
+    );
     negotiation.view.wait_until = None;
     if negotiation.only_frees {
         turn(tx, negotiation, Resolved, by, turns::freed(&how));
@@ -310,14 +298,19 @@ pub fn decide(
             &negotiation.node.address,
         ));
     };
+    if lease.session != negotiation.holder() {
+        follow_holder(tx, &lease);
+        return Err(orders::changed(Some(&lease.session)));
+    }
+    mark_present(tx, who);
     let is_person = who.origin == Origin::Person;
     let (is_holder, is_requester) = (
         who.session == lease.session,
         who.session == negotiation.requester(),
     );
     match decision {
-        Decision::Approve if is_person => hand_over(tx, &mut negotiation, &lease, &who.session),
-        Decision::Accept if is_holder => hand_over(tx, &mut negotiation, &lease, &who.session),
+        Decision::Approve if is_person => hand_over(tx, &mut negotiation, &lease, Some(who)),
+        Decision::Accept if is_holder => hand_over(tx, &mut negotiation, &lease, Some(who)),
         Decision::Accept if is_requester && negotiation.view.state != Open => {
             turn(
                 tx,
@@ -327,13 +320,19 @@ pub fn decide(
                 turns::wait_agreed(),
             );
         }
-        Decision::Decline if is_person || is_holder || is_requester => {
-            decline(
+        Decision::Decline if is_requester => {
+            turn(
                 tx,
                 &mut negotiation,
+                Declined,
                 &who.session,
-                &turns::said_no(&who.session),
+                turns::withdrawn(),
             );
+        }
+        Decision::Decline if is_person || is_holder => {
+            negotiation.vetoed_lease = is_person.then_some(lease.since);
+            let why = turns::said_no(&who.session, is_person);
+            decline(tx, &mut negotiation, &who.session, &why);
         }
         Decision::Approve => {
             return Err(errors::only_a_person_approves(id));
@@ -361,6 +360,7 @@ pub(super) fn sweep_negotiations(tx: &mut Transaction) {
         };
         let lease = peer_lease_on(tx, &negotiation.requester(), &negotiation.node).cloned();
         match lease.filter(|_| tx.in_window(negotiation.last_asked)) {
+            Some(lease) if lease.session != negotiation.holder() => follow_holder(tx, &lease),
             None => turn(
                 tx,
                 &mut negotiation,
@@ -380,5 +380,5 @@ pub(super) fn sweep_negotiations(tx: &mut Transaction) {
             Some(_) => {}
         }
     }
-    tx.ledger.negotiations.sweep(tx.now);
+    tx.ledger.negotiations.sweep(tx.now, &tx.ledger.holds);
 }

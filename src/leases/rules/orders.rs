@@ -5,6 +5,7 @@ use leasefs_api::{Decision, Failure, NegotiationState, Order};
 use leasefs_host::sessions::{Identity, Origin};
 
 use super::claims::release;
+use super::lookup::lease_on;
 use super::messages::send;
 use super::negotiation::{ask_to_free, decide};
 use super::presence::mark_present;
@@ -70,6 +71,10 @@ pub fn obey(tx: &mut Transaction, who: &Identity, order: &Order) -> Result<Strin
             send(tx, who, &session.as_str().into(), text)?;
             Ok(orders::sent(session))
         }
+        Order::MarkRead { message } => {
+            tx.ledger.inbox.mark_read(*message);
+            Ok(orders::marked_read())
+        }
     }
 }
 
@@ -96,9 +101,12 @@ fn settle(
     decision: Decision,
 ) -> Result<String, Failure> {
     let shown = (tx.ledger.negotiations.get(id)).ok_or_else(|| errors::unknown_negotiation(id))?;
+    let present = lease_on(tx, &shown.node).map(|lease| &*lease.session);
+    if let Some(present) = present.filter(|it| **it != shown.view.requester) {
+        check_holder(holder, present)?;
+    }
     if !shown.is_live() {
         return Err(orders::already_settled(shown.view.state));
     }
-    check_holder(holder, &shown.view.holder)?;
     Ok(orders::decided(&decide(tx, who, id, decision)?))
 }

@@ -4,7 +4,7 @@ use leasefs_api::ids::{EntryId, SessionId};
 use leasefs_api::wording::{log, notices};
 use leasefs_api::{Figure, Kind, LogEntry};
 use leasefs_host::policy::Autonomy;
-use leasefs_host::sessions::{Identity, acts_for};
+use leasefs_host::sessions::{Identity, Origin, acts_for};
 
 use super::lookup::branch_of;
 use super::notify::{Notice, notify};
@@ -18,6 +18,11 @@ const MOST_INTRODUCED: usize = 4;
 
 /// Notes that a session is there.
 pub fn mark_present(tx: &mut Transaction, who: &Identity) {
+    let starts_run = who.origin == Origin::Named && who.anchor == Some(who.process);
+    if starts_run && (tx.ledger.presence.get(&who.session)).is_none_or(|it| it.anchor != who.anchor)
+    {
+        tx.ledger.inbox.abandon_messages(&who.session);
+    }
     tx.ledger.presence.mark_present(who, tx.here, tx.now);
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use leasefs_api::Resolution;
 use leasefs_api::ids::SessionId;
 use leasefs_api::wording::log::LeaseEnd;
-use leasefs_host::sessions::Process;
+use leasefs_host::sessions::{Origin, Process};
 
 use super::collisions::sweep_collisions;
 use super::holding::end_leases;
@@ -26,6 +26,11 @@ pub fn end_session(tx: &mut Transaction, name: &SessionId, how: Resolution) {
     end_zones(tx, |zone| zone.session == *name, how);
     tx.ledger.interests.end(name);
     tx.ledger.watches.end(name);
+    // A chat can be resumed, but a run that has exited is over, and its name is free for another.
+    let is_run = |it: &Session| it.origin == Origin::Named && it.anchor.is_some();
+    if how == Resolution::Release && tx.ledger.presence.get(name).is_some_and(is_run) {
+        tx.ledger.inbox.abandon_messages(name);
+    }
     tx.ledger.presence.end(name);
 }
 

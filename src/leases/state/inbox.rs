@@ -25,6 +25,9 @@ pub struct StoredNotice {
     /// message stays as long as an unread one, to show that it was read.
     topic: Option<String>,
     delivered: bool,
+    /// It counts as delivered only because its addressee has ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    abandoned: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -113,6 +116,48 @@ impl Inbox {
         }
     }
 
+    /// Drops the peer's unread requests for the node, or for zones. Tells whether there was one.
+    pub(crate) fn retract_requests(
+        &mut self,
+        session: &SessionId,
+        peer: &SessionId,
+        node: Option<&str>,
+    ) -> bool {
+        let is_request = |StoredNotice {
+                              event, delivered, ..
+                          }: &&StoredNotice| {
+            !delivered
+                && event.kind == Kind::ReachOut
+                && event.node_id.as_deref() == node
+                && (event.peer_agent.iter()).any(|it| *it.session == **peer)
+        };
+        let requests = self
+            .of_session(session)
+            .filter(is_request)
+            .cloned()
+            .collect();
+        !self.rows.remove_all(requests).is_empty()
+    }
+
+    /// Keeps the session's unread messages from a later agent of the same name.
+    pub(crate) fn abandon_messages(&mut self, session: &SessionId) {
+        let unread = |it: &&StoredNotice| !it.delivered && it.event.kind == Kind::Message;
+        let keys: Vec<_> = self
+            .of_session(session)
+            .filter(unread)
+            .map(Row::key)
+            .collect();
+        for key in keys {
+            (self.rows).update(&key, |it| (it.delivered, it.abandoned) = (true, true));
+        }
+    }
+
+    pub(crate) fn mark_read(&mut self, message: u64) {
+        self.rows.update(&number_key(message), |it| {
+            it.delivered |= it.event.kind == Kind::Message
+        });
+    }
+
     /// Oldest first.
     pub fn messages(&self) -> impl Iterator<Item = MessageView> {
         self.rows.under(&Index::Message).filter_map(|notice| {
@@ -122,7 +167,8 @@ impl Inbox {
                 from: notice.event.peer_agent.as_ref()?.session.clone(),
                 to: notice.session.to_string(),
                 text: notice.event.text.clone()?,
-                is_read: notice.delivered,
+                is_read: notice.delivered && !notice.abandoned,
+                is_abandoned: notice.abandoned,
             })
         })
     }
@@ -158,6 +204,7 @@ impl Inbox {
             event,
             topic,
             delivered: false,
+            abandoned: false,
         });
         if self.of_session(session).nth(MOST_KEPT).is_none() {
             return;

@@ -6,7 +6,7 @@ use leasefs_api::{Negotiation, NegotiationState, RepoPath, Turn};
 use leasefs_syntax::nodes::NodeId;
 use serde::{Deserialize, Serialize};
 
-use super::holds::Lease;
+use super::holds::{Holds, Lease};
 use crate::node_ref::NodeRef;
 use crate::rows::{Row, machine, number_key};
 use crate::timers::Timer;
@@ -25,6 +25,9 @@ pub struct StoredNegotiation {
     /// The requester wants the node freed, and does not want it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_frees: bool,
+    /// A person declined it, which stands for as long as the lease that began at this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vetoed_lease: Option<Timestamp>,
 }
 
 impl StoredNegotiation {
@@ -53,6 +56,7 @@ impl StoredNegotiation {
             last_asked: now,
             reached_out: None,
             only_frees: false,
+            vetoed_lease: None,
         }
     }
 
@@ -66,6 +70,11 @@ impl StoredNegotiation {
 
     pub fn is_live(&self) -> bool {
         self.view.state.is_live()
+    }
+
+    pub fn is_withdrawn(&self) -> bool {
+        self.view.state == NegotiationState::Declined
+            && (self.view.turns.last()).is_some_and(|turn| turn.by == self.view.requester)
     }
 
     pub fn last_turn(&self) -> Timestamp {
@@ -132,6 +141,11 @@ impl Negotiations {
         self.rows.under(&Index::Node(node.clone()))
     }
 
+    /// The requests for this lease that a person has declined.
+    pub fn vetoes<'a>(&'a self, lease: &'a Lease) -> impl Iterator<Item = &'a StoredNegotiation> {
+        (self.about(&lease.node.id)).filter(|it| it.vetoed_lease == Some(lease.since))
+    }
+
     pub fn live(&self) -> impl Iterator<Item = &StoredNegotiation> {
         self.rows.under(&Index::Live)
     }
@@ -151,8 +165,11 @@ impl Negotiations {
         self.rows.put(negotiation.clone());
     }
 
-    pub(crate) fn sweep(&mut self, now: Timestamp) {
-        self.rows
-            .remove_due(Index::Ended, Timer::EndedNegotiation.cutoff(now));
+    pub(crate) fn sweep(&mut self, now: Timestamp, holds: &Holds) {
+        let mut old = (self.rows).due(Index::Ended, Timer::EndedNegotiation.cutoff(now));
+        old.retain(|it| {
+            (holds.get(&it.node.id)).is_none_or(|held| it.vetoed_lease != Some(held.since))
+        });
+        self.rows.remove_all(old);
     }
 }
