@@ -1,6 +1,7 @@
 //! The values that cross the control channel. The CLI, MCP, hooks and dashboard all render these.
 
 mod bytes;
+mod conflict;
 mod event;
 pub mod ids;
 mod overview;
@@ -13,6 +14,7 @@ pub mod wording;
 mod words;
 
 pub use bytes::{Bytes, RepoPath};
+pub use conflict::{Conflict, ConflictKind, FailingSet};
 pub use event::{Event, Figure, Kind, LONGEST_MESSAGE, LogEntry, LogQuery, Party, Resolution};
 pub use overview::*;
 pub use refusal::{Cause, Refusal};

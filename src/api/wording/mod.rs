@@ -1,6 +1,7 @@
 //! The sentences that users read, by subject: values in, text out.
 
 pub mod answers;
+pub mod conflicts;
 pub mod errors;
 pub mod git;
 pub mod hints;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::select::{descendants, is_one_of, select};
+use super::signature::Arguments;
 use super::text::{self, is_word_byte};
 use super::{NodeId, Version, parse};
 
@@ -13,9 +14,19 @@ pub struct CallSite {
     pub callee: String,
 }
 
+/// One place where a name is called, or used.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub name: String,
+    /// Where the name starts in the text.
+    pub at: usize,
+    /// `None` where the text does not show how many there are.
+    pub arguments: Option<Arguments>,
+}
+
 impl Version {
-    /// Every pair of caller and callee, once. This parses the text again.
-    pub fn calls(&self) -> Vec<CallSite> {
+    /// Every call, in file order. This parses the text again.
+    pub fn references(&self) -> Vec<Reference> {
         let Some((language, tree)) = self.syntax() else {
             return Vec::new();
         };
@@ -26,20 +37,28 @@ impl Version {
                 .iter()
                 .filter(|(kinds, _)| is_one_of(kinds, call.kind()));
             let callee = forms.find_map(|(_, path)| select(call, path, source))?;
-            let name = bare_name(&source[callee.byte_range()])?;
-            let following = self
-                .nodes()
-                .partition_point(|node| node.range.start <= callee.start_byte());
-            let caller = &self.nodes()[following.checked_sub(1)?];
-            caller
-                .range
-                .contains(&callee.start_byte())
-                .then(|| CallSite {
-                    from: caller.id.clone(),
-                    callee: name,
-                })
+            let written = &source[callee.byte_range()];
+            let name = bare_name(written)?;
+            Some(Reference {
+                at: callee.start_byte() + memchr::memmem::rfind(written, name.as_bytes())?,
+                arguments: Arguments::of(call, callee, language.prefix, source),
+                name,
+            })
         });
-        calls.collect::<BTreeSet<_>>().into_iter().collect()
+        calls.collect()
+    }
+
+    /// Every pair of caller and callee, once.
+    pub fn calls(&self) -> Vec<CallSite> {
+        let sites = self.references().into_iter().filter_map(|call| {
+            let following = (self.nodes()).partition_point(|node| node.range.start <= call.at);
+            let caller = &self.nodes()[following.checked_sub(1)?];
+            caller.range.contains(&call.at).then(|| CallSite {
+                from: caller.id.clone(),
+                callee: call.name,
+            })
+        });
+        sites.collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 

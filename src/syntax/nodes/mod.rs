@@ -21,6 +21,7 @@ mod plain;
 mod project;
 mod reading;
 mod select;
+mod signature;
 pub mod text;
 mod version;
 
@@ -32,7 +33,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use address::{file_address, path_label};
-pub use calls::CallSite;
+pub use calls::{CallSite, Reference};
+pub use signature::{Arguments, Signature};
 pub(crate) use dividers::Dividers;
 pub(crate) use entries::wholes_of;
 pub(crate) use identity::Lineage;

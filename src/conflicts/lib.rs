@@ -1,0 +1,17 @@
+//! Finds changes that merge cleanly and are wrong together, from their code alone.
+//!
+//! Each changed file is read once into a [`FileDiff`], and [`find`] compares those. A false alarm
+//! teaches agents to ignore notices, so every rule here stays silent when it is in doubt.
+
+mod diff;
+mod find;
+mod numbers;
+mod reverts;
+mod scope;
+#[cfg(test)]
+mod tests;
+
+pub use diff::{ChangedNode, FileDiff};
+pub use find::{Change, Repository, Stage, find, needs_peer};
+pub use reverts::reverted;
+pub use scope::module_name;
