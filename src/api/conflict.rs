@@ -32,7 +32,7 @@ pub struct Conflict {
     pub next: String,
 }
 
-/// Changes that `check` found to pass alone and fail together.
+/// Changes that fail the check, although no smaller set of them does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FailingSet {
     pub names: Vec<String>,

@@ -108,6 +108,8 @@ pub struct Status {
     /// Each session with uncommitted work, ended ones too.
     #[serde(default)]
     pub work: Vec<WorkView>,
+    #[serde(default)]
+    pub conflicts: Vec<super::Conflict>,
     /// A broken policy, an unreachable store, a database set aside.
     pub warnings: Vec<String>,
 }

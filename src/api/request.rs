@@ -195,6 +195,12 @@ pub enum Request {
     EndChat,
     /// Ends stale sessions and interest now.
     Sweep,
+    /// What `check` found among the `checked` changes. It replaces what was known of those. A set of
+    /// one fails by itself. Gives `Done`.
+    Checked {
+        checked: Vec<String>,
+        failures: Vec<super::FailingSet>,
+    },
     /// Replaces the engine with the installed binary's. The front answers this one itself.
     Restart,
 }

@@ -242,7 +242,23 @@ fn status_text(status: &Status, now: Timestamp) -> String {
         more_leases,
         table("ZONE\tHOLDER\tHELD", zones),
         work_text(&status.work),
+        conflicts_text(&status.conflicts),
     ])
+}
+
+fn conflicts_text(conflicts: &[super::Conflict]) -> String {
+    let shown = conflicts.iter().take(MOST_ROWS).map(|it| {
+        format!(
+            "conflict ({}): {}\n  next: {}",
+            it.kind,
+            printable(&it.detail),
+            printable(&it.next)
+        )
+    });
+    let more = conflicts.len().saturating_sub(MOST_ROWS);
+    let more =
+        (more > 0).then(|| format!("... and {more} more; `leasefs status --json` lists all."));
+    lines(shown.chain(more))
 }
 
 fn work_text(work: &[WorkView]) -> String {

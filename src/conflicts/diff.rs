@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leasefs_syntax::nodes::{Node, NodeId, Reference, Signature, Version, text};
+use leasefs_syntax::nodes::{Node, NodeId, Reference, Signature, Version, family, text};
 use leasefs_syntax::verdict::{NodeChange, changes};
 
-use crate::scope::{Definition, Scope, family};
+use crate::scope::{Definition, Scope};
 
 #[derive(Clone, Debug)]
 pub struct ChangedNode {
@@ -92,16 +92,6 @@ impl FileDiff {
         &self.scope.path
     }
 
-    /// The names whose callers this may break.
-    pub fn broken_names(&self) -> impl Iterator<Item = &str> {
-        self.broken.iter().map(|it| it.definition.name.as_str())
-    }
-
-    /// The words of the file's imports, if the change adds a call that they could lead to.
-    pub fn imported_words(&self) -> impl Iterator<Item = &str> {
-        self.scope.import_words().filter(|_| !self.calls.is_empty())
-    }
-
     /// What is left of this change in `later`, a diff of the same file from the same start.
     #[must_use]
     pub fn still_in(&self, later: &Self) -> Self {
@@ -133,7 +123,9 @@ fn broken([old, new]: [&Version; 2], after: &Scope, changes: &[NodeChange]) -> V
             address: node.address.clone(),
             old: signatures(old, &definition),
             new: new_signatures,
-            renamed_to: renamed.map(|it| it.name).filter(|it| *it != definition.name),
+            renamed_to: renamed
+                .map(|it| it.name)
+                .filter(|it| *it != definition.name),
             definition,
         })
     });
@@ -158,14 +150,24 @@ fn may_live_on(old: &Version, node: &Node, definition: &Definition, after: &Scop
 fn new_calls([old, new]: [&Version; 2], added_lines: &[Range<usize>]) -> Vec<Reference> {
     let is_added = |call: &Reference| {
         let next = added_lines.partition_point(|it| it.end <= call.at);
-        added_lines.get(next).is_some_and(|it| it.contains(&call.at))
+        added_lines
+            .get(next)
+            .is_some_and(|it| it.contains(&call.at))
     };
     let key = |call: &Reference| (call.name.clone(), format!("{:?}", call.arguments));
     let mut surplus = HashMap::<_, isize>::new();
     let calls = new.references();
-    calls.iter().for_each(|call| *surplus.entry(key(call)).or_default() += 1);
-    old.references().iter().for_each(|call| *surplus.entry(key(call)).or_default() -= 1);
-    let more: HashSet<_> = surplus.into_iter().filter(|it| it.1 > 0).map(|it| it.0).collect();
+    calls
+        .iter()
+        .for_each(|call| *surplus.entry(key(call)).or_default() += 1);
+    old.references()
+        .iter()
+        .for_each(|call| *surplus.entry(key(call)).or_default() -= 1);
+    let more: HashSet<_> = surplus
+        .into_iter()
+        .filter(|it| it.1 > 0)
+        .map(|it| it.0)
+        .collect();
     let is_new = |call: &Reference| is_added(call) && more.contains(&key(call));
     calls.into_iter().filter(is_new).collect()
 }

@@ -12,7 +12,7 @@ use leasefs_syntax::nodes::{Reference, Signature, text};
 use crate::diff::{Broken, ChangedNode, FileDiff, parse};
 use crate::numbers::{is_sequence, number_of, title};
 use crate::reverts::fingerprint;
-use crate::scope::{module_name, needs_imports};
+use crate::scope::needs_imports;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -33,6 +33,8 @@ pub struct Change {
 pub trait Repository {
     /// Whether the two will meet, as rivals for example never do.
     fn will_meet(&self, pair: [usize; 2]) -> bool;
+    /// Whether the two are uncommitted work in one checkout.
+    fn shares_tree(&self, pair: [usize; 2]) -> bool;
     /// Whether a change of this node by both is a conflict.
     fn is_contested(&self, pair: [usize; 2], node: &ChangedNode) -> bool;
     /// The file at the last commit that both have.
@@ -41,17 +43,18 @@ pub trait Repository {
     fn common_names(&self, pair: [usize; 2], folder: &Path) -> Vec<String>;
 }
 
-type Found = Vec<([usize; 2], Conflict)>;
+pub(crate) type Found = Vec<([usize; 2], Conflict)>;
 
 /// Each conflict, with the places of its two changes.
 pub fn find(changes: &[Change], repository: &dyn Repository) -> Found {
     let mut found = same_nodes(changes, repository);
     found.extend(broken_references(changes, repository));
     found.extend(same_numbers(changes, repository));
+    found.extend(crate::needs::needs_peers(changes, repository));
     found
 }
 
-fn files(changes: &[Change]) -> impl Iterator<Item = (usize, &FileDiff)> {
+pub(crate) fn files(changes: &[Change]) -> impl Iterator<Item = (usize, &FileDiff)> {
     let places = changes.iter().enumerate();
     places.flat_map(|(place, change)| change.files.values().map(move |file| (place, &**file)))
 }
@@ -70,7 +73,10 @@ fn same_nodes(changes: &[Change], repository: &dyn Repository) -> Found {
     let mut by_node = BTreeMap::<_, Vec<_>>::new();
     for (place, file) in files(changes).filter(|it| changes[it.0].stage == Stage::Open) {
         for node in file.nodes.iter().filter(|it| it.before != it.after) {
-            by_node.entry((file.path(), &node.address)).or_default().push((place, node));
+            by_node
+                .entry((file.path(), &node.address))
+                .or_default()
+                .push((place, node));
         }
     }
     let (mut found, mut common) = (Vec::new(), HashMap::new());
@@ -87,7 +93,8 @@ fn same_nodes(changes: &[Change], repository: &dyn Repository) -> Found {
                 continue;
             }
             // One may have merged the other's branch, and gone on from there.
-            let common = (common.entry((pair, path))).or_insert_with(|| parse(path, repository.common_text(pair, path)));
+            let common = (common.entry((pair, path)))
+                .or_insert_with(|| parse(path, repository.common_text(pair, path)));
             let shared = fingerprint(common, address);
             if shared.is_none() || (shared != one.after && shared != other.after) {
                 let finding = Finding::SameNode { address };
@@ -98,15 +105,21 @@ fn same_nodes(changes: &[Change], repository: &dyn Repository) -> Found {
     found
 }
 
-fn place_of(file: &FileDiff, at: usize) -> (RepoPath, usize) {
-    (file.path().as_path().into(), text::newlines(&file.scope.text[..at]) + 1)
+pub(crate) fn place_of(file: &FileDiff, at: usize) -> (RepoPath, usize) {
+    (
+        file.path().as_path().into(),
+        text::newlines(&file.scope.text[..at]) + 1,
+    )
 }
 
 fn broken_references(changes: &[Change], repository: &dyn Repository) -> Found {
     let mut by_name = HashMap::<&str, Vec<_>>::new();
     for (place, file) in files(changes) {
         for broken in &file.broken {
-            by_name.entry(&broken.definition.name).or_default().push((place, file, broken));
+            by_name
+                .entry(&broken.definition.name)
+                .or_default()
+                .push((place, file, broken));
         }
     }
     let mut found = Vec::new();
@@ -117,7 +130,11 @@ fn broken_references(changes: &[Change], repository: &dyn Repository) -> Found {
                 let (pair, subject) = ([breaker, caller], (breaker, &broken.address));
                 if breaker == caller
                     || told.contains(&subject)
-                    || !breaks([&changes[breaker], &changes[caller]], (home, broken), (file, call))
+                    || !breaks(
+                        [&changes[breaker], &changes[caller]],
+                        (home, broken),
+                        (file, call),
+                    )
                     || !repository.will_meet(pair)
                 {
                     continue;
@@ -159,7 +176,11 @@ fn breaks(
 ) -> bool {
     let fits = |signatures: &[Signature]| {
         let mut signatures = signatures.iter();
-        signatures.any(|it| call.arguments.as_ref().is_none_or(|given| it.accepts(given)))
+        signatures.any(|it| {
+            call.arguments
+                .as_ref()
+                .is_none_or(|given| it.accepts(given))
+        })
     };
     let definition = &broken.definition;
     // Then the two change one node, and whoever settles that will see the call.
@@ -186,7 +207,10 @@ fn same_numbers(changes: &[Change], repository: &dyn Repository) -> Found {
     for (place, file) in files(changes).filter(|it| it.1.is_new) {
         // A step may be a folder, as in `0004_tags/up.sql`.
         for path in file.path().ancestors() {
-            let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
+            let name = path
+                .file_name()
+                .and_then(|it| it.to_str())
+                .unwrap_or_default();
             if let Some((folder, number)) = path.parent().zip(number_of(name)) {
                 let group = by_number.entry((folder, number)).or_default();
                 if group.last().is_none_or(|last| last.0 != place) {
@@ -203,64 +227,13 @@ fn same_numbers(changes: &[Change], repository: &dyn Repository) -> Found {
             }
             let known = repository.common_names(pair, folder);
             if is_sequence(&known) && !known.iter().any(|it| it == one || it == other) {
-                let finding = Finding::SameNumber { number, names: [one, other] };
+                let finding = Finding::SameNumber {
+                    number,
+                    names: [one, other],
+                };
                 found.push((pair, finding.conflict(names(changes, pair), folder)));
             }
         }
     }
     found
-}
-
-/// The names and files that `user` needs, and that only `peer` has.
-pub fn needs_peer(user: &Change, peer: &Change) -> Vec<Conflict> {
-    let own: Vec<_> = user.files.values().flat_map(|it| &it.added).collect();
-    let mut found = Vec::new();
-    for (file, home) in user.files.values().flat_map(|it| peer.files.values().map(move |home| (it, home))) {
-        let is_call = |name: &str, at: &usize| file.calls.iter().find(|it| it.name == name && it.at == *at);
-        let uses = |definition: &&crate::scope::Definition| {
-            let name = &definition.name;
-            let meant = added_places(file, name).find(|at| {
-                let named = Reference { name: name.clone(), at: *at, arguments: None };
-                // A bare word in a language with no imports could be any local variable.
-                let is_sure = is_call(name, at).is_some() || name.starts_with(char::is_uppercase) || file.scope.import_words().any(|it| it == name) || file.scope.imports_file(home.path());
-                is_sure && file.scope.means(&named, definition, home.path())
-            });
-            Some((name.clone(), meant?))
-        };
-        let is_same_language = file.scope.family == home.scope.family;
-        let added = home.added.iter().filter(|it| is_same_language && !it.is_constructor && !own.contains(it));
-        let needed = added.filter_map(|it| uses(&it)).next().or_else(|| {
-            let name = home.path().file_name()?.to_str()?;
-            let is_peers = home.is_new && !user.files.contains_key(home.path());
-            let imported = (is_peers && is_same_language && file.scope.imports_file(home.path())).then(|| module_name(home.path()));
-            let quoted = (is_peers && is_code(file) && name.contains('.')).then(|| name.to_owned());
-            let at = [imported, quoted].into_iter().flatten().find_map(|it| added_places(file, &it).next())?;
-            Some((name.to_owned(), at))
-        });
-        if let Some((name, at)) = needed {
-            let (path, line) = place_of(file, at);
-            let finding = Finding::NeedsPeer { name: &name, user: Place { path: &path, line } };
-            found.push(finding.conflict([&user.name, &peer.name], home.path()));
-        }
-    }
-    found
-}
-
-/// Prose may name any file without needing it.
-fn is_code(file: &FileDiff) -> bool {
-    !file.calls.is_empty() || file.scope.import_words().next().is_some()
-}
-
-/// Where the whole word stands on the file's added lines, outside comment lines.
-fn added_places<'a>(file: &'a FileDiff, word: &'a str) -> impl Iterator<Item = usize> {
-    let source = &*file.scope.text;
-    let is_edge = |at: Option<usize>| at.and_then(|it| source.get(it)).is_none_or(|it| !text::is_word_byte(*it));
-    let places = file.added_lines.iter().flat_map(move |lines| {
-        memchr::memmem::find_iter(&source[lines.clone()], word).map(|at| lines.start + at)
-    });
-    places.filter(move |&at| {
-        let line = source[text::line_start(source, at)..].trim_ascii_start();
-        let is_comment = matches!(line, [b'#', b' ', ..] | [b'/', b'/' | b'*', ..] | [b'*', b' ', ..] | [b'-', b'-', ..]);
-        is_edge(at.checked_sub(1)) && is_edge(Some(at + word.len())) && !is_comment
-    })
 }

@@ -5,6 +5,8 @@
 
 mod diff;
 mod find;
+mod interest;
+mod needs;
 mod numbers;
 mod reverts;
 mod scope;
@@ -12,6 +14,6 @@ mod scope;
 mod tests;
 
 pub use diff::{ChangedNode, FileDiff};
-pub use find::{Change, Repository, Stage, find, needs_peer};
+pub use find::{Change, Repository, Stage, find};
+pub use interest::Interest;
 pub use reverts::reverted;
-pub use scope::module_name;

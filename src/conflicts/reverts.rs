@@ -23,6 +23,7 @@ pub fn reverted(path: &Path, diff: &FileDiff, older: &[Text], seen: &[Text]) -> 
         (versions.iter()).any(|it| fingerprint(it, address) == wanted)
     };
     let nodes = diff.nodes.iter();
-    let reverted = nodes.filter(|it| has(&older, &it.address, it.after) && !has(&seen, &it.address, it.before));
+    let reverted = nodes
+        .filter(|it| has(&older, &it.address, it.after) && !has(&seen, &it.address, it.before));
     reverted.map(|it| it.address.clone()).collect()
 }

@@ -4,23 +4,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leasefs_syntax::nodes::{Node, Reference, Role, Version, text};
+use leasefs_syntax::nodes::{Node, Reference, Role, Version, family, text};
 
-const IMPORT_WORDS: [&str; 7] = ["import", "require", "require_relative", "use", "using", "include", "alias"];
+const IMPORT_WORDS: [&str; 7] = [
+    "import",
+    "require",
+    "require_relative",
+    "use",
+    "using",
+    "include",
+    "alias",
+];
 /// Files that go by their folder's name.
 const INDEX_FILES: [&str; 5] = ["__init__", "index", "init", "lib", "mod"];
 /// Words that come before a module's name without naming its folder.
 const NO_FOLDER: [&str; 5] = ["crate", "from", "self", "src", "super"];
-
-/// Languages whose files call each other.
-pub fn family(prefix: &str) -> &str {
-    match prefix {
-        "ts" | "tsx" | "vue" | "svelte" => "js",
-        "cpp" => "c",
-        "kt" | "scala" => "java",
-        other => other,
-    }
-}
 
 /// Whether a file has to import another's function to call it.
 pub fn needs_imports(family: &str) -> bool {
@@ -36,14 +34,19 @@ pub fn module_name(path: &Path) -> String {
 fn module_path(path: &Path) -> Vec<String> {
     let last_word = |part| words(part).pop();
     let path = path.with_extension("");
-    let mut parts: Vec<String> = path.iter().filter_map(|it| last_word(it.as_encoded_bytes())).collect();
+    let mut parts: Vec<String> = path
+        .iter()
+        .filter_map(|it| last_word(it.as_encoded_bytes()))
+        .collect();
     parts.pop_if(|last| INDEX_FILES.contains(&last.as_str()));
     parts
 }
 
 fn words(source: &[u8]) -> Vec<String> {
     let words = text::words(source);
-    words.map(|it| String::from_utf8_lossy(it).into_owned()).collect()
+    words
+        .map(|it| String::from_utf8_lossy(it).into_owned())
+        .collect()
 }
 
 fn is_type(word: &str) -> bool {
@@ -63,16 +66,23 @@ impl Definition {
     pub fn of(version: &Version, node: &Node) -> Option<Self> {
         let shape = version.part(&node.id)?.shape();
         let is_named = shape.declared && matches!(node.kind, "class" | "type" | "variable");
-        let name = shape.callable.clone().or_else(|| is_named.then(|| shape.name.clone()))?;
+        let name = shape
+            .callable
+            .clone()
+            .or_else(|| is_named.then(|| shape.name.clone()))?;
         let (_, qualified) = node.address.split_once("::")?;
         let qualified = qualified.split(['(', '#']).next()?;
-        let parts: Vec<&str> = qualified.split(['.', ':']).filter(|it| *it != "self").collect();
+        let parts: Vec<&str> = qualified
+            .split(['.', ':'])
+            .filter(|it| *it != "self")
+            .collect();
         let place = parts.iter().rposition(|it| *it == name);
         let owner = place.and_then(|at| parts.get(at.checked_sub(1)?));
         // A Rust function in a `mod` is imported like any other.
         let owner = owner.filter(|_| node.kind == "method" || version.prefix() != "rs");
         let constructs = |owner: &&&str| {
-            matches!(&*name, "__init__" | "constructor") || (**owner == name && node.kind != "class")
+            matches!(&*name, "__init__" | "constructor")
+                || (**owner == name && node.kind != "class")
         };
         Some(match owner.filter(constructs) {
             Some(class) => Self {
@@ -120,10 +130,16 @@ impl Scope {
         // Imports inside a function are no parts of their own.
         let is_import = |line: &&[u8]| {
             let first = text::tokens(line).next().unwrap_or_default();
-            first == b"from" || text::contains(line, "require") || IMPORT_WORDS.iter().any(|it| it.as_bytes() == first)
+            first == b"from"
+                || text::contains(line, "require")
+                || IMPORT_WORDS.iter().any(|it| it.as_bytes() == first)
         };
         if !version.is_plain() && !version.is_whole() {
-            imports.extend(text::lines(version.text()).filter(is_import).map(import_words));
+            imports.extend(
+                text::lines(version.text())
+                    .filter(is_import)
+                    .map(import_words),
+            );
         }
         Self {
             path: path.to_owned(),
@@ -157,7 +173,8 @@ impl Scope {
             let name = name.as_bytes();
             matches!(tokens[..], [it, b"=", ..] if it == name)
                 || tokens.windows(2).any(|it| it == [b"as", name])
-                || tokens.first().is_some_and(|it| it.starts_with(b"alias")) && tokens.contains(&name)
+                || tokens.first().is_some_and(|it| it.starts_with(b"alias"))
+                    && tokens.contains(&name)
         };
         (self.definitions()).any(|it| it.name == *name && it.owner.is_some() == owner.is_some())
             || (owner.is_none() && self.import_words().any(|it| it == name))
@@ -171,7 +188,8 @@ impl Scope {
             (0..module.len()).any(|depth| {
                 let mut places = (0..import.len()).filter(|&at| import[at] == module[depth]);
                 places.any(|at| {
-                    let (before, after) = (at.checked_sub(1).map(|it| &*import[it]), import.get(at + 1));
+                    let (before, after) =
+                        (at.checked_sub(1).map(|it| &*import[it]), import.get(at + 1));
                     // `other.shop` is another module than `store.shop`, and so is `store.other`.
                     let is_elsewhere = before == Some(".") && at >= 2 && {
                         let folder = &import[at - 2];
@@ -226,7 +244,10 @@ impl Scope {
                 let is_bound = tokens.get(at + 1).is_some_and(|it| it == "=" || it == ":");
                 let after = tokens[at + 1..].iter().take(if is_bound { 6 } else { 2 });
                 let after = after.take_while(|it| is_bound || *it == "*" || is_type(it));
-                let before = tokens[..at].iter().rev().find(|it| !matches!(&***it, "*" | "&" | "$"));
+                let before = tokens[..at]
+                    .iter()
+                    .rev()
+                    .find(|it| !matches!(&***it, "*" | "&" | "$"));
                 let mut types = after.chain(before).filter(|it| is_type(it)).peekable();
                 has_other_type |= types.peek().is_some();
                 if types.any(|it| it == owner) {
@@ -243,31 +264,48 @@ impl Scope {
         let is_here = self.path == path;
         let is_beside = self.path.parent() == path.parent();
         let Some(owner) = definition.owner.as_deref() else {
-            let is_shadowed = !is_here && self.definitions().any(|it| it.name == name && (it.owner.is_none() || !needs_imports(self.family)));
+            let is_shadowed = !is_here
+                && self.definitions().any(|it| {
+                    it.name == name && (it.owner.is_none() || !needs_imports(self.family))
+                });
             return match receiver {
                 Receiver::None if is_here => true,
                 Receiver::None if is_shadowed => false,
-                Receiver::None if self.import_words().any(|it| it == name) => self.imports_from(path, name),
+                Receiver::None if self.import_words().any(|it| it == name) => {
+                    self.imports_from(path, name)
+                }
                 Receiver::None if needs_imports(self.family) => self.imports_from(path, "*"),
                 Receiver::None if self.family == "dart" => self.imports_file(path),
-                Receiver::None if matches!(self.family, "go" | "java") => is_beside || self.imports_from(path, "*"),
+                Receiver::None if matches!(self.family, "go" | "java") => {
+                    is_beside || self.imports_from(path, "*")
+                }
                 Receiver::None => true,
                 Receiver::Name(module) if self.family == "go" => {
-                    path.parent().is_some_and(|it| it.ends_with(&module)) && self.imports_from(path, &module)
+                    path.parent().is_some_and(|it| it.ends_with(&module))
+                        && self.imports_from(path, &module)
                 }
                 Receiver::Name(module) => {
-                    self.imports_from(path, &module) || (self.family == "rs" && module == module_name(path))
+                    self.imports_from(path, &module)
+                        || (self.family == "rs" && module == module_name(path))
                 }
                 Receiver::Own | Receiver::Unknown => false,
             };
         };
-        let around = self.definitions.iter().rfind(|(start, _)| *start <= reference.at);
+        let around = self
+            .definitions
+            .iter()
+            .rfind(|(start, _)| *start <= reference.at);
         let is_inside = is_here && around.is_some_and(|(_, it)| it.owner.as_deref() == Some(owner));
-        let has_namesake = self.definitions().any(|it| it.name == name && it.owner.as_deref() != Some(owner));
+        let has_namesake = self
+            .definitions()
+            .any(|it| it.name == name && it.owner.as_deref() != Some(owner));
         let is_other_type = !is_here && self.defines(owner);
         let knows_type = !is_other_type
             && (is_here || self.mentions(owner))
-            && (is_here || !needs_imports(self.family) || self.imports_from(path, owner) || self.imports_file(path));
+            && (is_here
+                || !needs_imports(self.family)
+                || self.imports_from(path, owner)
+                || self.imports_file(path));
         match receiver {
             Receiver::None => is_inside && !needs_imports(self.family) && self.family != "go",
             Receiver::Own => is_inside || (knows_type && !is_here && !has_namesake),
@@ -277,7 +315,12 @@ impl Scope {
             Receiver::Name(it) if is_type(&it) => false,
             Receiver::Name(it) => {
                 let is_module = self.import_words().any(|word| word == it);
-                knows_type && self.is_of_type(&it, owner, !has_namesake && !is_module && it.eq_ignore_ascii_case(owner))
+                knows_type
+                    && self.is_of_type(
+                        &it,
+                        owner,
+                        !has_namesake && !is_module && it.eq_ignore_ascii_case(owner),
+                    )
             }
             Receiver::Unknown => {
                 let line = &self.text[text::line_start(&self.text, reference.at)..reference.at];

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use leasefs_api::{Conflict, ConflictKind};
 
-use crate::{Change, ChangedNode, FileDiff, Repository, Stage, find, needs_peer, reverted};
+use crate::{Change, ChangedNode, FileDiff, Repository, Stage, find, reverted};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -19,14 +19,25 @@ impl Base<'_> {
         let diff = |(path, text): &(&str, &str)| {
             let path = Path::new(path);
             let after = Some(text.as_bytes().into()).filter(|_| !text.is_empty());
-            (path.to_owned(), Arc::new(FileDiff::new(path, self.text(path), after)))
+            (
+                path.to_owned(),
+                Arc::new(FileDiff::new(path, self.text(path), after)),
+            )
         };
-        Change { name: name.to_owned(), stage: Stage::Open, files: files.iter().map(diff).collect() }
+        Change {
+            name: name.to_owned(),
+            stage: Stage::Open,
+            files: files.iter().map(diff).collect(),
+        }
     }
 }
 
 impl Repository for Base<'_> {
     fn will_meet(&self, _: [usize; 2]) -> bool {
+        true
+    }
+
+    fn shares_tree(&self, _: [usize; 2]) -> bool {
         true
     }
 
@@ -39,8 +50,13 @@ impl Repository for Base<'_> {
     }
 
     fn common_names(&self, _: [usize; 2], folder: &Path) -> Vec<String> {
-        let inside = self.0.iter().filter_map(|it| Path::new(it.0).strip_prefix(folder).ok());
-        inside.map(|it| it.iter().next().unwrap().to_str().unwrap().to_owned()).collect()
+        let inside = self
+            .0
+            .iter()
+            .filter_map(|it| Path::new(it.0).strip_prefix(folder).ok());
+        inside
+            .map(|it| it.iter().next().unwrap().to_str().unwrap().to_owned())
+            .collect()
     }
 }
 
@@ -51,7 +67,10 @@ fn conflicts(base: Files, anns: Files, bens: Files) -> Vec<Conflict> {
 }
 
 fn kinds(base: Files, anns: Files, bens: Files) -> Vec<ConflictKind> {
-    conflicts(base, anns, bens).iter().map(|it| it.kind).collect()
+    conflicts(base, anns, bens)
+        .iter()
+        .map(|it| it.kind)
+        .collect()
 }
 
 /// The function's file and text, its parameters, those with a required and with an optional one
@@ -102,13 +121,18 @@ fn a_new_call_conflicts_only_with_a_function_that_it_no_longer_fits() {
     assert_eq!(wrong, [""; 0]);
 }
 
-const SHOP: &str = "def label(name):\n    return name\n\n\nclass Cart:\n    def add(self, item):\n        pass\n";
+const SHOP: &str =
+    "def label(name):\n    return name\n\n\nclass Cart:\n    def add(self, item):\n        pass\n";
 
 #[test]
 fn the_detail_shows_the_old_and_the_new_and_the_call() {
     let new = SHOP.replace("label(name)", "label(name, style)");
     let call = "import shop\n\nshop.label('x')\n";
-    let found = conflicts(&[("shop.py", SHOP)], &[("shop.py", &new)], &[("sign.py", call)]);
+    let found = conflicts(
+        &[("shop.py", SHOP)],
+        &[("shop.py", &new)],
+        &[("sign.py", call)],
+    );
     assert_eq!(
         found[0].detail,
         "ann changed `label(name)` in shop.py to `label(name, style)`. \
@@ -130,7 +154,11 @@ fn an_unrelated_function_of_the_same_name_raises_nothing() {
         "from store.shop import Cart\nseen = set()\nseen.add(Cart())\n",
         "from store.shop import Cart\nbag = Bag()\nbag.add(Cart())\n",
     ] {
-        let found = kinds(&[("store/shop.py", SHOP)], &[("store/shop.py", &new)], &[("sign.py", call)]);
+        let found = kinds(
+            &[("store/shop.py", SHOP)],
+            &[("store/shop.py", &new)],
+            &[("sign.py", call)],
+        );
         assert_eq!(found, [], "{call}");
     }
 }
@@ -140,9 +168,19 @@ fn a_name_that_is_kept_as_an_alias_or_an_import_raises_nothing() {
     let call = [("sign.py", "from shop import label\nlabel('x')\n")];
     let renamed = SHOP.replace("label", "caption");
     for kept in ["\nlabel = caption\n", "\nfrom labels import label\n"] {
-        assert_eq!(kinds(&[("shop.py", SHOP)], &[("shop.py", &(renamed.clone() + kept))], &call), []);
+        assert_eq!(
+            kinds(
+                &[("shop.py", SHOP)],
+                &[("shop.py", &(renamed.clone() + kept))],
+                &call
+            ),
+            []
+        );
     }
-    assert_eq!(kinds(&[("shop.py", SHOP)], &[("shop.py", "")], &call), [ConflictKind::BrokenReference]);
+    assert_eq!(
+        kinds(&[("shop.py", SHOP)], &[("shop.py", "")], &call),
+        [ConflictKind::BrokenReference]
+    );
 }
 
 #[test]
@@ -150,20 +188,40 @@ fn a_call_that_fits_the_new_signature_already_raises_nothing() {
     let new = SHOP.replace("label(name)", "label(name, style)");
     for call in ["label('x', 1)", "label(*both)"] {
         let call = format!("from shop import label\n{call}\n");
-        assert_eq!(kinds(&[("shop.py", SHOP)], &[("shop.py", &new)], &[("sign.py", &call)]), []);
+        assert_eq!(
+            kinds(
+                &[("shop.py", SHOP)],
+                &[("shop.py", &new)],
+                &[("sign.py", &call)]
+            ),
+            []
+        );
     }
 }
 
 #[test]
 fn one_node_changed_twice_conflicts_unless_both_agree() {
     let [one, other] = ["name.title()", "name.upper()"].map(|it| SHOP.replace("return name", it));
-    let changed = |anns: &str, bens: &str| kinds(&[("shop.py", SHOP)], &[("shop.py", anns)], &[("shop.py", bens)]);
+    let changed = |anns: &str, bens: &str| {
+        kinds(
+            &[("shop.py", SHOP)],
+            &[("shop.py", anns)],
+            &[("shop.py", bens)],
+        )
+    };
     assert_eq!(changed(&one, &other), [ConflictKind::SameNode]);
     assert_eq!(changed(&one, &one), []);
     assert_eq!(changed(&one, &SHOP.replace("pass", "return")), []);
     let log = "# Unreleased\n\n- Old.\n";
     let [anns, bens] = ["- Tags.\n", "- Notes.\n"].map(|it| log.to_owned() + it);
-    assert_eq!(kinds(&[("CHANGES.md", log)], &[("CHANGES.md", &anns)], &[("CHANGES.md", &bens)]), []);
+    assert_eq!(
+        kinds(
+            &[("CHANGES.md", log)],
+            &[("CHANGES.md", &anns)],
+            &[("CHANGES.md", &bens)]
+        ),
+        []
+    );
 }
 
 #[test]
@@ -173,31 +231,61 @@ fn two_steps_of_one_number_conflict_only_in_a_sequence() {
         (&["m/V3__a.sql"], "m/V4__b.sql", "m/V4__c.sql", true),
         (&["m/03_a/up.sql"], "m/04_b/up.sql", "m/04_c/up.sql", true),
         (&["m/0003_a.sql"], "m/0004_b.sql", "m/0005_c.sql", false),
-        (&["m/0003_a.up.sql"], "m/0004_b.up.sql", "m/0004_b.down.sql", false),
-        (&["m/10_a.conf", "m/10_b.conf"], "m/20_b.conf", "m/20_c.conf", false),
-        (&["m/2026-01-01-a.md"], "m/2026-01-02-b.md", "m/2026-01-02-c.md", false),
-        (&["m/12.bugfix.rst"], "m/13.bugfix.rst", "m/13.feature.rst", false),
+        (
+            &["m/0003_a.up.sql"],
+            "m/0004_b.up.sql",
+            "m/0004_b.down.sql",
+            false,
+        ),
+        (
+            &["m/10_a.conf", "m/10_b.conf"],
+            "m/20_b.conf",
+            "m/20_c.conf",
+            false,
+        ),
+        (
+            &["m/2026-01-01-a.md"],
+            "m/2026-01-02-b.md",
+            "m/2026-01-02-c.md",
+            false,
+        ),
+        (
+            &["m/12.bugfix.rst"],
+            "m/13.bugfix.rst",
+            "m/13.feature.rst",
+            false,
+        ),
     ] {
         let base = Vec::from_iter(known.iter().map(|it| (*it, "x\n")));
         let found = kinds(&base, &[(anns, "a\n")], &[(bens, "b\n")]);
-        assert_eq!(found, Vec::from_iter(conflicts.then_some(ConflictKind::SameNumber)), "{anns}");
+        assert_eq!(
+            found,
+            Vec::from_iter(conflicts.then_some(ConflictKind::SameNumber)),
+            "{anns}"
+        );
     }
 }
 
 #[test]
 fn a_change_needs_a_peer_for_the_names_and_files_that_only_it_has() {
-    let base = Base(&[("shop.py", SHOP)]);
     let more = format!("{SHOP}\n\nRATE = 2\n\n\ndef with_tax(n):\n    return n\n");
-    let peer = base.change("ann", &[("shop.py", &more), ("caps.py", "pass\n"), ("rates.json", "{}\n")]);
+    let peer = [
+        ("shop.py", &*more),
+        ("caps.py", "pass\n"),
+        ("rates.json", "{}\n"),
+    ];
     for (text, needed) in [
         ("from shop import with_tax\nwith_tax(1)\n", Some("with_tax")),
         ("import shop\nprint(shop.RATE)\n", Some("RATE")),
         ("import caps\n", Some("caps.py")),
         ("open('rates.json')\n", Some("rates.json")),
-        ("from shop import label\n# with_tax comes later\nlabel(1)\n", None),
+        (
+            "from shop import label\n# with_tax comes later\nlabel(1)\n",
+            None,
+        ),
         ("def with_tax(n):\n    pass\nwith_tax(1)\n", None),
     ] {
-        let found = needs_peer(&base.change("ben", &[("bill.py", text)]), &peer);
+        let found = conflicts(&[("shop.py", SHOP)], &peer, &[("bill.py", text)]);
         let names = Vec::from_iter(found.iter().map(|it| it.subject.replace(" in bill.py", "")));
         assert_eq!(names, Vec::from_iter(needed), "{text}");
     }
@@ -209,6 +297,9 @@ fn a_node_put_back_counts_as_reverted_unless_its_author_had_the_newer_text() {
     let own = SHOP.replace("return name", "return 1");
     let [old, newer, own] = [SHOP, &newer, &own].map(|it| Some(Arc::<[u8]>::from(it.as_bytes())));
     let (diff, older) = (FileDiff::new(path, newer.clone(), own), [old]);
-    assert_eq!(reverted(path, &diff, &older, &older), ["py:shop.py::Cart.add".into()]);
+    assert_eq!(
+        reverted(path, &diff, &older, &older),
+        ["py:shop.py::Cart.add".into()]
+    );
     assert_eq!(reverted(path, &diff, &older, &[newer]), []);
 }

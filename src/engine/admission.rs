@@ -17,6 +17,7 @@ use leasefs_store::{EntryState, StoreError};
 use leasefs_syntax::verdict::{Conflict, NodeChange};
 
 use crate::attempt::{Attempt, Base};
+use crate::changes;
 use crate::checkout::Checkout;
 use crate::committed::file_at_head;
 use crate::error::{Result, SaveError, report};
@@ -51,7 +52,7 @@ fn decide<R>(
     path: &Path,
     rule: impl Fn(&mut Transaction) -> Ruling<(R, bool)>,
 ) -> Result<R> {
-    if !fleet.is_remote && fleet.peek(|tx| leases::has_other_checkouts(tx)) {
+    if !fleet.is_remote && fleet.peek(|tx| leases::has_remote_checkouts(tx)) {
         fleet.refresh()?;
     }
     let foreseen = match fleet.peek(&rule) {
@@ -127,7 +128,10 @@ pub fn admit(
         Ok((leases::admit(tx, who, path, changes, stage)?, needs_leases))
     })?;
     attempt.taken.extend(taken);
-    Ok(())
+    match stage {
+        Stage::Ordinary => changes::admit_save(checkout, &attempt.who, path, changes),
+        Stage::Merging | Stage::Diverging => Ok(()),
+    }
 }
 
 pub fn stage(checkout: &Checkout, base: &Base) -> Stage {

@@ -1,6 +1,7 @@
 //! The parts that make up one checkout's engine.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -13,12 +14,14 @@ use leasefs_mount::Treatment;
 use leasefs_store::EntryState;
 use leasefs_syntax::nodes::NodeId;
 
+use crate::changes::OwnChange;
 use crate::checkpoint::Checkpoints;
 use crate::error::Result;
 use crate::git_guard::GitRuns;
 use crate::git_state::GitState;
 use crate::history::{EntryDetails, History, Landed};
 use crate::lease_sync::LeaseSync;
+use crate::siblings::Siblings;
 use crate::state::file_states::FileStates;
 use crate::state::fleet::Fleet;
 use crate::state::grants::Grants;
@@ -35,6 +38,8 @@ use crate::world::{FileContent, World};
 pub struct Mount {
     pub point: PathBuf,
     pub source: PathBuf,
+    /// The same for all worktrees of one repository.
+    pub repository: Option<String>,
     pub front_pid: u32,
     pub engine_pid: u32,
 }
@@ -46,6 +51,8 @@ pub struct Checkout {
     pub now: Timestamp,
     pub world: Box<dyn World>,
     pub fleet: Arc<Fleet>,
+    pub siblings: Rc<Siblings>,
+    pub change: OwnChange,
 
     pub history: History,
     pub checkpoints: Checkpoints,

@@ -1,7 +1,9 @@
 //! The engine's one function: from something that has happened, and the time, to what comes of it.
 
+use std::cell::RefCell;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,9 +14,10 @@ use leasefs_api::{Envelope, Failure, Refusal, Reply};
 use leasefs_host::sessions::{Identity, Origin};
 use leasefs_host::treatment::{holds_rules, is_inside_git};
 use leasefs_leases as leases;
-use leasefs_mount::protocol::{Change, Event, Outcome, Receipt, Request};
+use leasefs_mount::protocol::{Change, DraftId, Event, Outcome, Receipt, Request};
 use leasefs_store::EntryState;
 
+use crate::changes;
 use crate::checkout::Checkout;
 use crate::drafts::{self, Drafts};
 use crate::error::{Result, SaveError, report};
@@ -82,7 +85,7 @@ pub struct Output {
 }
 
 pub struct Engine {
-    checkout: Checkout,
+    pub(crate) checkout: Checkout,
     drafts: Drafts,
     tasks: PeriodicTasks,
     posted: Posted,
@@ -97,13 +100,23 @@ pub fn encode(answer: std::result::Result<Reply, Failure>, is_text: bool) -> Vec
 }
 
 impl Engine {
-    pub fn open(parts: Parts, now: Timestamp) -> Result<Self> {
-        Ok(Self {
-            checkout: recovery::open(parts, now)?,
+    /// Shared, since its siblings reach it between its own inputs.
+    pub fn open(parts: Parts, now: Timestamp) -> Result<Rc<RefCell<Self>>> {
+        let siblings = Rc::clone(&parts.siblings);
+        let mut checkout = recovery::open(parts, now)?;
+        changes::describe(&mut checkout);
+        let engine = Rc::new(RefCell::new(Self {
+            checkout,
             drafts: Drafts::default(),
             tasks: PeriodicTasks::default(),
             posted: Posted::default(),
-        })
+        }));
+        siblings.add(&engine);
+        Ok(engine)
+    }
+
+    pub fn has_open(&self, draft: DraftId) -> bool {
+        self.checkout.open_files.has(draft)
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -139,6 +152,9 @@ impl Engine {
     pub fn handle(&mut self, now: Timestamp, input: Input) -> Output {
         self.checkout.now = now;
         let mut output = Output::default();
+        if !matches!(input, Input::Tick) {
+            self.tasks.last_input = now;
+        }
         match input {
             Input::Change(who, change) => {
                 self.tasks.last_change = now;
@@ -171,6 +187,7 @@ impl Engine {
                 output.outcome = Some(outcome.unwrap_or_else(fail));
             }
             Input::Gone => {
+                changes::leave(&mut self.checkout);
                 nesting::close(&mut self.checkout);
                 stop(&mut self.checkout);
             }
@@ -208,6 +225,7 @@ impl Engine {
                 moves::open_in_place(checkout, who, path.as_ref())
             }
             Change::WriteInPlace { path, bytes } => {
+                changes::before_ref_write(checkout, who, path.as_ref());
                 git_guard::admit_ref_write(checkout, who, path.as_ref(), &bytes)
             }
             Change::Make { path, target } => moves::make(checkout, who, path.as_ref(), target),
@@ -272,7 +290,6 @@ impl Engine {
         let Envelope {
             root,
             directory,
-            is_partial,
             request,
             ..
         } = envelope;
@@ -286,7 +303,6 @@ impl Engine {
             directory,
             turns,
             is_repeat,
-            is_partial,
         };
         output.outcome = Some(match requests::answer(&mut call, request) {
             Ok(Answer::FromLog(question)) => return output.question = Some(question),

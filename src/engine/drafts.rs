@@ -314,10 +314,12 @@ impl JudgedDraft {
         }
         let current = save::current(checkout, &attempt, path)?;
         let view = save::view(checkout, &attempt, path)?;
+        let is_changed_elsewhere = crate::changes::is_changed_elsewhere(checkout, path);
         let (fleet, session) = (&checkout.fleet, &attempt.who.session);
         let is_watched = path == Path::new(FILE_NAME)
             || view.may_be_stale()
             || fleet.is_remote
+            || is_changed_elsewhere
             || checkout.set_aside_by(&attempt.who).is_some()
             || fleet.peek(|tx| leases::is_contested(tx, session, path));
         if matches!(attempt.base, Base::Appended) {

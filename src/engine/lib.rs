@@ -8,6 +8,7 @@
 //! | Commands | `requests` |
 //! | Kinds of change | `drafts`, `moves`, `nesting` |
 //! | Granting or refusing | `git_guard`, `save`, `losses`, `unseen`, `admission` |
+//! | Comparing with other workspaces and sessions | `changes`, `siblings` |
 //! | Changes that nobody asks for | `reconcile`, `bypass`, `policy_reload`, `mail` |
 //! | Recording what has landed | `apply`, `committed`, `checkpoint` |
 //! | The parts of a `checkout` | `history`, `lease_sync`, `git_state`, `state` |
@@ -16,6 +17,7 @@ mod admission;
 mod apply;
 mod attempt;
 mod bypass;
+mod changes;
 mod checkout;
 mod checkpoint;
 mod committed;
@@ -39,6 +41,7 @@ mod recovery;
 mod repository;
 mod requests;
 mod save;
+mod siblings;
 mod state;
 mod unseen;
 mod upgrade;
@@ -54,5 +57,6 @@ pub use nesting::{CrossCheckoutChange, PeersFile};
 pub use recovery::Parts;
 pub use repository::Repository;
 pub use requests::{Question, from_root};
+pub use siblings::Siblings;
 pub use state::fleet::Fleet;
 pub use world::{Access, FileContent, Kind, User, World};

@@ -123,6 +123,7 @@ pub fn plan_removal(
     if is_meant
         && checkout.is_leased(path)
         && checkout.fleet.peek(|tx| leases::has_other_checkouts(tx))
+        && save::needs_verdict(checkout, &attempt, path)?
     {
         let view = save::view(checkout, &attempt, path)?;
         let gone = view.current.next(Text::default(), &mut view.allocator());

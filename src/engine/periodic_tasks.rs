@@ -11,6 +11,7 @@ use leasefs_leases as leases;
 use leasefs_leases::timers::{Timer, later};
 use leasefs_mount::protocol::Outcome;
 
+use crate::changes;
 use crate::checkout::Checkout;
 use crate::error::{Result, report};
 use crate::reconcile::{self, Asker};
@@ -21,10 +22,12 @@ use crate::{apply, checkpoint, git_guard, git_state, large_file, lease_sync, upg
 
 /// The backlog waits for a pause this long, so that a run of saves is not slowed down.
 const PAUSE: Duration = Duration::from_millis(80);
+const UNUSED_AFTER: Duration = Duration::from_secs(3);
 const RECORDED_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Task {
+    Idle,
     FollowHead,
     Checkpoint,
     Share,
@@ -36,6 +39,7 @@ enum Task {
 impl Task {
     fn period(self) -> Duration {
         Duration::from_millis(match self {
+            Self::Idle => 500,
             Self::FollowHead => 100,
             Self::Checkpoint => 250,
             Self::Share => 300,
@@ -50,6 +54,7 @@ impl Task {
 pub struct PeriodicTasks {
     last_done: HashMap<Task, Timestamp>,
     pub last_change: Timestamp,
+    pub last_input: Timestamp,
 }
 
 #[derive(Default)]
@@ -74,6 +79,13 @@ impl PeriodicTasks {
 
     pub fn run(&mut self, checkout: &mut Checkout) -> Report {
         let (now, mut done) = (checkout.now, Report::default());
+        // A mount may have dozens of workspaces in which nothing is going on.
+        let is_unused =
+            later(self.last_input, UNUSED_AFTER) <= now && checkout.siblings.has_several();
+        done.is_busy = changes::compare_when_due(checkout);
+        if is_unused && !self.is_due(Task::Idle, now) {
+            return done;
+        }
         // A store that is down makes each try wait, so the thread that talks to it finds out when it is back.
         let has_store = checkout.fleet.trouble().is_none();
         if self.is_due(Task::FollowHead, now) {
@@ -81,11 +93,12 @@ impl PeriodicTasks {
             git_state::follow_ignore_rules(checkout);
             git_state::follow_head(checkout);
             git_guard::sweep(checkout);
+            changes::describe(checkout);
         }
         done.has_edits = !reconcile::abandoned(checkout).is_empty();
         let is_idle = later(self.last_change, PAUSE) <= now;
         if has_store && lease_sync::is_worth_catching_up(checkout, is_idle) {
-            done.is_busy = lease_sync::catch_up_on(checkout, RECORDED_AT_ONCE);
+            done.is_busy |= lease_sync::catch_up_on(checkout, RECORDED_AT_ONCE);
         }
         if has_store && self.is_due(Task::Sweep, now) {
             reconcile::sweep(checkout);

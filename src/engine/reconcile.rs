@@ -19,6 +19,24 @@ use crate::{apply, git_state};
 pub fn catch_up(checkout: &mut Checkout) {
     git_state::follow_head(checkout);
     sweep(checkout);
+    catch_up_others(checkout);
+}
+
+/// As [`catch_up`], for the other checkouts of this mount in which a session is at work.
+pub fn catch_up_others(checkout: &Checkout) {
+    let in_use: HashSet<_> = checkout.fleet.peek(|tx| {
+        tx.ledger
+            .presence
+            .iter()
+            .map(|it| it.checkout.clone())
+            .collect()
+    });
+    crate::siblings::each_other(checkout, |other| {
+        if in_use.contains(&other.fleet.here) {
+            git_state::follow_head(other);
+            sweep(other);
+        }
+    });
 }
 
 /// Ends what an exit or time has ended. A store that fails here is tried again, and `status` warns of it.

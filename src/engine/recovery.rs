@@ -36,6 +36,7 @@ pub struct Parts {
     pub world: Box<dyn World>,
     pub fleet: Arc<Fleet>,
     pub journal: Journal,
+    pub siblings: std::rc::Rc<crate::Siblings>,
     pub judging: Judging,
 }
 
@@ -59,6 +60,8 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
         now,
         world: parts.world,
         fleet: parts.fleet,
+        siblings: parts.siblings,
+        change: Default::default(),
         history: History::new(parts.journal)?,
         checkpoints: Checkpoints::new(stored.progress.unwrap_or_default(), &progress),
         authorship: Authorship::new(records),

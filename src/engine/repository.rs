@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use leasefs_api::ids::CommitId;
 use leasefs_authorship::Text;
-use leasefs_host::git::{Head, Index, Repo};
+use leasefs_host::git::{Head, Index, Repo, Tip};
+use leasefs_host::workspace::Record;
 
 use crate::large_file;
 use crate::world::FileContent;
@@ -32,9 +33,50 @@ pub trait Repository {
     fn is_same_in_git(&self, commit: &str, path: &Path, text: &[u8]) -> io::Result<bool>;
     /// As checking it out at `path` would write it.
     fn blob(&self, id: &str, path: &Path) -> io::Result<Option<Text>>;
+
+    /// `None` for a repository that has no branches to compare.
+    fn ancestry(&self) -> Option<&dyn Ancestry> {
+        None
+    }
+}
+
+/// Where branches stand against each other.
+pub trait Ancestry {
+    fn workspace(&self) -> Option<Record>;
+    fn tip(&self, base: &str) -> io::Result<Option<Tip>>;
+    /// Quick, and differs whenever one of these refs has moved.
+    fn stamp_of(&self, refs: &[String]) -> u64;
+    fn merge_base(&self, commits: [&CommitId; 2]) -> io::Result<Option<CommitId>>;
+    fn names_in(&self, commit: &str, folder: &Path) -> io::Result<Vec<String>>;
+}
+
+impl Ancestry for Repo {
+    fn workspace(&self) -> Option<Record> {
+        self.workspace()
+    }
+
+    fn tip(&self, base: &str) -> io::Result<Option<Tip>> {
+        self.tip(base)
+    }
+
+    fn stamp_of(&self, refs: &[String]) -> u64 {
+        self.stamp_of(refs)
+    }
+
+    fn merge_base(&self, commits: [&CommitId; 2]) -> io::Result<Option<CommitId>> {
+        self.merge_base(commits)
+    }
+
+    fn names_in(&self, commit: &str, folder: &Path) -> io::Result<Vec<String>> {
+        self.names_in(commit, folder)
+    }
 }
 
 impl Repository for Repo {
+    fn ancestry(&self) -> Option<&dyn Ancestry> {
+        Some(self)
+    }
+
     fn refs_stamp(&self) -> u64 {
         self.stamp().refs
     }

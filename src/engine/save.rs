@@ -19,6 +19,7 @@ use leasefs_syntax::verdict::{self, Conflict, Landing, NodeChange};
 
 use crate::admission::{self, Refused};
 use crate::attempt::{Attempt, Base};
+use crate::changes;
 use crate::checkout::Checkout;
 use crate::error::{Result, report};
 use crate::history::{EntryDetails, PendingDeleteKind};
@@ -75,7 +76,7 @@ pub fn needs_verdict(checkout: &mut Checkout, attempt: &Attempt, path: &Path) ->
         && !attempt.writer_died
         && path != Path::new(FILE_NAME)
         && fleet.peek(|tx| leases::is_alone_in(tx, &who.session, &key));
-    if !is_alone {
+    if !is_alone || (!who.checks_out() && changes::is_changed_elsewhere(checkout, path)) {
         return Ok(true);
     }
     let last_write = checkout.history.last_write(path)?;

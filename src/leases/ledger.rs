@@ -6,6 +6,7 @@ use leasefs_store::{Record, Update};
 use super::rows::Table;
 use super::state::checkouts::Checkouts;
 use super::state::collisions::Collisions;
+use super::state::conflicts::Conflicts;
 use super::state::counters::Counters;
 use super::state::edits::Edits;
 use super::state::holds::Holds;
@@ -35,6 +36,7 @@ pub struct Ledger {
     pub watches: Watches,
     pub inbox: Inbox,
     pub collisions: Collisions,
+    pub conflicts: Conflicts,
     pub tallies: Tallies,
     pub queue: Queue,
     pub makers: Makers,
@@ -44,7 +46,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    fn tables(&mut self) -> [&mut dyn Table; 16] {
+    fn tables(&mut self) -> [&mut dyn Table; 17] {
         [
             self.checkouts.table(),
             self.presence.table(),
@@ -58,6 +60,7 @@ impl Ledger {
             self.watches.table(),
             self.inbox.table(),
             self.collisions.table(),
+            self.conflicts.table(),
             self.tallies.table(),
             self.queue.table(),
             self.makers.table(),

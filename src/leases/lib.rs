@@ -27,8 +27,10 @@ pub use rules::collisions::simulate_collision;
 pub use rules::commits::{
     Committers, NodeState, admit_commit, compare_with_head, record_same_change,
 };
+pub use rules::conflicts::{record_check, set_conflicts, tell_of_conflicts};
 pub use rules::edits::{
-    missing_edit, names_for, share_source, source_of, store_names, unshared_paths,
+    describe_checkout, edit_to_sync, names_for, share_source, source_in, source_of, store_names,
+    unshared_paths,
 };
 pub use rules::git::{
     hear_of_switch, is_at_work, is_protected, record_maker, refuse_over_work, tell_of_git,
@@ -40,9 +42,9 @@ pub use rules::landing::{
     record_save, tell_of_loss,
 };
 pub use rules::lookup::{
-    branch_of, edit_here, edits_here, has_leases_or_edits_in, has_other_checkouts, is_alone_in,
-    is_contested, is_of_no_concern, lease_on, leases_in, negotiation_view, peer_lease_on,
-    peer_zone_over,
+    branch_of, edit_here, edits_here, has_leases_or_edits_in, has_other_checkouts,
+    has_remote_checkouts, is_alone_in, is_compared_with, is_contested, is_of_no_concern, lease_on,
+    leases_in, negotiation_view, peer_lease_on, peer_zone_over,
 };
 pub use rules::messages::send;
 pub use rules::negotiation::{decide, request};
@@ -52,7 +54,7 @@ pub use rules::presence::{
     beat, forget_recorded, mark_present, mark_recorded, set_checkout, set_intent, set_tool,
     start_work, switch_branch,
 };
-pub use rules::references::{calls_matter, check_references, record_calls};
+pub use rules::references::{check_references, record_calls};
 pub use rules::refusals::refuse_plainly;
 pub use rules::survey::survey;
 pub use rules::sweep::{
@@ -61,6 +63,8 @@ pub use rules::sweep::{
 pub use rules::waiting::{stop_waiting, wait};
 pub use rules::zones::ask_for_zone;
 pub use saved::Saved;
+pub use state::checkouts::{Checkout as CheckoutRow, Description};
+pub use state::conflicts::{Side, StoredConflict};
 pub use state::edits::{Callee, Edit, short};
 pub use state::holds::{Lease, Progress};
 pub use state::names::Names;

@@ -66,6 +66,7 @@ impl World {
             policy: &self.policy,
             here: &"here".into(),
             is_writing: &|_| false,
+            is_local: &|_| true,
         });
         let records = self.ledger.changed().unwrap();
         self.replica

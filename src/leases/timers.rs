@@ -45,6 +45,8 @@ pub enum Timer {
     LongestGit,
     /// A shell's next command comes within this long of a refusal that it did not notice.
     UnheardRefusal,
+    /// A tool that is refused tries another way of saving within this long, before its model hears.
+    ToolRetry,
     /// Reading shows that an agent is there, which the ledger is told at most this often.
     ReaderPresence,
     /// What a session read this long ago is not brought back after a restart.
@@ -84,6 +86,7 @@ impl Timer {
             Self::UnsettledFile => 2,
             Self::LongestGit => 10,
             Self::UnheardRefusal => 10,
+            Self::ToolRetry => 1,
             Self::ReaderPresence => 30,
             Self::StoredRead => DAY,
             Self::ShelvedWork => 30 * DAY,

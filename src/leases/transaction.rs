@@ -19,6 +19,8 @@ pub struct Transaction<'a> {
     pub here: &'a CheckoutId,
     /// Whether a session has a file open for writing here.
     pub is_writing: &'a dyn Fn(&SessionId) -> bool,
+    /// Whether this process serves the checkout, and so can ask it for its latest saves.
+    pub is_local: &'a dyn Fn(&CheckoutId) -> bool,
 }
 
 impl Transaction<'_> {

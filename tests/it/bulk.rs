@@ -24,23 +24,37 @@ fn one_files_saves_do_not_pile_up_for_whoever_asks_next() {
 }
 
 #[test]
-fn a_glance_warns_of_the_leases_that_it_leaves_out_and_they_hold_all_the_same() {
+fn the_files_of_a_bulk_change_are_held_whole_until_a_peer_comes_to_one() {
     let repo = Repo::mounted(&[("own.py", "def mine():\n    return 1\n")]);
     let (ann, ben) = sessions(&repo);
+    let printed = ben.ok("leasefs workspace add cy");
+    let cy = repo
+        .session("cy")
+        .in_folder(printed.lines().last().unwrap());
     copy_in_many(&ann);
     ben.edit("own.py", "1", "2").succeeded();
 
-    ben.run("mv made moved").refused().said("ann");
-    for glance in ["leasefs status 2>&1", "cat .leasefs/status"] {
-        let shown = ben.ok(glance);
+    for status in ["leasefs status", "cat .leasefs/status"] {
+        let shown = ben.ok(status);
         assert!(shown.contains("own.py::mine"), "{shown}");
-        assert!(shown.contains("of a bulk change are held too"), "{shown}");
+        assert!(shown.contains("file:made/m1.py"), "{shown}");
     }
+    ben.run("mv made moved").refused().said("ann");
     for n in [1, FILES / 2, FILES] {
         let refused = ben.edit(&format!("made/m{n}.py"), "return", "yield");
         refused.refused().said("ann");
     }
+    cy.run("mkdir made && echo 'def f7(): pass' > made/m7.py")
+        .refused()
+        .said("held by ann");
 
-    assert_eq!(repo.held("ann").len(), FILES);
-    assert!(!ben.ok("leasefs status 2>&1").contains("bulk change"));
+    let held = repo.held("ann");
+    assert_eq!(held.len(), FILES);
+    assert!(held.contains(&"f7".to_owned()) && held.contains(&"file:made/m8.py".to_owned()));
+    ann.ok("leasefs commit -m made");
+    assert_eq!(repo.held("ann"), [""; 0]);
+    assert!(
+        ann.ok("leasefs log --json --limit 1000")
+            .contains("made/m8.py")
+    );
 }

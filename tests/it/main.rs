@@ -5,6 +5,7 @@ mod browser;
 mod bulk;
 mod cli;
 mod commit;
+mod conflicts;
 mod dashboard;
 mod database;
 mod decisions;

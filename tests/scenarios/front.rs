@@ -74,14 +74,13 @@ impl Front {
 
     fn start(&mut self, journal: Journal) {
         let (machine, clock) = (&self.machine, self.machine.clone());
-        let fleet = Arc::new(Fleet::new(
-            "host:/repo".into(),
+        let fleet = Fleet::connect(
             Box::new(machine.clone()),
             false,
-            Policy::default(),
             crossbeam_channel::bounded(1).0,
             Box::new(move || clock.now()),
-        ));
+        );
+        let fleet = Arc::new(fleet.join("host:/repo".into(), Policy::default()));
         let parts = Parts {
             mount: Mount {
                 point: "/repo".into(),
@@ -90,9 +89,15 @@ impl Front {
             world: Box::new(machine.clone()),
             fleet: Arc::clone(&fleet),
             journal,
+            siblings: Default::default(),
             judging: self.judging,
         };
-        self.engine = Some((Engine::open(parts, machine.now()).unwrap(), fleet));
+        self.engine = Some((
+            std::rc::Rc::into_inner(Engine::open(parts, machine.now()).unwrap())
+                .unwrap()
+                .into_inner(),
+            fleet,
+        ));
         for (who, event, at) in self.unstored_reads.clone() {
             let repeats = Some(at);
             self.handle(Input::Event {

@@ -23,19 +23,37 @@ pub enum Breakage<'a> {
 }
 
 pub enum Finding<'a> {
-    SameNode { address: &'a str },
+    SameNode {
+        address: &'a str,
+    },
     /// The first change breaks the function, and the second calls it.
-    BrokenReference { address: &'a str, old: &'a str, how: Breakage<'a>, call: Place<'a>, code: &'a str },
+    BrokenReference {
+        address: &'a str,
+        old: &'a str,
+        how: Breakage<'a>,
+        call: Place<'a>,
+        code: &'a str,
+    },
     /// The first change needs the second.
-    NeedsPeer { name: &'a str, user: Place<'a> },
-    SameNumber { number: &'a str, names: [&'a str; 2] },
+    NeedsPeer {
+        name: &'a str,
+        user: Place<'a>,
+    },
+    SameNumber {
+        number: &'a str,
+        names: [&'a str; 2],
+    },
     /// The first change takes back work of the second, which is its base.
-    RevertsBase { addresses: &'a [&'a str] },
+    RevertsBase {
+        addresses: &'a [&'a str],
+    },
 }
 
 /// `total` for `py:shop.py::total`.
 fn short(address: &str) -> &str {
-    address.split_once("::").map_or("the file", |(_, name)| name)
+    address
+        .split_once("::")
+        .map_or("the file", |(_, name)| name)
 }
 
 impl Finding<'_> {
@@ -45,10 +63,20 @@ impl Finding<'_> {
             Self::SameNode { address } => (
                 ConflictKind::SameNode,
                 (*address).to_owned(),
-                format!("{one} and {other} both change `{}` in {path}.", short(address)),
-                "whoever lands second has to combine the two; `leasefs check` tests them together".to_owned(),
+                format!(
+                    "{one} and {other} both change `{}` in {path}.",
+                    short(address)
+                ),
+                "whoever lands second has to combine the two; `leasefs check` tests them together"
+                    .to_owned(),
             ),
-            Self::BrokenReference { address, old, how, call, code } => {
+            Self::BrokenReference {
+                address,
+                old,
+                how,
+                call,
+                code,
+            } => {
                 let what = match how {
                     Breakage::Removed => format!("removed `{old}` from {path}"),
                     Breakage::Renamed(new) => format!("renamed `{old}` in {path} to `{new}`"),
@@ -58,20 +86,33 @@ impl Finding<'_> {
                 (
                     ConflictKind::BrokenReference,
                     format!("{address} in {}", call.path),
-                    format!("{one} {what}. {other}'s new call in {}, line {}, would then fail: `{code}`", call.path, call.line),
-                    format!("{other} changes the call, or {one} keeps the old form working; agree with `leasefs send NAME \"...\"`"),
+                    format!(
+                        "{one} {what}. {other}'s new call in {}, line {}, would then fail: `{code}`",
+                        call.path, call.line
+                    ),
+                    format!(
+                        "{other} changes the call, or {one} keeps the old form working; agree with `leasefs send NAME \"...\"`"
+                    ),
                 )
             }
             Self::NeedsPeer { name, user } => (
                 ConflictKind::NeedsPeer,
                 format!("{name} in {}", user.path),
-                format!("{one}'s change in {}, line {}, uses `{name}`, which only {other}'s uncommitted work in {path} has.", user.path, user.line),
+                format!(
+                    "{one}'s change in {}, line {}, uses `{name}`, which only {other}'s uncommitted work in {path} has.",
+                    user.path, user.line
+                ),
                 format!("{other} commits first; ask with {}", super::send(other)),
             ),
-            Self::SameNumber { number, names: [first, second] } => (
+            Self::SameNumber {
+                number,
+                names: [first, second],
+            } => (
                 ConflictKind::SameNumber,
                 (*number).to_owned(),
-                format!("{one} adds {first} and {other} adds {second}, so {path} would have two steps numbered {number}."),
+                format!(
+                    "{one} adds {first} and {other} adds {second}, so {path} would have two steps numbered {number}."
+                ),
                 "whoever lands second gives theirs the next free number".to_owned(),
             ),
             Self::RevertsBase { addresses } => {
@@ -79,14 +120,27 @@ impl Finding<'_> {
                 (
                     ConflictKind::RevertsBase,
                     String::new(),
-                    format!("{one}'s commits take back newer work of {other} in {path} ({nodes}), which {one} never edited. `git reset --soft` onto a branch that has moved does this."),
-                    format!("undo the last commit and reset with `git reflog`, then `git rebase {0}`; or take the file from {other} with `git checkout {0} -- {1}`", shell_word(other), shell_word(&path.to_string())),
+                    format!(
+                        "{one}'s commits take back newer work of {other} in {path} ({nodes}), which {one} never edited. `git reset --soft` onto a branch that has moved does this."
+                    ),
+                    format!(
+                        "undo the last commit and reset with `git reflog`, then `git rebase {0}`; or take the file from {other} with `git checkout {0} -- {1}`",
+                        shell_word(other),
+                        shell_word(&path.to_string())
+                    ),
                 )
             }
         };
         let mut between = vec![one.to_owned(), other.to_owned()];
         between.sort();
-        Conflict { kind, between, path, detail, subject, next }
+        Conflict {
+            kind,
+            between,
+            path,
+            detail,
+            subject,
+            next,
+        }
     }
 }
 
@@ -104,31 +158,70 @@ pub fn fails_together(mut between: Vec<String>) -> Conflict {
     }
 }
 
+pub fn fails_alone(name: &str) -> super::notices::Wording {
+    super::notices::Wording {
+        kind: crate::Kind::Conflict,
+        detail: format!("The change of {name} fails the check by itself, on a base that passes."),
+        action: format!(
+            "read the output and mend it, then run `leasefs check {}`",
+            shell_word(name)
+        ),
+    }
+}
+
 /// Who else has changed a node.
 #[derive(Clone, Copy)]
 pub enum Changer<'a> {
-    Workspace { name: &'a str, branch: Option<&'a str> },
+    Workspace {
+        name: &'a str,
+        branch: Option<&'a str>,
+    },
     /// Uncommitted work in a shared checkout.
     Checkout(&'a str),
     Base(&'a str),
 }
 
 /// The one refusal of a save to nodes that another change alters too.
-pub fn changed_too(changer: Changer, addresses: &[&str], diff: &str, path: &RepoPath, at: Timestamp) -> Refusal {
-    let nodes = some_of(&Vec::from_iter(addresses.iter().map(|it| format!("`{}`", short(it)))));
-    let again = "save again to go ahead; `leasefs status` then lists the two changes as a conflict".to_owned();
+pub fn changed_too(
+    changer: Changer,
+    addresses: &[&str],
+    diff: &str,
+    path: &RepoPath,
+    at: Timestamp,
+) -> Refusal {
+    let nodes = some_of(&Vec::from_iter(
+        addresses.iter().map(|it| format!("`{}`", short(it))),
+    ));
+    let again = "save again to go ahead; `leasefs status` then lists the two changes as a conflict"
+        .to_owned();
     let (reason, next) = match changer {
         Changer::Workspace { name, branch } => {
-            let merge = |branch| format!("to build on what it has committed: `git merge {}`", shell_word(branch));
+            let merge = |branch| {
+                format!(
+                    "to build on what it has committed: `git merge {}`",
+                    shell_word(branch)
+                )
+            };
             (
                 format!("the workspace {name} has also changed {nodes}, and has not landed yet"),
                 [again].into_iter().chain(branch.map(merge)).collect(),
             )
         }
-        Changer::Checkout(name) => (format!("{name} has also changed {nodes} in another checkout, and has not committed it"), vec![again]),
+        Changer::Checkout(name) => (
+            format!(
+                "{name} has also changed {nodes} in another checkout, and has not committed it"
+            ),
+            vec![again],
+        ),
         Changer::Base(branch) => (
             format!("{branch} has changed {nodes} since this branch began"),
-            vec![format!("bring that in with `git rebase --autostash {}`, and redo the edit", shell_word(branch)), again],
+            vec![
+                format!(
+                    "bring that in with `git rebase --autostash {}`, and redo the edit",
+                    shell_word(branch)
+                ),
+                again,
+            ],
         ),
     };
     let lines = diff.split_inclusive('\n');

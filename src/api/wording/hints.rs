@@ -74,7 +74,6 @@ pub enum Warning<'a> {
     FleetChanged,
     Disabled,
     NoRepository,
-    Unlisted { files: usize },
 }
 
 impl Display for Warning<'_> {
@@ -85,9 +84,6 @@ impl Display for Warning<'_> {
             }
             Self::BrokenPolicyAtRestart(problem) => {
                 return write!(f, "{problem}; the defaults are in force until it is mended");
-            }
-            Self::Unlisted { files } => {
-                return write!(f, "{files} files of a bulk change are held too, but their nodes are not listed yet; `leasefs status --json` waits for them");
             }
             Self::FleetChanged => "a change under [fleet] takes effect at the next `leasefs mount`",
             Self::Disabled => "`enabled = false` in the policy: nothing is governed",

@@ -109,15 +109,6 @@ pub fn calls_held(it: &BrokenCall, other: &str) -> Wording {
     call(Kind::Collision, "is working on", it, other)
 }
 
-pub fn calls_broken(it: &BrokenCall, other: &str) -> Wording {
-    call(
-        Kind::BrokenReference,
-        "renamed, deleted or gave a new signature",
-        it,
-        other,
-    )
-}
-
 fn watched(actor: &str, verb: &str, addresses: &[&str]) -> Wording {
     Wording {
         kind: Kind::Impact,

@@ -118,7 +118,7 @@ fn by_owner(engines: &Engines, here: &Path, request: &Request) -> Option<PathBuf
         return None;
     };
     let mut tops = engines.within(here).into_iter();
-    tops.find(|top| engines.open[top].engine.has_work_of(session))
+    tops.find(|top| engines.open[top].engine.borrow().has_work_of(session))
 }
 
 /// A save into a nested checkout can be made from outside it, and so can what its refusal advises.
@@ -131,7 +131,10 @@ fn by_refusal(engines: &Engines, here: &Path, call: &ClientRequest) -> Option<Pa
     };
     let tops = Some(engines.within(here)).filter(|tops| tops.len() > 1)?;
     let refusals = tops.into_iter().filter_map(|top| {
-        let refusal = engines.open[&top].engine.last_refusal(&call.who.session)?;
+        let refusal = engines.open[&top]
+            .engine
+            .borrow()
+            .last_refusal(&call.who.session)?;
         Some((refusal, top))
     });
     let (last, top) = refusals.max_by_key(|(refusal, _)| refusal.at)?;
@@ -167,6 +170,8 @@ fn add(whole: &mut Reply, part: Reply, folder: &Path, checkout: &CheckoutId) {
             let own = leases.filter(|lease| lease.checkout == checkout.to_string());
             own.for_each(|lease| lift(&mut lease.path));
             whole.leases.append(&mut part.leases);
+            part.conflicts.iter_mut().for_each(|it| lift(&mut it.path));
+            whole.conflicts.append(&mut part.conflicts);
             let known = whole.sessions.iter().map(|it| it.party.session.clone());
             let known: HashSet<_> = known.collect();
             (part.sessions).retain(|it| !known.contains(&it.party.session));

@@ -101,15 +101,6 @@ impl Engines {
                 }
             }
         });
-        // Its fleet's other checkouts have put off working out leases while they were alone.
-        let peers = self
-            .open
-            .iter()
-            .filter(|(_, it)| it.fleet_name == opened.fleet_name);
-        for top in Vec::from_iter(peers.map(|(top, _)| top.clone())) {
-            report("reading the fleet", self.open[&top].fleet.refresh());
-            self.handle(&top, Input::Tick);
-        }
         self.open.insert(tree.top.clone(), opened);
         Ok(())
     }
@@ -148,10 +139,10 @@ impl Engines {
     pub fn handle(&mut self, top: &Path, input: Input) -> Option<Outcome> {
         let opened = self.open.get_mut(top)?;
         let is_tick = matches!(input, Input::Tick);
-        let mut output = opened.engine.handle(Timestamp::now(), input);
+        let mut output = opened.engine.borrow_mut().handle(Timestamp::now(), input);
         opened.has_edits = output.tasks.has_edits || (opened.has_edits && !is_tick);
         if let Some(question) = self.asker.zip(output.question.take()) {
-            report("asking the log", opened.questions.send(question));
+            report("asking the log", opened.shared.questions.send(question));
         }
         let mut outcome = output.outcome.take();
         outcome.iter_mut().for_each(|it| paths::lift(top, it));

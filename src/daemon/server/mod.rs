@@ -38,7 +38,7 @@ pub fn serve() -> io::Result<()> {
         }
     };
     let answerer = front.answerer();
-    front.ready(Ok(router.engines.root().engine.warnings()));
+    front.ready(Ok(router.engines.root().engine.borrow().warnings()));
 
     let (mut last_tick, mut is_busy) = (Instant::now(), false);
     loop {
@@ -120,7 +120,7 @@ pub fn serve() -> io::Result<()> {
         }
         let mut open = router.engines.open.values_mut();
         if outputs.iter().any(|it| it.tasks.has_stored_reads)
-            && open.all(|it| it.engine.store_reads())
+            && open.all(|it| it.engine.borrow_mut().store_reads())
         {
             front.reads_stored();
         }

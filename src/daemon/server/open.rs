@@ -1,9 +1,12 @@
 //! Finds a checkout's state and its fleet, and makes its engine.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{env, fs, io, thread};
@@ -13,7 +16,7 @@ use jiff::Timestamp;
 use leasefs_api::RepoPath;
 use leasefs_api::ids::CheckoutId;
 use leasefs_api::wording::hints::Warning;
-use leasefs_engine::{Engine, Fleet, Mount, Parts, Question, World, report};
+use leasefs_engine::{Engine, Fleet, Mount, Parts, Question, Siblings, World, report};
 use leasefs_host::checkouts::{Checkouts, WorkingTree};
 use leasefs_host::folders::private_folder;
 use leasefs_host::git::Repo;
@@ -36,14 +39,21 @@ const NESTED: &str = "nested";
 pub type Error = Box<dyn std::error::Error>;
 
 pub struct Opened {
-    pub engine: Engine,
+    pub engine: Rc<RefCell<Engine>>,
     pub tree: Arc<WorkingTree>,
     pub fleet: Arc<Fleet>,
     /// Checkouts with one name share one lease table.
     pub fleet_name: String,
-    pub questions: Sender<(ChangeId, Question)>,
+    pub shared: Rc<SharedFleet>,
     /// It has files to put back.
     pub has_edits: bool,
+}
+
+/// What the checkouts of one fleet in this mount share, so that one more takes no thread or connection.
+pub struct SharedFleet {
+    connection: Arc<Fleet>,
+    siblings: Rc<Siblings>,
+    pub questions: Sender<(ChangeId, Question)>,
 }
 
 /// What the engines of one mount are made from.
@@ -51,6 +61,7 @@ pub struct Opener {
     pub startup: Startup,
     pub checkouts: Arc<Checkouts>,
     answerer: Answerer,
+    fleets: RefCell<HashMap<String, std::rc::Weak<SharedFleet>>>,
     /// The mount's own checkout's.
     world: RealWorld,
     /// The one that this process started with, which names every fleet.
@@ -103,6 +114,7 @@ impl Opener {
             startup,
             checkouts,
             answerer,
+            fleets: RefCell::default(),
             first_policy: Policy::default(),
             policy: Policy::default(),
             broken_policy: None,
@@ -146,17 +158,22 @@ impl Opener {
     pub fn open(&self, tree: &Arc<WorkingTree>) -> Result<Opened, Error> {
         let source = beneath(&self.startup.root, &tree.top);
         let folder = private_folder(self.state_of(&tree.top))?;
-        let (wake, store_changed) = bounded(1);
-        let (connection, is_remote) = self.connect(tree, wake.clone())?;
         let (journal, mut warnings) = Journal::open(&folder)?;
-        warnings.extend(connection.warnings);
-        let (here, clock) = (checkout_id(&folder, &source)?, Box::new(Timestamp::now));
-        let (store, policy) = (connection.store, self.policy.clone());
-        let fleet = Arc::new(Fleet::new(here, store, is_remote, policy, wake, clock));
+        let shared = self.shared_fleet(tree, &mut warnings)?;
+        let fleet = Arc::new(
+            shared
+                .connection
+                .join(checkout_id(&folder, &source)?, self.policy.clone()),
+        );
+        let repository = tree
+            .repo
+            .as_ref()
+            .filter(|_| self.checkouts.has_git(&tree.top));
         let parts = Parts {
             mount: Mount {
                 point: beneath(&self.startup.mount_point, &tree.top),
                 source,
+                repository: repository.map(|it| new_id(it.common_dir())),
                 front_pid: self.startup.front_pid,
                 engine_pid: std::process::id(),
             },
@@ -169,28 +186,51 @@ impl Opener {
             }),
             fleet: Arc::clone(&fleet),
             journal,
+            siblings: Rc::clone(&shared.siblings),
             judging: leasefs_engine::Judging::Lazy,
         };
-        let mut engine = Engine::open(parts, Timestamp::now())?;
+        let engine = Engine::open(parts, Timestamp::now())?;
         if !warnings.is_empty() {
-            engine.warn("state", warnings.join("; "));
+            engine.borrow_mut().warn("state", warnings.join("; "));
         }
         if let Some(problem) = &self.broken_policy {
             let warning = Warning::BrokenPolicyAtRestart(problem);
-            engine.warn("policy", warning.to_string());
+            engine.borrow_mut().warn("policy", warning.to_string());
         }
-        let stored = Arc::downgrade(&fleet);
-        thread::Builder::new()
-            .name("store".to_owned())
-            .spawn(move || keep_stored(&stored, &store_changed))?;
         Ok(Opened {
             engine,
             tree: Arc::clone(tree),
             fleet,
             fleet_name: self.fleet_name(tree, ""),
-            questions: log::start(connection.log, self.answerer.clone())?,
+            shared,
             has_edits: false,
         })
+    }
+
+    fn shared_fleet(
+        &self,
+        tree: &WorkingTree,
+        warnings: &mut Vec<String>,
+    ) -> Result<Rc<SharedFleet>, Error> {
+        let (name, mut fleets) = (self.fleet_name(tree, ""), self.fleets.borrow_mut());
+        if let Some(shared) = fleets.get(&name).and_then(std::rc::Weak::upgrade) {
+            return Ok(shared);
+        }
+        let (wake, store_changed) = bounded(1);
+        let (connection, is_remote) = self.connect(tree, wake.clone())?;
+        warnings.extend(connection.warnings);
+        let shared = Rc::new(SharedFleet {
+            connection: Fleet::connect(connection.store, is_remote, wake, Box::new(Timestamp::now))
+                .into(),
+            siblings: Rc::default(),
+            questions: log::start(connection.log, self.answerer.clone())?,
+        });
+        let stored = Arc::downgrade(&shared.connection);
+        thread::Builder::new()
+            .name("store".to_owned())
+            .spawn(move || keep_stored(&stored, &store_changed))?;
+        fleets.insert(name, Rc::downgrade(&shared));
+        Ok(shared)
     }
 
     /// The nested checkouts that were open when the last engine stopped.

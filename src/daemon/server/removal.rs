@@ -85,7 +85,7 @@ fn admit(engines: &mut Engines, who: &Arc<Identity>, top: &Path) -> Result<(), i
         return Err(errno);
     }
     let opened = engines.open.get_mut(top);
-    let files = opened.map_or_else(Vec::new, |it| it.engine.work_of_peers(who));
+    let files = opened.map_or_else(Vec::new, |it| it.engine.borrow_mut().work_of_peers(who));
     if files.is_empty() {
         return Ok(());
     }

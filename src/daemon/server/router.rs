@@ -197,7 +197,8 @@ fn tell_others(engines: &mut Engines, who: &Arc<Identity>, event: &Event) {
         Event::Closed(draft) if engines.open.len() > 1 => {
             let own = engines.checkouts.locate(draft.path.as_ref()).0;
             let tops = engines.within(Path::new("")).into_iter();
-            for top in tops.filter(|top| *top != own.top) {
+            let has_it = |top: &PathBuf| engines.open[top].engine.borrow().has_open(draft.id);
+            for top in Vec::from_iter(tops.filter(|top| *top != own.top && has_it(top))) {
                 let draft = Draft {
                     is_new_file: false,
                     ..draft.clone()

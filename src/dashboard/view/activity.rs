@@ -108,6 +108,7 @@ fn tone(kind: Kind) -> &'static str {
         | Kind::BranchContention
         | Kind::BranchChanged
         | Kind::BrokenReference
+        | Kind::Conflict
         | Kind::HumanEdit => "wary",
         Kind::Merged | Kind::Handoff | Kind::CollisionResolved => "good",
         Kind::ReachOut | Kind::Negotiation | Kind::Message | Kind::Impact => "talk",

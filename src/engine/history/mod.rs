@@ -24,12 +24,14 @@ pub struct History {
     last_writes: LastWrites,
     /// The last entry from before the engine began to see every change.
     watched_after: EntryId,
+    revision: u64,
 }
 
 impl History {
     pub fn new(journal: Journal) -> Result<Self> {
         Ok(Self {
             watched_after: journal.newest()?,
+            revision: 0,
             journal,
             texts: TextCache::default(),
             last_writes: LastWrites::default(),
@@ -38,6 +40,11 @@ impl History {
 
     pub fn journal(&self) -> &Journal {
         &self.journal
+    }
+
+    /// Differs whenever a file has changed.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     pub fn into_journal(self) -> Journal {
@@ -105,6 +112,7 @@ impl History {
 
     /// The entry's change has reached the disk.
     pub fn note_applied(&mut self, entry: &Entry) {
+        self.revision += 1;
         self.last_writes.follow(entry);
     }
 
@@ -118,6 +126,7 @@ impl History {
         paths: impl IntoIterator<Item = &'p Path>,
         entries: &[EntryId],
     ) -> Result<()> {
+        self.revision += 1;
         paths.into_iter().for_each(|it| self.last_writes.forget(it));
         if !entries.is_empty() {
             self.journal.remove(entries)?;

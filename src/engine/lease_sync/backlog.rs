@@ -6,7 +6,6 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use leasefs_api::ids::{EntryId, SessionId};
 use leasefs_host::sessions::Identity;
 use leasefs_leases::Committers;
@@ -43,7 +42,7 @@ pub struct Backlog {
     /// The journal entries among the facts. Every checkpoint stores these, however many files wait.
     entries: RangeInclusiveSet<u64>,
     /// Paths by when they got their first fact. Some have been taken since.
-    order: VecDeque<(PathBuf, Timestamp)>,
+    order: VecDeque<PathBuf>,
     /// Each file's last entry that an earlier engine recorded after its last checkpoint.
     recorded: BTreeMap<PathBuf, EntryId>,
     /// One program makes most of a long backlog, whose facts can share it.
@@ -64,6 +63,11 @@ impl Backlog {
         self.facts.len()
     }
 
+    /// Whether it has held a bulk change since it was last empty.
+    pub fn is_bulk(&self) -> bool {
+        self.order.len() > BULK
+    }
+
     pub fn has(&self, path: &Path) -> bool {
         self.facts.contains_key(path)
     }
@@ -82,7 +86,7 @@ impl Backlog {
         (self.recorded.get(&*entry.path)).is_some_and(|last| entry.id <= *last)
     }
 
-    pub fn push(&mut self, path: &Path, mut fact: Fact, now: Timestamp) {
+    pub fn push(&mut self, path: &Path, mut fact: Fact) {
         if let Fact::Landed(landed) = &mut fact {
             if landed.details.who != self.last_saver {
                 self.last_saver.clone_from(&landed.details.who);
@@ -92,7 +96,7 @@ impl Backlog {
         }
         self.is_wanted &= !self.facts.is_empty();
         let facts = self.facts.entry(path.to_owned()).or_insert_with(|| {
-            self.order.push_back((path.to_owned(), now));
+            self.order.push_back(path.to_owned());
             VecDeque::new()
         });
         // Most files never have a second fact, and there may be a great many files.
@@ -109,6 +113,9 @@ impl Backlog {
         if let Some(Fact::Landed(landed)) = &first {
             self.entries.remove(landed.entry.id.run());
         }
+        if self.facts.is_empty() {
+            self.order = VecDeque::new();
+        }
         first
     }
 
@@ -120,11 +127,11 @@ impl Backlog {
         &self.entries
     }
 
-    /// The file that has waited longest, and since when.
-    pub fn oldest(&mut self) -> Option<(PathBuf, Timestamp)> {
+    /// The file that has waited longest.
+    pub fn oldest(&mut self) -> Option<PathBuf> {
         let facts = &self.facts;
         while (self.order)
-            .pop_front_if(|(path, _)| !facts.contains_key(path))
+            .pop_front_if(|path| !facts.contains_key(path))
             .is_some()
         {}
         self.order.front().cloned()
@@ -132,6 +139,12 @@ impl Backlog {
 
     pub fn first_landing(&self, path: &Path) -> Option<&Landed> {
         landings(self.facts.get(path)?).next()
+    }
+
+    pub fn last_landings(&self) -> impl Iterator<Item = &Landed> {
+        self.facts
+            .values()
+            .filter_map(|facts| landings(facts).last())
     }
 
     pub fn landings(&self) -> impl Iterator<Item = &Landed> {
@@ -168,6 +181,7 @@ impl Backlog {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use jiff::Timestamp;
     use leasefs_store::EntryState;
 
     #[test]
@@ -185,7 +199,7 @@ mod tests {
                 after: None,
                 details: String::new(),
             };
-            backlog.push(path, Fact::Landed(Box::new(entry.into())), at);
+            backlog.push(path, Fact::Landed(Box::new(entry.into())));
         }
         let runs = |backlog: &Backlog| Vec::from_iter(backlog.entries().clone());
         assert_eq!(runs(&backlog), [1..=5]);

@@ -32,11 +32,11 @@ fn callees_by_node(version: &Version) -> HashMap<NodeId, Vec<Callee>> {
     callees.into_iter().map(listed).collect()
 }
 
-/// Indexes what uncommitted edits call, once something could match.
+/// Indexes what uncommitted edits call, for `collision.include_callers`.
 pub fn index_calls(checkout: &mut Checkout) {
-    if checkout.lease_sync.unindexed.is_empty()
+    if !checkout.policy().include_callers
+        || checkout.lease_sync.unindexed.is_empty()
         || checkout.fleet.refresh().is_err()
-        || !checkout.fleet.peek(|tx| leases::calls_matter(tx))
     {
         return;
     }
@@ -64,7 +64,16 @@ pub fn share_sources(checkout: &mut Checkout) {
     if checkout.fleet.trouble().is_some() || checkout.fleet.flush().is_err() {
         return;
     }
+    // The search walks every edit of the fleet, so it is made only when something may be due.
+    let checkouts = checkout.fleet.peek(|tx| tx.ledger.checkouts.iter().count());
+    if checkout.lease_sync.shared_with.replace(checkouts) == Some(checkouts) {
+        return;
+    }
     let paths = checkout.fleet.peek(|tx| leases::unshared_paths(tx));
+    checkout
+        .lease_sync
+        .shared_with
+        .take_if(|_| !paths.is_empty());
     for path in paths.into_iter().take(MOST_AT_ONCE) {
         let file = versions::snapshot(checkout, &path);
         if let Some(file) = report("sharing a changed file", file) {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use leasefs_api::ids::SessionId;
 use leasefs_leases as leases;
-use leasefs_leases::timers::later;
 
 use super::backlog::{Comparison, Fact, SMALL_BACKLOG};
 use super::compare::compare;
 use super::record::record_change;
 use crate::checkout::Checkout;
 use crate::error::{Result, report};
+use crate::siblings;
 
 /// Records all of a file's backlog. The ledger has it when this returns.
 pub(super) fn catch_up(checkout: &mut Checkout, path: &Path) -> Result<()> {
@@ -22,12 +22,27 @@ pub(super) fn catch_up(checkout: &mut Checkout, path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Records what this mount's other checkouts have saved at or beneath `top`.
+pub(super) fn catch_up_on_siblings(checkout: &Checkout, top: &Path) -> Result<()> {
+    let mut has_recorded = false;
+    siblings::each_other(checkout, |other| {
+        for path in other.lease_sync.backlog.saved_by(top, |_| true) {
+            record_without_caching(other, &path);
+            has_recorded = true;
+        }
+    });
+    Ok(has_recorded
+        .then(|| checkout.fleet.flush())
+        .unwrap_or(Ok(()))?)
+}
+
 /// Records what anyone but `session` has saved at or beneath `top`.
 pub(super) fn catch_up_on_peers(
     checkout: &mut Checkout,
     session: &SessionId,
     top: &Path,
 ) -> Result<()> {
+    catch_up_on_siblings(checkout, top)?;
     let paths = checkout
         .lease_sync
         .backlog
@@ -52,22 +67,19 @@ pub fn sample_bulk_of_peers(
 }
 
 /// Whether to work off the backlog although no query needs it. A bulk change is left until someone
-/// asks for it, or its leases have run out anyway.
-pub fn is_worth_catching_up(checkout: &mut Checkout, is_idle: bool) -> bool {
-    let Some((_, since)) = checkout.lease_sync.backlog.oldest() else {
-        return false;
-    };
-    let is_worth_it = checkout.lease_sync.backlog.files() <= SMALL_BACKLOG
-        || checkout.lease_sync.backlog.is_wanted
-        || later(since, checkout.policy().window) <= checkout.now;
-    (is_worth_it && is_idle) || checkout.fleet.peek(|tx| leases::has_other_checkouts(tx))
+/// asks for it.
+pub fn is_worth_catching_up(checkout: &Checkout, is_idle: bool) -> bool {
+    let backlog = &checkout.lease_sync.backlog;
+    let is_worth_it = backlog.files() <= SMALL_BACKLOG || backlog.is_wanted;
+    backlog.files() > 0
+        && ((is_worth_it && is_idle) || checkout.fleet.peek(|tx| leases::has_remote_checkouts(tx)))
 }
 
 /// Records the files that have waited longest. Tells whether any are left.
 pub fn catch_up_on(checkout: &mut Checkout, files: usize) -> bool {
     in_one_transaction(checkout, |checkout| {
         for _ in 0..files {
-            let Some((path, _)) = checkout.lease_sync.backlog.oldest() else {
+            let Some(path) = checkout.lease_sync.backlog.oldest() else {
                 break;
             };
             record_without_caching(checkout, &path);
@@ -76,12 +88,10 @@ pub fn catch_up_on(checkout: &mut Checkout, files: usize) -> bool {
     checkout.lease_sync.backlog.files() > 0
 }
 
-/// Records files that are no part of a bulk change, and at last a few that are, as a sample. Tells
-/// whether to go on.
+/// Records files that are no part of a bulk change. Tells whether to go on.
 pub fn catch_up_outside_bulk(checkout: &mut Checkout, files: usize) -> bool {
     let paths = checkout.lease_sync.backlog.outside_bulk(files);
     if paths.is_empty() {
-        catch_up_on(checkout, files);
         return false;
     }
     in_one_transaction(checkout, |checkout| {

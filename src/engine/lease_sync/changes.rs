@@ -57,7 +57,7 @@ pub fn queue(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>
         return;
     }
     let fact = Fact::Landed(landed.clone().into());
-    checkout.lease_sync.backlog.push(path, fact, entry.at);
+    checkout.lease_sync.backlog.push(path, fact);
     let may_wait =
         is_alone && checkout.lease_sync.judging == Judging::Lazy && !checkout.fleet.is_remote;
     if !(is_read_back || (may_wait && checkout.lease_sync.backlog.has_room_for(path))) {

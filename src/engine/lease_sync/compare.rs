@@ -85,7 +85,9 @@ pub fn compare_due(
 /// Waits in the backlog, if the file has earlier changes there.
 fn compare_in_turn(checkout: &mut Checkout, path: &Path, comparison: Comparison) -> Result<()> {
     if checkout.lease_sync.backlog.has(path) {
-        (checkout.lease_sync.backlog).push(path, Fact::Compared(comparison), checkout.now);
+        if !super::whole_files::finish_unparsed(checkout, path) {
+            (checkout.lease_sync.backlog).push(path, Fact::Compared(comparison));
+        }
         return Ok(());
     }
     let has_leases_or_edits =
@@ -160,6 +162,7 @@ pub fn compare(checkout: &mut Checkout, path: &Path, comparison: &Comparison) ->
     let owners = checkout.authorship.get(path).filter(|_| is_current);
     let owners: Option<Vec<_>> = owners.map(|work| work.owners().into_iter().cloned().collect());
     let by = Arc::clone(by);
+    checkout.lease_sync.shared_with = None;
     checkout.fleet.defer(move |tx| {
         let state_of = |node: &NodeRef| NodeState {
             on_disk: fingerprint_in(&on_disk, node),

@@ -13,6 +13,7 @@ mod parsed_file;
 mod parsed_files;
 mod record;
 mod versions;
+mod whole_files;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
@@ -42,6 +43,7 @@ pub use parsed_file::{NEVER, ParsedFile, Saver, SaverView};
 use parsed_files::ParsedFiles;
 pub use record::{kept, log_save};
 pub use versions::recall;
+pub use whole_files::waiting_leases;
 
 /// When a save's nodes are worked out. Both give the same answers, which the scenario tests check.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,12 +70,15 @@ pub struct LeaseSync {
     due: BTreeSet<PathBuf>,
     /// Files that have changed since their calls were last read.
     unindexed: BTreeSet<RepoPath>,
+    /// How many checkouts the fleet had when all changed texts were last shared.
+    shared_with: Option<usize>,
     /// When the ledger was last told that a session is there.
     marked_active: HashMap<(SessionId, Activity), Timestamp>,
 }
 
 /// The file as it is now, parsed, with the ids that the ledger knows its nodes by.
 pub fn file<'c>(checkout: &'c mut Checkout, path: &Path) -> Result<&'c mut ParsedFile> {
+    catch_up::catch_up_on_siblings(checkout, path)?;
     catch_up::catch_up(checkout, path)?;
     versions::file(checkout, path)
 }
@@ -127,10 +132,6 @@ impl LeaseSync {
 
     pub fn is_waiting(&self, path: &Path) -> bool {
         self.backlog.has(path)
-    }
-
-    pub fn waiting_files(&self) -> usize {
-        self.backlog.files()
     }
 
     /// Whether too many files are waiting to record them all for a request that needs none.

@@ -50,6 +50,7 @@ fn advance(checkout: &mut Checkout, landed: &Landed, version: Arc<Version>) -> R
             .set(path, landed.entry.after, None);
     }
     checkout.lease_sync.due.insert(landed.entry.path.0.clone());
+    checkout.lease_sync.shared_with = None;
     Ok(())
 }
 

@@ -27,8 +27,6 @@ pub struct Call<'a> {
     pub turns: Vec<PathBuf>,
     /// An earlier engine may have carried it out, and died before it answered.
     pub is_repeat: bool,
-    /// The leases of a bulk change may be left out.
-    pub is_partial: bool,
 }
 
 /// A question for the log, which may be slow to answer and so is left to the server.

@@ -21,6 +21,7 @@ use crate::checkout::Checkout;
 use crate::committed::settle_work;
 use crate::error::{Result, report};
 use crate::history::Landed;
+use crate::{changes, lease_sync, siblings};
 
 pub fn warnings(checkout: &Checkout) -> Vec<String> {
     let disabled = (!checkout.policy().enabled).then(|| Warning::Disabled.to_string());
@@ -32,23 +33,29 @@ pub fn warnings(checkout: &Checkout) -> Vec<String> {
 }
 
 pub fn status(call: &mut Call) -> Reply {
-    let (work, mut status) = (work(call.checkout), status_so_far(call));
+    let (work, mut status) = (work(call.checkout), status_with_conflicts(call));
     call.checkout.fleet.peek(|tx| {
         let live = tx.ledger.holds.iter().filter(|lease| lease.is_live(tx.now));
         status.leases = live.map(Lease::view).collect();
         status.zones = tx.ledger.zones.iter().map(Zone::view).collect();
     });
+    siblings::each(call.checkout, |it| {
+        status.leases.extend(lease_sync::waiting_leases(it))
+    });
     Reply::Status(Status { work, ..status })
 }
 
-/// As [`status_without_lists`], to go with lists that a partial status has left a bulk change out of.
-pub fn status_so_far(call: &Call) -> Status {
-    let (mut status, files) = (
-        status_without_lists(call),
-        call.checkout.lease_sync.waiting_files(),
-    );
-    let unlisted = (files > 0).then(|| Warning::Unlisted { files }.to_string());
-    status.warnings.extend(unlisted);
+pub fn status_with_conflicts(call: &Call) -> Status {
+    let mut status = status_without_lists(call);
+    status.warnings.extend(changes::warnings(call.checkout));
+    (call.checkout.fleet).peek(|tx| {
+        status.conflicts = tx
+            .ledger
+            .conflicts
+            .iter()
+            .map(|it| it.view.clone())
+            .collect()
+    });
     status
 }
 
@@ -95,6 +102,7 @@ pub fn status_without_lists(call: &Call) -> Status {
             leases: Vec::new(),
             zones: Vec::new(),
             work: Vec::new(),
+            conflicts: Vec::new(),
             warnings,
         }
     })

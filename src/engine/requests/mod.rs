@@ -24,10 +24,14 @@ pub use pull::advise as advise_on_pull;
 pub use rewrite::effect;
 pub use target::from_root;
 
+use crate::checkout::Checkout;
 use crate::reconcile::{self, Asker};
 use crate::{admission, bypass, git_state, lease_sync, mail};
+use crate::{changes, siblings};
+use leasefs_api::wording::answers::Success;
 use leasefs_api::wording::errors::Problem;
 use leasefs_api::{Failure, Inbox, Reply, Request, Why};
+use leasefs_authorship::Text;
 
 /// So many are recorded before saves that are waiting get their turn.
 const RECORDED_AT_ONCE: usize = 16;
@@ -59,6 +63,7 @@ fn needs(request: &Request) -> Needs {
         | Request::Retry { .. }
         | Request::Undo(_)
         | Request::CommitPlan { .. }
+        | Request::Checked { .. }
         | Request::Work { .. }
         | Request::Batch { .. }
         | Request::CheckCommit { .. }
@@ -86,18 +91,45 @@ fn prepare(call: &mut Call, request: &Request) -> Result<Option<Answer>, Failure
     // What an earlier run of this name saved must not be recorded to this one.
     let is_reused = matches!(request, Request::StartRun { .. })
         && checkout.lease_sync.has_waiting_saves_of(&call.who.session);
-    let has_more = match needs {
-        Needs::Everything if call.is_partial => {
-            lease_sync::catch_up_outside_bulk(checkout, RECORDED_AT_ONCE)
-        }
+    let is_listing = matches!(request, Request::Status | Request::Overview(_));
+    let catch_up = |checkout: &mut Checkout| match needs {
+        _ if is_listing => lease_sync::catch_up_outside_bulk(checkout, RECORDED_AT_ONCE),
         Needs::Events if !is_reused && checkout.lease_sync.has_large_backlog() => false,
         _ => lease_sync::catch_up_on(checkout, RECORDED_AT_ONCE),
     };
-    if has_more {
+    let mut has_more = catch_up(checkout);
+    if needs == Needs::Everything {
+        siblings::each_other(checkout, |other| {
+            reconcile::settle_files(other, Asker::Session(&call.who.session));
+            has_more = has_more || catch_up(other);
+        });
+    }
+    if !has_more && needs == Needs::Everything {
+        reconcile::catch_up_others(checkout);
+    }
+    let needs_conflicts = is_listing
+        || matches!(
+            request,
+            Request::Checked { .. } | Request::CommitPlan { .. }
+        );
+    if has_more || (needs_conflicts && !changes::compare(checkout)) {
         return Ok(Some(Answer::Again(Duration::ZERO, Vec::new())));
     }
     reconcile::sweep(checkout);
     Ok(None)
+}
+
+/// HEAD's file with only this session's work in it.
+pub fn version_of_session(checkout: &mut Checkout, path: &Path, session: &str) -> Option<Text> {
+    let mut read = || {
+        let Some(work) = diff::current_work(checkout, path)? else {
+            return Ok(checkout.world.read(path)?);
+        };
+        let view = commit::only(checkout, path, &work, &|it| **it == *session)?;
+        checkout.history.content(view.state)
+    };
+    let file = crate::report("reading a session's work", read())??;
+    (!file.is_symlink()).then_some(file.text)
 }
 
 pub fn answer(call: &mut Call, request: Request) -> Answered {
@@ -154,8 +186,18 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         Request::Retry { id, exact, through } => recover::retry(call, id, exact, through),
         Request::Diff { session } => diff::diff(call, session.as_deref()),
         Request::Undo(scope) => undo::undo(call, &scope),
-        Request::Adopt { session, to } => undo::adopt(call, &session, to.as_deref()),
-        Request::CommitPlan { session } => commit::plan(call, session.as_deref()),
+        Request::Adopt { session, to } => {
+            call.checkout.change.note_owners_changed();
+            undo::adopt(call, &session, to.as_deref())
+        }
+        Request::CommitPlan { session } => {
+            let plan = commit::plan(call, session.as_deref())?;
+            changes::admit_commit(call.checkout, &call.who, session.as_deref()).map(|()| plan)
+        }
+        Request::Checked { checked, failures } => {
+            changes::record_check(call.checkout, &checked, failures)?;
+            call::done(Success::Noted, checked)
+        }
         Request::Work { session } => commit::work(call, session.as_deref()),
         Request::Batch { files, session } => batch::batch(call, files, session.as_deref()),
         Request::Pull { from, to, returned } => pull::pull(call, [&from, &to], returned),

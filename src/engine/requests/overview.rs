@@ -42,7 +42,7 @@ pub fn overview(call: &mut Call, query: &OverviewQuery) -> Answered {
     let overview = Overview {
         status: Status {
             work,
-            ..look::status_so_far(call)
+            ..look::status_with_conflicts(call)
         },
         survey,
         outlines,

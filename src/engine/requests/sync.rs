@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasefs_api::ids::SessionId;
 use leasefs_api::wording::answers::Success;
 use leasefs_api::wording::errors::Problem;
 use leasefs_api::{Failure, RepoPath};
@@ -87,7 +86,7 @@ fn missing_in(checkout: &Checkout, path: &RepoPath, version: &Version) -> Vec<Ed
     checkout.fleet.peek(|tx| {
         let is_missing = |edit: &&Edit| {
             let here = fingerprint_in(version, &edit.node);
-            leases::missing_edit(tx, &SessionId::default(), &edit.node, here) == Some(*edit)
+            leases::edit_to_sync(tx, &edit.node, here) == Some(*edit)
         };
         // A file that was moved there is not here under that name, and only git can move it.
         let is_placeable = |edit: &&Edit| !version.text().is_empty() || edit.node.is_at_home();

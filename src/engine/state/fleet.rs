@@ -14,6 +14,7 @@ use leasefs_leases::timers::earlier;
 use leasefs_leases::{Ledger, Transaction};
 use leasefs_store::{Record, Store, StoreError, Update};
 use parking_lot::{Mutex, MutexGuard, RwLock};
+use rustc_hash::FxHashSet;
 
 /// How long a caller queues for the connection before the store counts as unreachable.
 const QUEUE_WAIT: Duration = Duration::from_secs(5);
@@ -49,66 +50,99 @@ fn unreadable(error: serde_json::Error) -> StoreError {
     ))
 }
 
+/// One checkout's way to its fleet. The checkouts that one process serves share all but `Member`.
 pub struct Fleet {
     pub here: CheckoutId,
     pub is_remote: bool,
-    store: Mutex<Box<dyn Store>>,
-    replica: Mutex<Replica>,
-    deferred: Mutex<VecDeque<Deferred>>,
-    wake: Sender<()>,
-    is_batching: AtomicBool,
-    clock: Clock,
+    member: Arc<Member>,
+    shared: Arc<Shared>,
+}
+
+struct Member {
+    id: CheckoutId,
     policy: RwLock<Arc<Policy>>,
     /// How many files each session has open for writing.
     writers: Mutex<HashMap<SessionId, usize>>,
+}
+
+struct Shared {
+    store: Mutex<Box<dyn Store>>,
+    replica: Mutex<Replica>,
+    deferred: Mutex<VecDeque<(Arc<Member>, Deferred)>>,
+    wake: Sender<()>,
+    is_batching: AtomicBool,
+    clock: Clock,
     trouble: Mutex<Option<String>>,
+    /// The checkouts that have joined in this process.
+    local: RwLock<FxHashSet<CheckoutId>>,
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        self.shared.local.write().remove(&self.here);
+    }
 }
 
 impl Fleet {
-    /// `wake` is sent to whenever `refresh` has work to do.
-    pub fn new(
-        here: CheckoutId,
-        store: Box<dyn Store>,
-        is_remote: bool,
-        policy: Policy,
-        wake: Sender<()>,
-        clock: Clock,
-    ) -> Self {
-        Self {
-            here,
-            is_remote,
+    /// A connection that speaks for no checkout. `wake` is sent to whenever `refresh` has work to do.
+    pub fn connect(store: Box<dyn Store>, is_remote: bool, wake: Sender<()>, clock: Clock) -> Self {
+        let shared = Shared {
             store: Mutex::new(store),
             replica: Mutex::default(),
             deferred: Mutex::default(),
             wake,
             is_batching: AtomicBool::new(false),
             clock,
+            trouble: Mutex::default(),
+            local: RwLock::default(),
+        };
+        Self::of(
+            shared.into(),
+            is_remote,
+            CheckoutId::default(),
+            Policy::default(),
+        )
+    }
+
+    pub fn join(&self, here: CheckoutId, policy: Policy) -> Self {
+        self.shared.local.write().insert(here.clone());
+        Self::of(Arc::clone(&self.shared), self.is_remote, here, policy)
+    }
+
+    fn of(shared: Arc<Shared>, is_remote: bool, here: CheckoutId, policy: Policy) -> Self {
+        let member = Member {
+            id: here.clone(),
             policy: RwLock::new(Arc::new(policy)),
             writers: Mutex::default(),
-            trouble: Mutex::default(),
+        };
+        Self {
+            here,
+            is_remote,
+            member: member.into(),
+            shared,
         }
     }
 
     pub fn policy(&self) -> Arc<Policy> {
-        Arc::clone(&self.policy.read())
+        Arc::clone(&self.member.policy.read())
     }
 
     pub fn set_policy(&self, policy: Policy) {
-        *self.policy.write() = Arc::new(policy);
+        *self.member.policy.write() = Arc::new(policy);
     }
 
     /// Differs whenever the ledger has changed.
     pub fn revision(&self) -> u64 {
-        self.replica.lock().revision
+        self.shared.replica.lock().revision
     }
 
     /// Why the store last failed, until it works again.
     pub fn trouble(&self) -> Option<String> {
-        self.trouble.lock().clone()
+        self.shared.trouble.lock().clone()
     }
 
     pub fn set_writing(&self, session: &SessionId, writing: bool) {
-        let mut writers = self.writers.lock();
+        let mut writers = self.member.writers.lock();
         let count = writers.entry(session.clone()).or_default();
         *count = if writing {
             *count + 1
@@ -122,10 +156,10 @@ impl Fleet {
 
     /// Runs on the copy in memory, and keeps nothing that `look` changes.
     pub fn peek<R>(&self, look: impl FnOnce(&mut Transaction) -> R) -> R {
-        let mut replica = self.replica.lock();
-        let now = (self.clock)();
+        let mut replica = self.shared.replica.lock();
+        let now = (self.shared.clock)();
         let now = now.checked_add(replica.clock_offset).unwrap_or(now);
-        let outcome = self.step(&mut replica.ledger, now, look);
+        let outcome = self.step(&self.member, &mut replica.ledger, now, look);
         replica.ledger.take_back();
         outcome.unwrap_or_else(|panic| panic::resume_unwind(panic))
     }
@@ -134,7 +168,7 @@ impl Fleet {
     pub fn transact<R>(&self, decide: impl FnOnce(&mut Transaction) -> R) -> Result<R, StoreError> {
         let mut store = self.connection()?;
         // Only what is queued now, or a stream of saves could keep this caller waiting for ever.
-        let backlog = self.deferred.lock().len();
+        let backlog = self.shared.deferred.lock().len();
         for _ in 0..backlog / DEFERRED_PER_COMMIT {
             self.noting(self.commit(&mut **store, |_| ()))?;
         }
@@ -155,22 +189,23 @@ impl Fleet {
 
     /// Queues bookkeeping that no caller waits for. It may run more than once before it is stored.
     pub fn defer(&self, job: impl Fn(&mut Transaction) + Send + 'static) {
-        let mut deferred = self.deferred.lock();
+        let mut deferred = self.shared.deferred.lock();
         if deferred.len() >= MOST_DEFERRED {
             deferred.pop_front();
         }
-        deferred.push_back(Box::new(job));
-        if !self.is_batching.load(Ordering::Relaxed) {
-            let _ = self.wake.try_send(());
+        deferred.push_back((Arc::clone(&self.member), Box::new(job)));
+        if !self.shared.is_batching.load(Ordering::Relaxed) {
+            let _ = self.shared.wake.try_send(());
         }
     }
 
     /// Stores what `work` defers at its end, and not piece by piece while it runs.
     pub fn batch(&self, work: impl FnOnce()) -> Result<(), StoreError> {
-        self.is_batching.store(true, Ordering::Relaxed);
+        self.shared.is_batching.store(true, Ordering::Relaxed);
         work();
-        self.is_batching.store(false, Ordering::Relaxed);
-        self.flush().inspect_err(|_| _ = self.wake.try_send(()))
+        self.shared.is_batching.store(false, Ordering::Relaxed);
+        self.flush()
+            .inspect_err(|_| _ = self.shared.wake.try_send(()))
     }
 
     /// Waits until all that was deferred is in the ledger.
@@ -184,8 +219,8 @@ impl Fleet {
 
     pub fn has_deferred(&self) -> bool {
         // Jobs leave the queue under this lock, and are stored or back by the time that it is free.
-        let _stored = self.replica.lock();
-        !self.deferred.lock().is_empty()
+        let _stored = self.shared.replica.lock();
+        !self.shared.deferred.lock().is_empty()
     }
 
     /// Tells whether the log is within the policy's bound.
@@ -198,7 +233,7 @@ impl Fleet {
             return Ok(true);
         };
         self.connection()?
-            .prune_log(earlier((self.clock)(), retention))
+            .prune_log(earlier((self.shared.clock)(), retention))
     }
 
     /// Changes records that the ledger does not know, such as those of an older format.
@@ -215,23 +250,29 @@ impl Fleet {
     /// Stores what was deferred, and takes in what other daemons have done.
     pub fn refresh(&self) -> Result<(), StoreError> {
         let mut store = self.connection()?;
-        if !self.deferred.lock().is_empty() {
+        if !self.shared.deferred.lock().is_empty() {
             drop(store);
             return self.transact(|_| ());
         }
-        let since = self.replica.lock().revision;
+        let since = self.shared.replica.lock().revision;
         let update = store.changes(since);
-        self.noting(update.and_then(|update| self.replica.lock().load(&update, (self.clock)())))
+        self.noting(update.and_then(|update| {
+            self.shared
+                .replica
+                .lock()
+                .load(&update, (self.shared.clock)())
+        }))
     }
 
     fn connection(&self) -> Result<MutexGuard<'_, Box<dyn Store>>, StoreError> {
-        self.store
+        self.shared
+            .store
             .try_lock_for(QUEUE_WAIT)
             .ok_or_else(|| StoreError::Unreachable("it is too slow to answer".to_owned()))
     }
 
     fn noting<R>(&self, outcome: Result<R, StoreError>) -> Result<R, StoreError> {
-        *self.trouble.lock() = outcome.as_ref().err().map(StoreError::to_string);
+        *self.shared.trouble.lock() = outcome.as_ref().err().map(StoreError::to_string);
         outcome
     }
 
@@ -240,23 +281,22 @@ impl Fleet {
         store: &mut dyn Store,
         decide: impl FnOnce(&mut Transaction) -> R,
     ) -> Result<R, StoreError> {
-        let since = self.replica.lock().revision;
+        let since = self.shared.replica.lock().revision;
         let update = store.begin(since)?;
-        let mut replica = self.replica.lock();
-        if let Err(error) = replica.load(&update, (self.clock)()) {
+        let mut replica = self.shared.replica.lock();
+        if let Err(error) = replica.load(&update, (self.shared.clock)()) {
             store.commit(&[], &[])?;
             return Err(error);
         }
-        let jobs: Vec<Deferred> = {
-            let mut deferred = self.deferred.lock();
+        let jobs: Vec<_> = {
+            let mut deferred = self.shared.deferred.lock();
             let count = deferred.len().min(DEFERRED_PER_COMMIT);
             deferred.drain(..count).collect()
         };
         let ledger = &mut replica.ledger;
-        let outcome = self.step(ledger, update.now, |step| {
-            jobs.iter().for_each(|job| job(step));
-            decide(step)
-        });
+        let outcome = (jobs.iter())
+            .try_for_each(|(member, job)| self.step(member, ledger, update.now, job))
+            .and_then(|()| self.step(&self.member, ledger, update.now, decide));
         if outcome.is_err() {
             ledger.take_back();
         }
@@ -272,7 +312,7 @@ impl Fleet {
             }
             Err(error) => {
                 ledger.take_back();
-                let mut deferred = self.deferred.lock();
+                let mut deferred = self.shared.deferred.lock();
                 jobs.into_iter()
                     .rev()
                     .for_each(|job| deferred.push_front(job));
@@ -284,18 +324,21 @@ impl Fleet {
     /// Catches a panic, so that the caller can free the store's lock and undo the half-made step.
     fn step<R>(
         &self,
+        member: &Member,
         ledger: &mut Ledger,
         now: Timestamp,
         run: impl FnOnce(&mut Transaction) -> R,
     ) -> std::thread::Result<R> {
-        let policy = self.policy();
-        let is_writing = |session: &SessionId| self.writers.lock().contains_key(session);
+        let policy = Arc::clone(&member.policy.read());
+        let local = self.shared.local.read();
+        let is_writing = |session: &SessionId| member.writers.lock().contains_key(session);
         let mut step = Transaction {
             ledger,
             now,
             policy: &policy,
-            here: &self.here,
+            here: &member.id,
             is_writing: &is_writing,
+            is_local: &|checkout| local.contains(checkout),
         };
         panic::catch_unwind(AssertUnwindSafe(|| run(&mut step)))
     }

@@ -38,6 +38,10 @@ impl OpenFiles {
         self.writers.values()
     }
 
+    pub fn has(&self, draft: DraftId) -> bool {
+        self.writers.contains_key(&draft)
+    }
+
     pub fn is_being_written(&self, path: &Path) -> bool {
         self.writers().any(|it| it.path == path)
     }

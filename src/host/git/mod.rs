@@ -28,7 +28,7 @@ pub use layout::Served;
 pub use pathspec::{Pathspecs, without_dots};
 pub use ref_write::{STASH, moves_refs, written_refs};
 pub use refs::{Head, Stamp};
-pub use repo::{Index, Repo};
+pub use repo::{Index, Repo, Tip};
 pub use run::{Git, GitError, RawChange, checked, join_paths, split_paths};
 pub use trees::FileMode;
 

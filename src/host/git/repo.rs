@@ -1,5 +1,7 @@
 //! One repository, as a mount of its working tree sees it.
 
+mod ancestry;
+
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
@@ -18,6 +20,8 @@ use super::objects::Objects;
 use super::refs::{Head, Refs, Stamp};
 use super::rules;
 use super::trees::{Commit, FileMode, Trees, missing};
+
+pub use ancestry::Tip;
 
 /// The id of each file's staged blob.
 pub type Index = BTreeMap<PathBuf, String>;

@@ -130,7 +130,7 @@ impl Trees {
     }
 
     /// Empty for anything but a folder.
-    fn children(&self, entry: Option<Entry>) -> io::Result<Arc<Tree>> {
+    pub fn children(&self, entry: Option<Entry>) -> io::Result<Arc<Tree>> {
         // Git knows the empty tree without storing it.
         let is_stored = |entry: &Entry| entry.is_folder() && !entry.id.is_empty_tree();
         let Some(Entry { id, .. }) = entry.filter(is_stored) else {

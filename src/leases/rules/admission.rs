@@ -8,14 +8,16 @@ use leasefs_api::wording::notices::CollisionKind;
 use leasefs_api::wording::refusals::Reason;
 use leasefs_api::{Refusal, RepoPath};
 use leasefs_host::policy::{Human, Mode, Unmanaged};
-use leasefs_host::sessions::{Identity, Origin, acts_for};
+use leasefs_host::sessions::{Identity, Origin};
 use leasefs_syntax::nodes::NodeId;
 use leasefs_syntax::verdict::{Conflict, NodeChange};
 
 use super::collisions::collide;
 use super::edits::missing_edit;
 use super::holding::hold;
-use super::lookup::{edit_here, leases_in, mode_of_holder, peer_lease_on, peer_leases_against};
+use super::lookup::{
+    edit_here, is_peers, leases_in, mode_of_holder, peer_lease_on, peer_leases_against,
+};
 use super::negotiation::{ask, moves_by_itself, request};
 use super::presence::start_work;
 use super::refusals::{refuse_held, refuse_lagging, refuse_plainly, zone_refusal};
@@ -181,7 +183,7 @@ pub fn admit_checkout_removal(tx: &mut Transaction, who: &Identity) -> Result<()
 
 pub fn blocking_leases(tx: &Transaction, who: &Identity, path: &Path, is_dir: bool) -> Vec<Lease> {
     let blocks = |lease: &Lease| {
-        !acts_for(&who.session, &lease.session) && lease.is_live(tx.now) && blocks(tx, lease, who)
+        is_peers(tx, &who.session, lease) && lease.is_live(tx.now) && blocks(tx, lease, who)
     };
     if is_dir {
         tx.ledger

@@ -10,7 +10,7 @@ use leasefs_host::sessions::{Identity, Process};
 use leasefs_syntax::nodes::NodeId;
 
 use super::collisions::resolve_collisions;
-use super::lookup::{first_waiter, lease_on, peer_lease_on};
+use super::lookup::{first_waiter, lease_on};
 use super::turns::conclude_negotiations;
 use crate::node_ref::NodeRef;
 use crate::state::holds::{Lease, Progress};
@@ -33,7 +33,9 @@ pub(super) fn hold(
     {
         end_leases(tx, &[lapsed], Resolution::Expiry, LeaseEnd::WindowPassed);
     }
-    if peer_lease_on(tx, session, node).is_some() {
+    // A rival's lease stops no save, and stays the rival's.
+    if lease_on(tx, node).is_some_and(|it| !leasefs_host::sessions::acts_for(session, &it.session))
+    {
         return false;
     }
     tx.ledger

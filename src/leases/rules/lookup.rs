@@ -9,6 +9,7 @@ use leasefs_host::sessions::acts_for;
 use leasefs_syntax::nodes::NodeId;
 
 use crate::node_ref::NodeRef;
+use crate::state::checkouts::Description;
 use crate::state::edits::Edit;
 use crate::state::holds::Lease;
 use crate::state::negotiations::StoredNegotiation;
@@ -53,7 +54,7 @@ pub fn peer_lease_on<'s>(
     session: &SessionId,
     node: &NodeRef,
 ) -> Option<&'s Lease> {
-    lease_on(tx, node).filter(|lease| !acts_for(session, &lease.session))
+    lease_on(tx, node).filter(|lease| is_peers(tx, session, lease))
 }
 
 /// The peers' leases that a change of the node meets. A change of a whole file meets all in it.
@@ -66,8 +67,33 @@ pub(super) fn peer_leases_against<'s>(
     if node.is_file() {
         leases.extend(leases_in(tx, &node.path));
     }
-    leases.retain(|lease| !acts_for(session, &lease.session));
+    leases.retain(|lease| is_peers(tx, session, lease));
     leases
+}
+
+/// A rival workspace's lease is nothing to a session here.
+pub(super) fn is_peers(tx: &Transaction, session: &SessionId, lease: &Lease) -> bool {
+    !acts_for(session, &lease.session) && !is_rival(tx, &lease.checkout)
+}
+
+fn relates(
+    tx: &Transaction,
+    other: &CheckoutId,
+    how: fn(&Description, &Description) -> bool,
+) -> bool {
+    let checkouts = &tx.ledger.checkouts;
+    other != tx.here
+        && (checkouts.get(tx.here).zip(checkouts.get(other)))
+            .is_some_and(|(here, there)| how(&here.git, &there.git))
+}
+
+pub(super) fn is_rival(tx: &Transaction, checkout: &CheckoutId) -> bool {
+    relates(tx, checkout, Description::is_rival_of)
+}
+
+/// Whether this checkout and that one go by their whole changes, and not by the window.
+pub fn is_compared_with(tx: &Transaction, checkout: &CheckoutId) -> bool {
+    relates(tx, checkout, Description::is_compared_with)
 }
 
 pub fn peer_zone_over<'s>(
@@ -75,7 +101,13 @@ pub fn peer_zone_over<'s>(
     session: &SessionId,
     path: &Path,
 ) -> Option<&'s Zone> {
-    tx.ledger.zones.peer_zone_over(session, path)
+    let is_rivals = |zone: &Zone| {
+        (tx.ledger.presence.get(&zone.session)).is_some_and(|it| is_rival(tx, &it.checkout))
+    };
+    let mut zones = tx.ledger.zones.iter();
+    zones.find(|zone| {
+        !acts_for(session, &zone.session) && zone.glob.matches(path) && !is_rivals(zone)
+    })
 }
 
 /// What a hold of this session does to others.
@@ -123,6 +155,12 @@ pub fn has_other_checkouts(tx: &Transaction) -> bool {
     tx.ledger.checkouts.has_others(tx.here)
 }
 
+/// Whether another daemon serves a checkout of the fleet. It sees only what is in the ledger, so
+/// nothing may be put off.
+pub fn has_remote_checkouts(tx: &Transaction) -> bool {
+    (tx.ledger.checkouts.iter()).any(|it| it.mounted && !(tx.is_local)(&it.id))
+}
+
 /// Whether anyone holds, or has changed, a node of the file in this checkout.
 pub fn has_leases_or_edits_in(tx: &Transaction, path: &RepoPath) -> bool {
     let ledger = &tx.ledger;
@@ -147,7 +185,8 @@ pub fn is_of_no_concern(tx: &Transaction, session: &SessionId, path: &RepoPath) 
 
 /// Whether a save by this session could meet anyone here, so that it must be judged as it is written.
 pub fn is_contested(tx: &Transaction, session: &SessionId, path: &Path) -> bool {
-    has_other_checkouts(tx)
+    has_remote_checkouts(tx)
+        || (tx.ledger.edits.in_file(&path.into())).any(|it| it.checkout != *tx.here)
         || peer_zone_over(tx, session, path).is_some()
         || leases_in(tx, &path.into()).any(|lease| lease.session != *session)
 }
@@ -156,10 +195,16 @@ pub fn is_contested(tx: &Transaction, session: &SessionId, path: &Path) -> bool 
 pub fn is_alone_in(tx: &Transaction, session: &SessionId, path: &RepoPath) -> bool {
     let ledger = &tx.ledger;
     let is_watched = |watch: &Watch| watch.session != *session && watch.target.covers_path(path);
-    !has_other_checkouts(tx)
+    !has_remote_checkouts(tx)
         && peer_zone_over(tx, session, path).is_none()
-        && ledger.holds.in_file(path).all(|it| it.session == *session)
-        && ledger.edits.in_file(path).all(|it| it.session == *session)
+        && ledger
+            .holds
+            .in_file(path)
+            .all(|it| it.session == *session && it.checkout == *tx.here)
+        && ledger
+            .edits
+            .in_file(path)
+            .all(|it| it.session == *session && it.checkout == *tx.here)
         && (ledger.interests.in_file(path)).all(|it| it.session == *session)
         && !ledger.watches.iter().any(is_watched)
         && ledger.queue.iter().next().is_none()

@@ -15,6 +15,7 @@ pub mod admission;
 pub mod claims;
 pub mod collisions;
 pub mod commits;
+pub mod conflicts;
 pub mod edits;
 pub mod git;
 pub mod holding;

@@ -103,7 +103,7 @@ pub fn tidy(tx: &mut Transaction) {
     ledger.interests.sweep(now, window);
     ledger.inbox.sweep(now, window);
     ledger.edits.sweep(now, window);
-    ledger.sources.sweep(now, window);
+    ledger.sources.sweep(now, window, &ledger.edits);
     ledger.names.sweep(now);
     ledger.checkouts.sweep(tx.here, now, window);
 }

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use leasefs_api::ids::{CheckoutId, EntryId, SessionId};
+use leasefs_api::ids::{CheckoutId, CommitId, EntryId, SessionId};
+use leasefs_host::workspace::Record;
 use serde::{Deserialize, Serialize};
 
 use crate::rows::{Row, machine};
@@ -21,6 +22,33 @@ pub struct Checkout {
     /// The entries of its journal that the ledger has taken in since its last checkpoint.
     #[serde(rename = "booked", default, skip_serializing_if = "Vec::is_empty")]
     recorded: Vec<RangeInclusive<u64>>,
+    #[serde(default)]
+    pub git: Description,
+}
+
+/// What other checkouts need to know to compare their changes with this one's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    /// The same for all worktrees of one repository.
+    pub repository: Option<String>,
+    pub head: Option<CommitId>,
+    pub workspace: Option<Record>,
+}
+
+impl Description {
+    pub fn is_same_repository(&self, other: &Self) -> bool {
+        self.repository.is_some() && self.repository == other.repository
+    }
+
+    /// Whether the two go by their whole changes, however old, and not by the window.
+    pub fn is_compared_with(&self, other: &Self) -> bool {
+        self.is_same_repository(other) && (self.workspace.is_some() || other.workspace.is_some())
+    }
+
+    pub fn is_rival_of(&self, other: &Self) -> bool {
+        let both = self.workspace.as_ref().zip(other.workspace.as_ref());
+        both.is_some_and(|(one, other)| one.is_rival_of(other)) && self.is_same_repository(other)
+    }
 }
 
 impl Checkout {
@@ -54,15 +82,23 @@ impl Checkouts {
         mounted: bool,
         now: Timestamp,
     ) {
-        let recorded = self.rows.get(id).map(|it| it.recorded.clone());
+        let old = self.rows.get(id);
+        let (recorded, git) = old
+            .map(|it| (it.recorded.clone(), it.git.clone()))
+            .unwrap_or_default();
         self.rows.put(Checkout {
             id: id.clone(),
             branch,
             mounted,
             seen: now,
             writing: Vec::new(),
-            recorded: recorded.unwrap_or_default(),
+            recorded,
+            git,
         });
+    }
+
+    pub(crate) fn describe(&mut self, here: &CheckoutId, git: &Description) {
+        self.rows.update(here, |mine| mine.git = git.clone());
     }
 
     pub fn recorded(&self, here: &CheckoutId) -> &[RangeInclusive<u64>] {

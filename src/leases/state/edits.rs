@@ -1,5 +1,5 @@
 //! The last change of each node in each checkout, as the fleet needs to know it: to show other
-//! checkouts what they lack, to match calls with renames, and to end leases at a commit. Whose work
+//! checkouts what they lack, to find the callers of held nodes, and to end leases at a commit. Whose work
 //! is whose is in `authorship`.
 
 use std::time::Duration;
@@ -51,9 +51,6 @@ pub struct Edit {
     /// Sessions that made this same change on their own, and so may commit it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also_by: Vec<SessionId>,
-    /// The name whose callers this change breaks.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub breaks: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Callee>,
     /// It was made under the file's lock, so its author expects others to follow.
@@ -89,7 +86,6 @@ impl Edit {
             replaced: None,
             merged_into: Vec::new(),
             also_by: Vec::new(),
-            breaks: change.broken_name.clone(),
             calls: Vec::new(),
             is_locked: false,
         }
@@ -98,7 +94,6 @@ impl Edit {
     /// Takes over from the uncommitted change beneath this one.
     fn build_on(&mut self, old: Self) {
         (self.base, self.base_is_recent) = (old.base, old.base_is_recent);
-        self.breaks = old.breaks.or(self.breaks.take());
         let is_own = old.session == self.session;
         match old.replaced {
             Some(first) if is_own && first.fingerprint == self.fingerprint => {
@@ -121,8 +116,6 @@ pub enum Index {
     Alias(String),
     Committed(Timestamp),
     Uncommitted(Timestamp),
-    BreaksAny,
-    Breaks(String),
     Calls(String),
 }
 
@@ -144,9 +137,6 @@ impl Row for Edit {
                     .iter()
                     .map(|call| Index::Calls(call.name.clone())),
             );
-            if let Some(name) = &self.breaks {
-                indexes.extend([Index::BreaksAny, Index::Breaks(name.clone())]);
-            }
         } else {
             indexes.push(Index::Committed(self.at));
         }
@@ -176,18 +166,9 @@ impl Edits {
             .filter(|edit| edit.node.is(node))
     }
 
-    /// Uncommitted edits that break the callers of a name.
-    pub fn breaking<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Edit> + use<'a> {
-        self.rows.under(&Index::Breaks(name.to_owned()))
-    }
-
     /// Uncommitted edits that call a name.
     pub fn calling<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Edit> + use<'a> {
         self.rows.under(&Index::Calls(name.to_owned()))
-    }
-
-    pub fn any_breaks_callers(&self) -> bool {
-        self.rows.under(&Index::BreaksAny).next().is_some()
     }
 
     pub(crate) fn mark_locked(&mut self, node: &NodeId, checkout: &CheckoutId) {

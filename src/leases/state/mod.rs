@@ -3,6 +3,7 @@
 
 pub mod checkouts;
 pub mod collisions;
+pub mod conflicts;
 pub mod counters;
 pub mod edits;
 pub mod holds;

@@ -7,7 +7,7 @@ use leasefs_api::ids::CheckoutId;
 use leasefs_api::{Bytes, RepoPath};
 use serde::{Deserialize, Serialize};
 
-use super::edits::Edit;
+use super::edits::{Edit, Edits};
 use crate::rows::{Row, key, machine};
 use crate::timers::earlier;
 
@@ -44,9 +44,11 @@ machine!(Sources, Source);
 impl Sources {
     /// The edit's file in its own checkout, once that includes the edit.
     pub fn including(&self, edit: &Edit) -> Option<&Source> {
-        self.rows
-            .get(&key(&[&edit.node.path.key(), &edit.checkout]))
-            .filter(|source| source.at >= edit.at)
+        (self.of(&edit.checkout, &edit.node.path)).filter(|source| source.at >= edit.at)
+    }
+
+    pub fn of(&self, checkout: &CheckoutId, path: &RepoPath) -> Option<&Source> {
+        self.rows.get(&key(&[&path.key(), checkout]))
     }
 
     pub(crate) fn share(
@@ -64,7 +66,16 @@ impl Sources {
         });
     }
 
-    pub(crate) fn sweep(&mut self, now: Timestamp, window: Duration) {
-        self.rows.remove_due(Index::At, earlier(now, window));
+    /// The text of an uncommitted change stays, so that other daemons can compare theirs with it.
+    pub(crate) fn sweep(&mut self, now: Timestamp, window: Duration, edits: &Edits) {
+        let due = self
+            .rows
+            .groups(..=Index::At(earlier(now, window)))
+            .flat_map(|(_, rows)| rows);
+        let is_over = |source: &&Source| {
+            !(edits.in_file(&source.path))
+                .any(|it| it.uncommitted && it.checkout == source.checkout)
+        };
+        self.rows.remove_all(due.filter(is_over).cloned().collect());
     }
 }

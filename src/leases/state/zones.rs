@@ -1,11 +1,8 @@
 //! Claims on path globs.
 
-use std::path::Path;
-
 use jiff::Timestamp;
 use leasefs_api::ZoneView;
 use leasefs_api::ids::SessionId;
-use leasefs_host::sessions::acts_for;
 use serde::{Deserialize, Serialize};
 
 use crate::glob::Glob;
@@ -46,12 +43,6 @@ impl Row for Zone {
 machine!(Zones, Zone);
 
 impl Zones {
-    pub fn peer_zone_over(&self, session: &SessionId, path: &Path) -> Option<&Zone> {
-        self.rows
-            .iter()
-            .find(|zone| !acts_for(session, &zone.session) && zone.glob.matches(path))
-    }
-
     pub(crate) fn claim(&mut self, glob: &Glob, session: &SessionId, now: Timestamp) {
         let since = self.rows.get(glob.text()).map_or(now, |zone| zone.since);
         self.rows.put(Zone {

@@ -62,6 +62,16 @@ impl Version {
     }
 }
 
+/// Languages whose files call each other.
+pub fn family(prefix: &str) -> &str {
+    match prefix {
+        "ts" | "tsx" | "vue" | "svelte" => "js",
+        "cpp" => "c",
+        "kt" | "scala" => "java",
+        other => other,
+    }
+}
+
 /// The name that ends a callee expression, type arguments aside.
 fn bare_name(callee: &[u8]) -> Option<String> {
     // A long chain of calls would otherwise be scanned once for each of its links.

@@ -33,13 +33,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use address::{file_address, path_label};
-pub use calls::{CallSite, Reference};
-pub use signature::{Arguments, Signature};
+pub use calls::{CallSite, Reference, family};
 pub(crate) use dividers::Dividers;
 pub(crate) use entries::wholes_of;
 pub(crate) use identity::Lineage;
 pub use languages::{kind_includes, kinds};
 pub use piece::{Form, Part, Rank, Role, Shape};
+pub use signature::{Arguments, Signature};
 pub use version::Version;
 
 /// A larger file is one node, but for what is appended to it.

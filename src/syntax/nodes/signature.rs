@@ -42,11 +42,17 @@ fn children(node: Node<'_>) -> Vec<Node<'_>> {
 /// Of a list's children, those between its brackets, or all where it has none.
 fn items(list: Node<'_>) -> Vec<Item<'_>> {
     let all = children(list);
-    let open = all.iter().position(|it| matches!(it.kind(), "(" | "[" | "{"));
-    let inside = all[open.map_or(0, |at| at + 1)..].split(|it| matches!(it.kind(), ")" | "]" | "}"));
+    let open = all
+        .iter()
+        .position(|it| matches!(it.kind(), "(" | "[" | "{"));
+    let inside =
+        all[open.map_or(0, |at| at + 1)..].split(|it| matches!(it.kind(), ")" | "]" | "}"));
     let inside = inside.into_iter().next().unwrap_or_default();
     let items = inside.split(|it| it.kind() == ",");
-    items.filter(|it| !it.is_empty()).map(<[_]>::to_vec).collect()
+    items
+        .filter(|it| !it.is_empty())
+        .map(<[_]>::to_vec)
+        .collect()
 }
 
 fn spelling(item: &[Node], source: &[u8]) -> String {
@@ -58,7 +64,9 @@ fn spelling(item: &[Node], source: &[u8]) -> String {
 
 fn words(written: &str) -> Vec<String> {
     let words = text::words(written.as_bytes());
-    words.map(|it| String::from_utf8_lossy(it).into_owned()).collect()
+    words
+        .map(|it| String::from_utf8_lossy(it).into_owned())
+        .collect()
 }
 
 /// `name` for `name=1` or `name: 1`.
@@ -173,7 +181,8 @@ impl Signature {
                 }
                 _ => {
                     let parts = [item.clone(), children(item[0])].concat();
-                    let is_default = |it: &Node| matches!(it.kind(), "=" | "\\\\" | "optional_parameter");
+                    let is_default =
+                        |it: &Node| matches!(it.kind(), "=" | "\\\\" | "optional_parameter");
                     let parameter = Parameter {
                         words,
                         is_optional: parts.iter().any(is_default)
@@ -183,7 +192,9 @@ impl Signature {
                     // Go declares several at once: `a, b int`.
                     let commas = parts.iter().filter(|it| it.kind() == ",").count();
                     let count = if language == "go" { commas + 1 } else { 1 };
-                    signature.parameters.extend(std::iter::repeat_n(parameter, count));
+                    signature
+                        .parameters
+                        .extend(std::iter::repeat_n(parameter, count));
                 }
             }
         }
@@ -198,12 +209,14 @@ impl Version {
         let (source, range) = (&*parse::ended(self.text()), &node.range);
         let overlaps = |it: Node| it.start_byte() < range.end && range.start < it.end_byte();
         let inside = descendants_within(tree.root_node(), overlaps);
-        inside.filter(|it| range.contains(&it.start_byte())).find_map(|function| {
-            let rules = language.rules.iter().chain(language.lists.rules);
-            let mut rules = rules.filter(|rule| matches!(rule.kind, "function" | "method"));
-            let rule = rules.find(|rule| fits(function, rule.syntax, rule.when, source))?;
-            let parameters = select(function, rule.parameters, source);
-            Some(Signature::read(parameters, language.prefix, source))
-        })
+        inside
+            .filter(|it| range.contains(&it.start_byte()))
+            .find_map(|function| {
+                let rules = language.rules.iter().chain(language.lists.rules);
+                let mut rules = rules.filter(|rule| matches!(rule.kind, "function" | "method"));
+                let rule = rules.find(|rule| fits(function, rule.syntax, rule.when, source))?;
+                let parameters = select(function, rule.parameters, source);
+                Some(Signature::read(parameters, language.prefix, source))
+            })
     }
 }
