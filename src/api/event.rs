@@ -54,6 +54,8 @@ pub enum Kind {
     BypassedCommit,
     // The rest appear in the log only.
     Edit,
+    /// A replaced version or discarded work was brought back.
+    Restore,
     Claim,
     Release,
     Refusal,

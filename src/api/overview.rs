@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{DraftView, LeaseView, Negotiation, NodeView, Page, RepoPath, Scope, Status, ZoneView};
+use super::{
+    DraftView, FileChange, LeaseView, Negotiation, NodeView, Page, Party, RepoPath, Scope, Status,
+    ZoneView,
+};
 
 /// Long lists are narrowed and paged where they are kept, so that looking does not hold up saves.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +19,9 @@ pub struct OverviewQuery {
     pub message_page: usize,
     /// Node ids whose present addresses are wanted.
     pub node_ids: BTreeSet<String>,
+    /// Sessions whose kind and intent are wanted though they have ended.
+    pub ended: BTreeSet<String>,
+    pub wants_chats: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,7 +35,8 @@ pub struct Overview {
     pub work: Vec<WorkSummary>,
     /// Newest first.
     pub drafts: Page<Tries>,
-    /// Of live sessions that keep being refused. These count only the tries since the last landing.
+    /// Of live sessions that keep being refused, whatever the scope. These count only the tries
+    /// since the last landing.
     pub stuck: Vec<Tries>,
 }
 
@@ -65,6 +72,14 @@ pub struct Survey {
     pub covered: BTreeMap<RepoPath, ZoneView>,
     /// Oldest first.
     pub handoffs: Vec<HandoffView>,
+    /// How many wait for an answer, whatever the scope.
+    pub open_handoffs: usize,
+    /// The messages that a person has yet to read, whatever the scope. Oldest first.
+    pub replies: Vec<MessageView>,
+    /// Of the query's ended sessions, as they last were.
+    pub ended: Vec<Party>,
+    /// The session of each chat, past or present, if the query wants them.
+    pub chats: BTreeMap<String, String>,
     pub waits: BTreeSet<WaitView>,
     /// Newest first.
     pub messages: Page<MessageView>,
@@ -99,6 +114,25 @@ pub struct MessageView {
     pub is_read: bool,
     /// The addressee ended first.
     pub is_abandoned: bool,
+    pub is_for_a_person: bool,
+}
+
+/// Ties a request that changes files to what a person has seen of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Review {
+    /// Nothing changes, and the reply is a [`Preview`].
+    Preview,
+    /// It is carried out only if its preview would still have this digest.
+    Confirm(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Preview {
+    pub files: Vec<FileChange>,
+    /// What the files alone do not show.
+    pub notes: Vec<String>,
+    pub digest: String,
 }
 
 /// What a person does to something that was on show. Nodes are named by id, never by address, and

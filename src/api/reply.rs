@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::event::display_as_json_name;
-use super::{Bytes, Event, Figure, LogEntry, Overview, Party, Refusal, RepoPath};
+use super::{Bytes, Event, Figure, LogEntry, Overview, Party, Preview, Refusal, RepoPath};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "reply", content = "content")]
@@ -12,6 +12,7 @@ pub enum Reply {
     Done(Done),
     Status(Status),
     Overview(Box<Overview>),
+    Preview(Preview),
     Nodes(Vec<NodeView>),
     Why(Why),
     Inbox(Inbox),
@@ -47,6 +48,7 @@ macro_rules! contents {
 contents!(
     Done(Done),
     Overview(Box<Overview>),
+    Preview(Preview),
     Diff(Vec<AuthoredChange>),
     Status(Status),
     Nodes(Vec<NodeView>),

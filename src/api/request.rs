@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::wording::errors::Problem;
-use super::{Bytes, Content, Failure, LogQuery, Order, OverviewQuery, PlannedFile, RepoPath};
+use super::{
+    Bytes, Content, Failure, LogQuery, Order, OverviewQuery, PlannedFile, RepoPath, Review,
+};
 
 /// The mount takes a request of twice this, which leaves room for JSON's escapes.
 const LARGEST_BATCH: usize = 32 << 20;
@@ -22,6 +24,9 @@ pub struct Envelope {
     /// The answer is for a reader, who would sooner be warned of a bulk change than wait for its leases.
     #[serde(default)]
     pub is_partial: bool,
+    /// Only for `Undo` and `Retry`.
+    #[serde(default)]
+    pub review: Option<Review>,
     pub request: Request,
 }
 
@@ -43,6 +48,12 @@ pub enum Request {
     BriefStatus,
     /// Gives `Overview`.
     Overview(OverviewQuery),
+    /// Gives `Diff`: what the session's newest refused draft of the node would change in it.
+    DraftOfNode {
+        session: String,
+        path: RepoPath,
+        node_id: String,
+    },
     /// Only a person may give one.
     Order(Order),
     /// Gives `Checkout`: the top of the one that the client is in, from the mount's root.

@@ -7,23 +7,49 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Scope {
     pub session: Option<String>,
-    /// Words that must all occur, with ASCII letters in either case.
+    /// Words that must all occur, in either case. Text in double quotes must occur as a whole
+    /// name, so that `"agent-1"` does not find `agent-12`.
     pub search: String,
 }
 
 impl Scope {
     /// Whether to list something that concerns `sessions` and is described by `texts`.
     pub fn includes(&self, sessions: &[&str], texts: &[&str]) -> bool {
-        let occurs = |word: &str| {
-            sessions.iter().chain(texts).any(|text| {
-                let mut windows = text.as_bytes().windows(word.len());
-                windows.any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
-            })
-        };
-        let session = self.session.as_deref();
-        session.is_none_or(|session| sessions.contains(&session))
-            && self.search.split_whitespace().all(occurs)
+        if (self.session.as_deref()).is_some_and(|session| !sessions.contains(&session)) {
+            return false;
+        }
+        if self.search.is_empty() {
+            return true;
+        }
+        let all = sessions.iter().chain(texts).map(|text| folded(text));
+        let all = Vec::from_iter(all).join("\n");
+        let search = folded(&self.search);
+        let mut parts = search
+            .split(['"', '“', '”'])
+            .zip([false, true].into_iter().cycle());
+        parts.all(|(part, is_quoted)| match part.trim() {
+            name if is_quoted && !name.is_empty() => has_whole(&all, name),
+            words => words.split_whitespace().all(|word| all.contains(word)),
+        })
     }
+}
+
+/// By way of capitals, so that `ß` equals `SS` and a final sigma any other.
+fn folded(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    text.to_uppercase()
+        .chars()
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+fn has_whole(text: &str, name: &str) -> bool {
+    let is_in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
+    text.match_indices(name).any(|(at, _)| {
+        !text[..at].ends_with(is_in_name) && !text[at + name.len()..].starts_with(is_in_name)
+    })
 }
 
 /// A part of a long list.
@@ -75,6 +101,8 @@ mod tests {
         };
         assert!(includes(None, " ") && includes(Some("ann-2"), "CART ann é"));
         assert!(!includes(Some("ann"), "") && !includes(None, "cart bob"));
+        assert!(includes(None, "CAFÉ") && includes(None, r#""ann-2" "café.py" car"#));
+        assert!(!includes(None, r#""ann""#) && !includes(None, r#""car""#));
     }
 
     #[test]

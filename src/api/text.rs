@@ -67,6 +67,7 @@ impl Reply {
                 "Nobody has asked for a handoff.",
             ),
             Self::Checkout(top) => top.to_string(),
+            Self::Preview(preview) => preview.notes.join("\n"),
             Self::Started(party) => format!("Started {party}."),
         }
     }

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use leasefs_api::{Chat, Envelope, Failure, Reply, RepoPath, Request, Wait, shell_word};
+use leasefs_api::{Chat, Envelope, Failure, Reply, RepoPath, Request, Review, Wait, shell_word};
 
 const CONTROL: &str = ".leasefs/control";
 /// Set for the command of `try` or `batch`, from which the mount is hidden.
@@ -24,6 +24,7 @@ pub struct Client {
     directory: PathBuf,
     chat: Option<Chat>,
     is_partial: bool,
+    review: Option<Review>,
 }
 
 impl Client {
@@ -51,6 +52,7 @@ impl Client {
                         directory: directory.strip_prefix(root).unwrap_or(root).to_owned(),
                         chat: None,
                         is_partial: false,
+                        review: None,
                     }
                     .in_its_checkout());
                 }
@@ -90,6 +92,15 @@ impl Client {
         }
     }
 
+    /// For an undo or a retry that a person looks at first.
+    #[must_use]
+    pub fn reviewing(&self, review: Review) -> Self {
+        Self {
+            review: Some(review),
+            ..self.clone()
+        }
+    }
+
     /// The top of the checkout: the mount point, or a repository inside the mount.
     pub fn root(&self) -> &Path {
         &self.root
@@ -123,6 +134,7 @@ impl Client {
             directory: RepoPath(self.directory.clone()),
             chat: self.chat.clone(),
             is_partial: self.is_partial,
+            review: self.review.clone(),
             request,
         };
         let answer = self.exchange(&envelope).map_err(|error| {

@@ -1,8 +1,8 @@
 //! Who may look and who may act.
 //!
-//! Any local program may look, as it could with `leasefs status`. Acting takes a secret that only a
-//! person is shown. It travels in the link's fragment and then in a header, so no page contains it
-//! and no other site can make a browser send it.
+//! The owner's programs may look, and other users only with the token. Acting takes a secret that
+//! only a person is shown. It travels in the link's fragment and then in a header, so no page
+//! contains it and no other site can make a browser send it.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -21,6 +21,8 @@ pub struct Access {
 /// What a request says about its sender.
 #[derive(Clone, Copy, Default)]
 pub struct Visitor<'a> {
+    /// Its socket belongs to the user who started the dashboard, or who owns the checkout.
+    pub is_owner: bool,
     pub host: Option<&'a str>,
     pub origin: Option<&'a str>,
     pub token: Option<&'a str>,
@@ -45,6 +47,10 @@ pub enum Rejection {
     Origin,
     #[error("This dashboard needs its token. Open the link that `leasefs dashboard` printed.")]
     Token,
+    #[error(
+        "Only the user who started this dashboard may look at it. To share it, they can set {TOKEN_VARIABLE} and start it again."
+    )]
+    User,
     #[error(
         "Only a person may do that. Run `leasefs dashboard` in your own terminal, and open the whole link that it prints."
     )]
@@ -104,6 +110,9 @@ impl Access {
         {
             return Err(Rejection::Token);
         }
+        if wish != Wish::Asset && self.token.is_none() && !visitor.is_owner {
+            return Err(Rejection::User);
+        }
         if wish == Wish::Act && !same(self.secret.as_deref(), visitor.secret) {
             return Err(Rejection::Secret);
         }
@@ -146,6 +155,7 @@ mod tests {
     fn at(host: &str) -> Visitor<'_> {
         Visitor {
             host: Some(host),
+            is_owner: true,
             ..Visitor::default()
         }
     }
@@ -174,6 +184,16 @@ mod tests {
                 "{host}"
             );
         }
+    }
+
+    #[test]
+    fn without_a_token_only_the_owner_looks() {
+        let access = Access::new(LOOPBACK, None, true).unwrap();
+        let guest = Visitor {
+            is_owner: false,
+            ..at("localhost")
+        };
+        assert_eq!(access.check(guest, Wish::Look), Err(Rejection::User));
     }
 
     #[test]
@@ -218,6 +238,7 @@ mod tests {
         assert!(Access::new(EVERYWHERE, Some("short".into()), true).is_err());
         let access = Access::new(EVERYWHERE, Some(TOKEN.into()), true).unwrap();
         let with = |token| Visitor {
+            is_owner: false,
             token,
             ..at("box:7777")
         };

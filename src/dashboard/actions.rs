@@ -1,16 +1,28 @@
-//! What a person does with a session's work. Each action names the diff that they were shown.
+//! All that the page can make leasefs do. An action on files names the digest of what was shown.
 
-use std::collections::BTreeMap;
-use std::process::{Command, Stdio};
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
-use leasefs_api::{Done, Failure, Request, UndoScope, printable_lines};
+use leasefs_api::{CommitPlan, Done, Failure, Order, Request, Review, printable_lines};
 use leasefs_client::Client;
+use leasefs_client::commit::{self, CommitError};
+use leasefs_client::git::Console;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
+use super::discards::Discard;
 use super::observe::{Work, overview_of};
+use super::preview;
+use super::site::Site;
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Action {
+    Order(Order),
+    Work(WorkAction),
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", tag = "action")]
@@ -33,127 +45,150 @@ pub enum WorkAction {
     },
     TakeBack {
         discard: u64,
+        shown: String,
     },
 }
 
 pub enum Outcome {
     Done(String),
-    /// The work is not as it was shown, so nothing was done.
+    /// It is not as it was shown, so nothing was done.
     Changed,
 }
 
-/// Work that was discarded from this dashboard, and has not been taken back.
-pub struct Discard {
-    /// The first and last entries of the journal that made it.
-    pub entries: [u64; 2],
-    pub at: Timestamp,
-    pub work: Work,
-}
+/// Set when the person cancels the action.
+pub type Cancel = Arc<AtomicBool>;
 
-/// By each one's first entry.
+/// The actions under way, by the names that the page gave them.
 #[derive(Default)]
-pub struct Discards(Mutex<BTreeMap<u64, Arc<Discard>>>);
+pub struct Jobs(Mutex<HashMap<String, Cancel>>);
 
-impl Discards {
-    /// Newest first.
-    pub fn all(&self) -> Vec<Arc<Discard>> {
-        self.0.lock().values().rev().cloned().collect()
+impl Jobs {
+    /// A cancellation may overtake its action, so either makes the flag.
+    fn flag(&self, job: &str) -> Cancel {
+        self.0.lock().entry(job.to_owned()).or_default().clone()
     }
 
-    pub fn get(&self, id: u64) -> Result<Arc<Discard>, Failure> {
-        self.0.lock().get(&id).cloned().ok_or_else(|| {
-            Failure::Denied(
-                "That has been taken back already, or the dashboard was restarted. \
-                 `leasefs drafts --replaced` lists what can be brought back."
-                    .to_owned(),
-            )
-        })
+    pub fn cancel(&self, job: &str) {
+        self.flag(job).store(true, Ordering::Relaxed);
+    }
+
+    pub fn run<T>(&self, job: &str, work: impl FnOnce(Cancel) -> T) -> T {
+        let outcome = work(self.flag(job));
+        self.0.lock().remove(job);
+        outcome
     }
 }
 
-pub fn perform(
-    client: &Client,
-    discards: &Discards,
-    action: WorkAction,
-) -> Result<Outcome, Failure> {
-    let as_shown = |session: &str, shown: &str| {
-        let work = Work::observe(client, &overview_of(client, Some(session))?, session)?;
-        Ok::<_, Failure>(Some(work).filter(|work| work.digest() == shown))
+pub fn perform(site: &Site, action: Action, cancel: Cancel) -> Result<Outcome, Failure> {
+    let outcome = match action {
+        Action::Order(order) => {
+            Outcome::Done(site.client.ask::<Done>(Request::Order(order))?.message)
+        }
+        Action::Work(action) => on_work(site, action, cancel)?,
     };
-    let message = match action {
+    Ok(match (outcome, &site.person) {
+        (Outcome::Done(message), Some(person)) => Outcome::Done(
+            message
+                .replace(&format!("{person}'s"), "yours")
+                .replace(person, "you"),
+        ),
+        (outcome, _) => outcome,
+    })
+}
+
+fn on_work(site: &Site, action: WorkAction, cancel: Cancel) -> Result<Outcome, Failure> {
+    let client = &site.client;
+    match action {
         WorkAction::Commit {
             session,
             shown,
             message,
             branch,
-        } => as_shown(&session, &shown)?.map(|_| commit(client, &session, &message, branch.trim())),
-        WorkAction::HandOver { session, shown, to } => as_shown(&session, &shown)?.map(|_| {
-            let done: Done = client.ask(Request::Adopt {
-                session,
-                to: Some(to),
-            })?;
-            Ok(done.message)
-        }),
-        WorkAction::Discard { session, shown } => {
-            as_shown(&session, &shown)?.map(|work| discard(client, discards, work))
+        } => {
+            if message.trim().is_empty() {
+                return Err(Failure::Denied("A commit needs a message.".to_owned()));
+            }
+            let is_as_shown = |plan: &CommitPlan| {
+                preview::of_plan(client, plan).is_ok_and(|it| it.digest == shown)
+            };
+            let options = commit::Options {
+                messages: vec![message.into()],
+                branch: Some(branch.trim().to_owned()).filter(|it| !it.is_empty()),
+                session: Some(session),
+                accept: Some(&is_as_shown),
+                ..commit::Options::default()
+            };
+            let console = Console::capturing(cancel).map_err(Failure::from_error)?;
+            match commit::commit(client, &options, &console) {
+                Ok(done) => Ok(Outcome::Done(done.message)),
+                Err(CommitError::Changed) => Ok(Outcome::Changed),
+                Err(error) if console.is_cancelled() => Err(error.into()),
+                Err(error) => Err(failure_after(&console.output(), error)),
+            }
         }
-        WorkAction::TakeBack { discard } => Some(take_back(client, discards, discard)),
-    };
-    Ok(message.transpose()?.map_or(Outcome::Changed, Outcome::Done))
+        WorkAction::HandOver { session, shown, to } => {
+            let overview = overview_of(client, Some(&session))?;
+            if Work::observe(client, &overview, &session)?.digest() != shown {
+                return Ok(Outcome::Changed);
+            }
+            let to = Some(to);
+            Ok(Outcome::Done(
+                client.ask::<Done>(Request::Adopt { session, to })?.message,
+            ))
+        }
+        WorkAction::Discard { session, shown } => {
+            let Some(done) = as_shown(client, preview::discard(&session), shown)? else {
+                return Ok(Outcome::Changed);
+            };
+            let (at, files) = (Timestamp::now(), done.targets.len());
+            let discard = done.way_back.map(|entries| Discard {
+                entries,
+                at,
+                session,
+                files,
+            });
+            // The message names the way back too, so a list that cannot be stored loses nothing.
+            let _ = site.discards.change(|all| drop(all.splice(..0, discard)));
+            Ok(Outcome::Done(done.message))
+        }
+        WorkAction::TakeBack { discard, shown } => {
+            let request = preview::bring_back(&site.discards.get(discard)?);
+            let Some(done) = as_shown(client, request, shown)? else {
+                return Ok(Outcome::Changed);
+            };
+            let _ = site
+                .discards
+                .change(|all| all.retain(|it| it.entries[0] != discard));
+            Ok(Outcome::Done(done.message))
+        }
+    }
 }
 
-/// In a child, so that what git and its hooks print can be shown, and their signals stay there.
-fn commit(client: &Client, session: &str, message: &str, branch: &str) -> Result<String, Failure> {
-    if message.trim().is_empty() {
-        return Err(Failure::Denied("A commit needs a message.".to_owned()));
-    }
-    let run = || {
-        Command::new(std::env::current_exe()?)
-            .arg("commit")
-            .args([
-                format!("--session={session}"),
-                format!("--message={message}"),
-            ])
-            .args((!branch.is_empty()).then(|| format!("--branch={branch}")))
-            .current_dir(client.root())
-            .env("PWD", client.root())
-            .stdin(Stdio::null())
-            .output()
-    };
-    let output = run().map_err(|error| {
-        Failure::Error(format!(
-            "Cannot run `leasefs commit`: {error}. If leasefs was upgraded, start the dashboard again."
-        ))
-    })?;
-    let said = [output.stdout, output.stderr].concat();
-    let said = printable_lines(String::from_utf8_lossy(&said).trim());
-    if output.status.success() {
-        Ok(said)
-    } else {
-        Err(Failure::Denied(said))
+/// `None` if the request would now do something else.
+fn as_shown(client: &Client, request: Request, shown: String) -> Result<Option<Done>, Failure> {
+    match client
+        .reviewing(Review::Confirm(shown.clone()))
+        .ask(request.clone())
+    {
+        Err(_) if preview::of_request(client, request)?.digest != shown => Ok(None),
+        answer => answer.map(Some),
     }
 }
 
-fn discard(client: &Client, discards: &Discards, work: Work) -> Result<String, Failure> {
-    let done: Done = client.ask(Request::Undo(UndoScope::Session(work.session.clone())))?;
-    if let Some(entries) = done.way_back {
-        let discard = Discard {
-            entries,
-            at: Timestamp::now(),
-            work,
-        };
-        discards.0.lock().insert(entries[0], Arc::new(discard));
-    }
-    Ok(done.message)
+/// What a hook or a check printed, and then why that stopped the action.
+pub fn failure_after(output: &str, error: impl std::fmt::Display) -> Failure {
+    Failure::Denied(
+        format!("{}\n{error}", without_colours(output))
+            .trim()
+            .to_owned(),
+    )
 }
 
-fn take_back(client: &Client, discards: &Discards, id: u64) -> Result<String, Failure> {
-    let [first, last] = discards.get(id)?.entries;
-    let done: Done = client.ask(Request::Retry {
-        id: Some(first),
-        exact: false,
-        through: Some(last),
-    })?;
-    discards.0.lock().remove(&id);
-    Ok(done.message)
+pub fn without_colours(output: &str) -> String {
+    let plain = anstream::adapter::strip_str(output).to_string();
+    // A progress line is written over, so only its last state counts.
+    let lines = plain
+        .lines()
+        .filter_map(|line| line.trim_end().rsplit('\r').next());
+    printable_lines(Vec::from_iter(lines).join("\n").trim())
 }

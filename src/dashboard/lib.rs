@@ -5,13 +5,17 @@
 mod access;
 mod actions;
 mod address;
+mod discards;
 mod observe;
+mod peer;
+mod preview;
 mod routes;
 mod site;
 mod view;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::MetadataExt;
 
 use leasefs_api::{Failure, Request, Status};
 use leasefs_client::Client;
@@ -43,14 +47,18 @@ impl Dashboard {
                  --listen, or 0 for any free port"
             ))
         };
+        let mut owners = vec![rustix::process::geteuid().as_raw()];
+        owners.extend(client.root().metadata().map(|it| it.uid()));
         let listener = TcpListener::bind(address).map_err(unavailable)?;
         Ok(Self {
             address: listener.local_addr().map_err(unavailable)?,
             listener,
             site: site::Site {
                 usage: Usage::open(&state_home, client.root()).into(),
-                discards: actions::Discards::default(),
-                chats: parking_lot::Mutex::default(),
+                discards: discards::Discards::of(&state_home, client.root()),
+                jobs: actions::Jobs::default(),
+                owners,
+                person: status.you_are_a_person.then_some(status.you.session),
                 access,
                 client,
             },
@@ -73,7 +81,12 @@ impl Dashboard {
         let runtime = runtime.enable_all().max_blocking_threads(8).build()?;
         runtime.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
-            axum::serve(listener, routes::router(self.site)).await
+            let router = routes::router(self.site);
+            axum::serve(
+                listener,
+                router.into_make_service_with_connect_info::<peer::Peer>(),
+            )
+            .await
         })
     }
 }

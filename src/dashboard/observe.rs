@@ -1,5 +1,7 @@
 //! Asks the engine for everything that one rendering of the page shows.
 
+use std::path::Path;
+
 use jiff::Timestamp;
 use leasefs_api::{
     AuthoredChange, DraftText, DraftView, Failure, LogEntry, LogQuery, Overview, OverviewQuery,
@@ -64,6 +66,27 @@ pub fn overview_of(client: &Client, session: Option<&str>) -> Result<Overview, F
             ..OverviewQuery::default()
         },
     )
+}
+
+/// As [`overview_of`], with the session of every chat.
+pub fn overview_with_chats(client: &Client) -> Result<Overview, Failure> {
+    let query = OverviewQuery {
+        wants_chats: true,
+        ..OverviewQuery::default()
+    };
+    overview(&client.accepting_partial_status(), query)
+}
+
+/// A client of the checkout where a session last acted, if that is a workspace of this one.
+pub fn client_at(client: &Client, overview: &Overview, session: &str) -> Client {
+    let view = overview
+        .status
+        .sessions
+        .iter()
+        .find(|it| it.party.session == session);
+    let folder = view.and_then(|it| Some(Path::new(it.checkout.split_once(':')?.1)));
+    let inside = folder.filter(|it| it.starts_with(client.root()));
+    (inside.and_then(|it| Client::find_from(it).ok())).unwrap_or_else(|| client.clone())
 }
 
 fn overview(client: &Client, query: OverviewQuery) -> Result<Overview, Failure> {

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use askama::Template;
-use axum::extract::{FromRequestParts, Path, Query, Request as HttpRequest, State};
+use axum::extract::{ConnectInfo, FromRequestParts, Path, Query, Request as HttpRequest, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use leasefs_api::{Done, Failure, Order, Report, Request};
+use leasefs_api::{Failure, Report, Request};
 use serde::Deserialize;
 
-use super::access::{Access, Rejection, Visitor, Wish};
-use super::actions::{Outcome, WorkAction, perform};
+use super::access::{Rejection, Visitor, Wish};
+use super::actions::{Action, Outcome, perform};
 use super::address::{Address, Parameters};
+use super::peer::Peer;
 use super::site::{Contest, Question, Site};
 use super::view::Document;
 
@@ -56,13 +57,14 @@ pub fn router(site: Site) -> Router {
         .route("/protection/evidence", get(evidence))
         .route("/protection/dialog", get(dialog))
         .route("/protection/actions", post(act))
+        .route("/protection/cancel", post(cancel))
         .route("/assets/{name}", get(asset))
         .layer(middleware::from_fn_with_state(site.clone(), guard))
         .with_state(site)
 }
 
 async fn guard(State(site): Shared, request: HttpRequest, next: Next) -> Response {
-    let mut response = match admit(&site.access, &request) {
+    let mut response = match admit(&site, &request) {
         Ok(()) => next.run(request).await,
         Err(rejection @ Rejection::Token) => {
             let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
@@ -78,11 +80,13 @@ async fn guard(State(site): Shared, request: HttpRequest, next: Next) -> Respons
     response
 }
 
-fn admit(access: &Access, request: &HttpRequest) -> Result<(), Rejection> {
+fn admit(site: &Site, request: &HttpRequest) -> Result<(), Rejection> {
+    let user = (request.extensions().get::<ConnectInfo<Peer>>()).and_then(|peer| peer.user);
     let header = |name| Some(request.headers().get(name)?.to_str().unwrap_or_default());
     let mut parameters = request.uri().query().unwrap_or_default().split('&');
     let bearer = header("authorization").and_then(|value| value.strip_prefix("Bearer "));
     let visitor = Visitor {
+        is_owner: user.is_some_and(|user| site.owners.contains(&user)),
         host: header("host"),
         origin: header("origin"),
         token: bearer.or_else(|| parameters.find_map(|pair| pair.strip_prefix("token="))),
@@ -93,7 +97,7 @@ fn admit(access: &Access, request: &HttpRequest) -> Result<(), Rejection> {
         Method::GET | Method::HEAD => Wish::Look,
         _ => Wish::Act,
     };
-    access.check(visitor, wish)
+    site.access.check(visitor, wish)
 }
 
 /// An answer in plain text, with the cause and the cure.
@@ -212,21 +216,24 @@ async fn dialog(State(site): Shared, Query(question): Query<Question>) -> Render
     render(site, move |site| site.dialog(&question)).await
 }
 
-/// All that the page can make leasefs do.
+/// The page names each action that it posts, so that it can cancel it.
 #[derive(Deserialize)]
-#[serde(untagged)]
-enum Action {
-    Order(Order),
-    Work(WorkAction),
+struct Job {
+    #[serde(default)]
+    job: String,
 }
 
-async fn act(State(site): Shared, Json(action): Json<Action>) -> Result<String, Problem> {
-    let outcome = blocking(site, |site| match action {
-        Action::Work(action) => perform(&site.client, &site.discards, action),
-        Action::Order(order) => {
-            let done: Done = site.client.ask(Request::Order(order))?;
-            Ok(Outcome::Done(done.message))
-        }
+async fn cancel(State(site): Shared, Query(Job { job }): Query<Job>) {
+    site.jobs.cancel(&job);
+}
+
+async fn act(
+    State(site): Shared,
+    Query(Job { job }): Query<Job>,
+    Json(action): Json<Action>,
+) -> Result<String, Problem> {
+    let outcome = blocking(site, move |site| {
+        site.jobs.run(&job, |cancel| perform(site, action, cancel))
     });
     match outcome.await? {
         Outcome::Done(message) => Ok(message),
@@ -244,6 +251,7 @@ async fn asset(Path(name): Path<String>) -> Response {
         "style.css" => ("text/css; charset=utf-8", include_str!("assets/style.css")),
         "page.js" => (SCRIPT, include_str!("assets/page.js")),
         "actions.js" => (SCRIPT, include_str!("assets/actions.js")),
+        "aim.js" => (SCRIPT, include_str!("assets/aim.js")),
         "live.js" => (SCRIPT, include_str!("assets/live.js")),
         "morph.js" => (SCRIPT, include_str!("assets/morph.js")),
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),

@@ -1,18 +1,18 @@
 //! What the dashboard keeps while it runs, and each part of the page as it is now. These calls block.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
-use leasefs_api::{Failure, Overview, RepoPath};
+use leasefs_api::{AuthoredChange, Failure, Overview, RepoPath, Request};
 use leasefs_client::Client;
 use leasefs_client::usage::Usage;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::access::Access;
-use super::actions::Discards;
+use super::actions::Jobs;
 use super::address::Address;
-use super::observe::{self, Work, observe, overview_of};
+use super::discards::Discards;
+use super::observe::{self, Work, client_at, observe, overview_of, overview_with_chats};
+use super::preview;
 use super::view::{Changes, Dialog, Draft, Evidence, Live, Spend, Viewer};
 
 pub struct Site {
@@ -20,8 +20,11 @@ pub struct Site {
     pub client: Client,
     pub usage: Mutex<Usage>,
     pub discards: Discards,
-    /// The session of each chat that has been seen, so that its cost outlasts it.
-    pub chats: Mutex<HashMap<String, String>>,
+    pub jobs: Jobs,
+    /// The users who may look without the token.
+    pub owners: Vec<u32>,
+    /// The session of the person who started the dashboard, if one did.
+    pub person: Option<String>,
 }
 
 /// A handoff, as the page showed it.
@@ -49,25 +52,13 @@ pub enum Question {
 impl Site {
     pub fn live(&self, address: &Address) -> Result<Live, Failure> {
         let observed = observe(&self.client, address)?;
-        self.note_chats(&observed.overview);
         Ok(Live::new(&observed, address, &self.discards.all()))
-    }
-
-    fn note_chats(&self, overview: &Overview) {
-        let mut sessions: Vec<_> = overview.status.sessions.iter().collect();
-        // A chat's subagents come after it, and share its id.
-        sessions.sort_by_key(|view| std::cmp::Reverse(view.started));
-        let bound = sessions
-            .into_iter()
-            .filter_map(|view| Some((view.chat_id.clone()?, view.party.session.clone())));
-        self.chats.lock().extend(bound);
     }
 
     pub fn spend(&self, address: &Address) -> Result<Spend, Failure> {
         let mut report = self.usage.lock().refresh(address.start());
-        let overview = overview_of(&self.client, address.scope.session.as_deref())?;
-        self.note_chats(&overview);
-        let chats = self.chats.lock();
+        let overview = overview_with_chats(&self.client)?;
+        let chats = &overview.survey.chats;
         for chat in &mut report.chats {
             chat.session = (chat.session.take()).or_else(|| chats.get(&chat.chat_id).cloned());
         }
@@ -105,12 +96,27 @@ impl Site {
             path,
             node,
         } = contest;
-        let (_, mut work) = self.work(holder)?;
-        work.changes.retain(|change| change.node_id == *node);
-        let drafts = observe::drafts_of(&self.client, requester, path)?;
-        let draft = drafts.first().filter(|draft| draft.state != "landed");
-        let draft = draft.map(|draft| observe::draft(&self.client, draft.id));
-        Ok(Evidence::new(&work, requester, draft.transpose()?.as_ref()))
+        let overview = overview_of(&self.client, Some(holder))?;
+        let diff = Request::Diff {
+            session: Some(holder.clone()),
+        };
+        // It fails for a session that has ended and left nothing.
+        let held = client_at(&self.client, &overview, holder).ask(diff);
+        let mut held: Vec<AuthoredChange> = held.unwrap_or_default();
+        held.retain(|change| change.node_id == *node);
+        let draft = Request::DraftOfNode {
+            session: requester.clone(),
+            path: path.clone(),
+            node_id: node.clone(),
+        };
+        let wanted: Vec<AuthoredChange> =
+            client_at(&self.client, &overview, requester).ask(draft)?;
+        let address = Address::new([].into()).map_err(Failure::Error)?;
+        let viewer = Viewer::new(&overview, &address, Timestamp::now());
+        Ok(Evidence::new(
+            (viewer.who(holder), &held),
+            (viewer.who(requester), &wanted),
+        ))
     }
 
     pub fn dialog(&self, question: &Question) -> Result<Dialog, Failure> {
@@ -119,16 +125,29 @@ impl Site {
             Question::BreakZone { glob, holder } => Dialog::break_zone(glob, holder),
             Question::Send { session } => Dialog::send(session),
             Question::Commit { session } => {
-                let (overview, work) = self.work(session)?;
-                Dialog::commit(&work, &overview.status)
+                let overview = overview_of(&self.client, Some(session))?;
+                Dialog::commit(
+                    session,
+                    &preview::of_commit(&self.client, session)?,
+                    &overview,
+                )
             }
             Question::HandOver { session } => {
                 let (overview, work) = self.work(session)?;
                 Dialog::hand_over(&work, &overview.status)
             }
-            Question::Discard { session } => Dialog::discard(&self.work(session)?.1),
+            Question::Discard { session } => {
+                let preview = preview::of_request(&self.client, preview::discard(session))?;
+                Dialog::discard(
+                    session,
+                    &preview,
+                    &overview_of(&self.client, Some(session))?,
+                )
+            }
             Question::TakeBack { discard } => {
-                Dialog::take_back(&self.discards.get(discard.parse().unwrap_or_default())?.work)
+                let discard = self.discards.get(discard.parse().unwrap_or_default())?;
+                let preview = preview::of_request(&self.client, preview::bring_back(&discard))?;
+                Dialog::take_back(&discard.session, &preview)
             }
         })
     }

@@ -290,6 +290,7 @@ impl Engine {
         let Envelope {
             root,
             directory,
+            review,
             request,
             ..
         } = envelope;
@@ -303,6 +304,8 @@ impl Engine {
             directory,
             turns,
             is_repeat,
+            review,
+            notes: Vec::new(),
         };
         output.outcome = Some(match requests::answer(&mut call, request) {
             Ok(Answer::FromLog(question)) => return output.question = Some(question),

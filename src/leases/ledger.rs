@@ -15,6 +15,7 @@ use super::state::interests::Interests;
 use super::state::makers::Makers;
 use super::state::names::NameTable;
 use super::state::negotiations::Negotiations;
+use super::state::past_sessions::PastSessions;
 use super::state::presence::Presence;
 use super::state::queue::Queue;
 use super::state::sources::Sources;
@@ -26,6 +27,7 @@ use super::state::zones::Zones;
 pub struct Ledger {
     pub checkouts: Checkouts,
     pub presence: Presence,
+    pub past_sessions: PastSessions,
     pub holds: Holds,
     pub zones: Zones,
     pub edits: Edits,
@@ -46,10 +48,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    fn tables(&mut self) -> [&mut dyn Table; 17] {
+    fn tables(&mut self) -> [&mut dyn Table; 18] {
         [
             self.checkouts.table(),
             self.presence.table(),
+            self.past_sessions.table(),
             self.holds.table(),
             self.zones.table(),
             self.edits.table(),

@@ -87,7 +87,7 @@ impl Browser {
             session,
             _driver: driver,
         };
-        browser.command("url", &json!({"url": link}));
+        browser.go_to(link);
         browser
     }
 
@@ -129,6 +129,37 @@ impl Browser {
         let found = format!("document.querySelector({})", json!(selector));
         self.evaluate(&format!("{found}.scrollIntoView({{block: 'center'}})"));
         self.command(&format!("element/{element}/click"), &json!({}));
+    }
+
+    /// Moves the mouse there, and leaves it.
+    #[track_caller]
+    pub fn point_at(&self, selector: &str) {
+        let element = self.element(selector);
+        self.mouse(&json!([{"type": "pointerMove", "origin": {ELEMENT: element}, "x": 0, "y": 0}]));
+    }
+
+    pub fn click_where_it_points(&self) {
+        self.mouse(
+            &json!([{"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]),
+        );
+    }
+
+    fn mouse(&self, actions: &Value) {
+        self.command(
+            "actions",
+            &json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]}),
+        );
+    }
+
+    /// Nothing is wider than the window, or than the open dialog.
+    pub fn fits(&self) -> bool {
+        let all =
+            "[document.documentElement, ...document.querySelectorAll('dialog[open] form, .panel')]";
+        self.evaluate(&format!("{all}.every(e => e.scrollWidth <= e.clientWidth)")) == true
+    }
+
+    pub fn go_to(&self, link: &str) {
+        self.command("url", &json!({"url": link}));
     }
 
     pub fn has(&self, selector: &str) -> bool {

@@ -1,6 +1,8 @@
 //! The dashboard on a real mount, in a real browser.
 
+mod attention;
 mod leases;
+mod previews;
 mod work;
 
 use std::fs;
@@ -12,6 +14,7 @@ use serde_json::{Value, json};
 use crate::browser::{Browser, ENTER, http};
 use crate::harness::{Repo, Running, SHOP, eventually, quote};
 
+const PHONE: u32 = 375;
 const COMMAND: &str = "exec leasefs dashboard --listen 0";
 
 struct Dashboard {
@@ -94,6 +97,10 @@ fn write_transcript(repo: &Repo, lines: &str) {
     let folder = repo.scratch.join(".claude/projects").join(project);
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("chat.jsonl"), lines).unwrap();
+}
+
+fn button(action: &str, session: &str) -> String {
+    format!("[data-action={action}][data-session='{session}']")
 }
 
 /// Presses the button of the dialog that is open, and waits for it to close.
@@ -358,6 +365,31 @@ fn off_loopback_a_token_is_demanded_and_then_checked() {
         http(dashboard.port, "GET /api/protection", &bearer, "").0,
         200
     );
+}
+
+#[test]
+fn another_user_looks_only_with_the_token() {
+    let repo = Repo::shop("");
+    let token = "0123456789abcdef";
+    for (token, answer) in [("", "403"), (token, "200")] {
+        let watcher = repo
+            .session("watcher")
+            .env("LEASEFS_DASHBOARD_TOKEN", token);
+        let dashboard = Dashboard::served_by(watcher.start(COMMAND));
+        for route in ["/protection", "/api/protection", "/protection/live"] {
+            let (route, port) = (format!("{route}?token={token}"), dashboard.port);
+            let look = format!(
+                "exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET {route} HTTP/1.0\\r\\nHost: localhost\\r\\n\\r\\n' >&3; head -1 <&3"
+            );
+            repo.run_outside(&look).said("200");
+            // Only root can be another user. The unit tests of `access` cover the rule for all.
+            if rustix::process::geteuid().is_root() {
+                let guest = "setpriv --reuid 12345 --regid 12345 --clear-groups bash -c";
+                repo.run_outside(&format!("{guest} {}", quote(&look)))
+                    .said(answer);
+            }
+        }
+    }
 }
 
 #[test]

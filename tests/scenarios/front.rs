@@ -472,6 +472,7 @@ impl Front {
                 directory: RepoPath::default(),
                 chat: None,
                 is_partial: false,
+                review: None,
                 request: request.clone(),
             };
             Input::Request(Box::new(ClientRequest {

@@ -54,6 +54,10 @@ pub fn saved(addresses: &[&str], was_merged: bool) -> String {
     format!("changed {}{merged}", some_of(addresses))
 }
 
+pub fn restored(addresses: &[&str]) -> String {
+    format!("brought back an earlier version of {}", some_of(addresses))
+}
+
 pub fn synced(addresses: &[&str]) -> String {
     format!("brought in {} from another checkout", some_of(addresses))
 }

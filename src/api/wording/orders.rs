@@ -17,6 +17,16 @@ pub fn changed(holder: Option<&str>) -> Failure {
     ))
 }
 
+pub fn not_as_shown() -> Failure {
+    Failure::Denied("Nothing was done, because this has changed since you looked.".into())
+}
+
+pub fn replaces_later_changes(subject: &str) -> String {
+    printable(&format!(
+        "{subject} has been changed since, in a way that cannot be merged. This replaces those changes, and `leasefs drafts --replaced` keeps them."
+    ))
+}
+
 pub fn already_settled(state: NegotiationState) -> Failure {
     Failure::Denied(format!(
         "Nothing was done, because this has changed: the request is already {state}."

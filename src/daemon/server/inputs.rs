@@ -50,6 +50,7 @@ pub fn of_change(
         directory: RepoPath::default(),
         chat: None,
         is_partial: true,
+        review: None,
         request,
     };
     let (envelope, turns, is_text) = match change {

@@ -1,5 +1,6 @@
 // Asks for confirmation, and posts the person's actions.
 
+import { hasIntruded } from "./aim.js";
 import { byId, refresh, request } from "./live.js";
 import { update } from "./morph.js";
 
@@ -24,12 +25,17 @@ function withToken(path, fields) {
   return `${path}?${new URLSearchParams({ ...fields, ...(token && { token }) })}`;
 }
 
-// It has no time limit, since a commit's hooks may take long, and giving up would not stop them.
-async function post(fields) {
-  const body = JSON.stringify({ ...fields, negotiation: Number(fields.negotiation), discard: Number(fields.discard) });
-  const headers = { "Content-Type": "application/json", "X-Leasefs-Secret": sessionStorage.getItem("secret") };
+const signed = () => ({
+  method: "POST",
+  headers: { "Content-Type": "application/json", "X-Leasefs-Secret": sessionStorage.getItem("secret") },
+});
+
+// It has no time limit, since hooks and checks may take long, and giving up would not stop them.
+async function post(fields, job = "") {
+  const ids = ["negotiation", "discard", ...(fields.action === "mark_read" ? ["message"] : [])];
+  const body = JSON.stringify({ ...fields, ...Object.fromEntries(ids.map((id) => [id, Number(fields[id])])) });
   try {
-    toast(await request(withToken("/protection/actions"), { method: "POST", headers, body }));
+    toast(await request(withToken("/protection/actions", { job }), { ...signed(), body }));
   } finally {
     refresh(true);
   }
@@ -63,8 +69,12 @@ async function confirm(form) {
   form.ariaBusy = "true";
   byId("ask-error").textContent = "";
   const isShown = () => dialog.open && form.isConnected;
+  const job = crypto.getRandomValues(new Uint32Array(2)).join("-");
+  // However the dialog is closed, that stops the action. Its answer says whether it was in time.
+  const cancel = () => request(withToken("/protection/cancel", { job }), signed()).catch((error) => toast(error.message, true));
+  dialog.addEventListener("close", cancel);
   try {
-    await post({ ...fields, ...Object.fromEntries(new FormData(form)) });
+    await post({ ...fields, ...Object.fromEntries(new FormData(form)) }, job).finally(() => dialog.removeEventListener("close", cancel));
     typed.delete(draftKey(fields));
     if (isShown()) dialog.close();
   } catch (error) {
@@ -77,9 +87,12 @@ async function confirm(form) {
   }
 }
 
-export function act(button) {
+export function act(button, byPointer) {
   if (!sessionStorage.getItem("secret")) return toast(byId("read-only").textContent.replace(/\s+/g, " "), true);
   if (dialog.open) return;
+  if (hasIntruded(button) && byPointer) {
+    return toast("Nothing was done, because this button has just moved to where another one was. Look, and press it again if you mean it.", true);
+  }
   // Copied now: the action is on what the button showed, whatever the page shows by then.
   const fields = { ...button.dataset };
   ("asks" in fields ? ask(fields) : post(fields)).catch((error) => toast(error.message, true));

@@ -1,6 +1,8 @@
 // Brings a part of the page up to date by the fewest changes, so that focus, scrolling, typed and
 // selected text and opened diffs all survive.
 
+import { keepingAim } from "./aim.js";
+
 const identity = (node) => `${node.nodeName} ${node.id ?? ""} ${node.dataset?.key ?? ""}`;
 
 function morphChildren(old, fresh) {
@@ -50,6 +52,6 @@ export function update(element, html) {
   // If what has the focus goes, its section takes over: never a button that came in its place.
   const heirs = [document.activeElement];
   for (let heir = heirs[0]; (heir = heir?.parentElement?.closest("[tabindex]")); ) heirs.push(heir);
-  morphChildren(element, template.content);
+  keepingAim(() => morphChildren(element, template.content));
   if (document.activeElement !== heirs[0]) heirs.find((heir) => heir.isConnected)?.focus({ preventScroll: true });
 }

@@ -61,7 +61,7 @@ document.addEventListener("click", (event) => {
   const button = event.target.closest("button[data-action]");
   const link = event.target.closest("a[href^='/protection']");
   // The second click of a double click could land on the request that moved up into this place.
-  if (button && event.detail < 2) act(button);
+  if (button && event.detail < 2) act(button, event.detail > 0);
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
     event.preventDefault();
     follow(link);

@@ -1,6 +1,6 @@
 //! The latest events of the window, or those behind one figure.
 
-use leasefs_api::{Figure, Kind, LogEntry, printable};
+use leasefs_api::{Figure, Kind, LogEntry};
 
 use super::viewer::{Viewer, Who};
 use super::words::{NodeName, When, grouped, window_name, without_file};
@@ -45,10 +45,10 @@ impl Activity {
                 id: entry.id,
                 label: label(entry),
                 tone: tone(entry.kind),
-                who: (entry.agent.as_ref()).map(|agent| viewer.who(&agent.session)),
+                who: (entry.agent.as_ref()).map(|agent| viewer.party(agent)),
                 detail: entry.path.as_ref().map_or_else(
-                    || printable(&entry.detail),
-                    |path| without_file(&entry.detail, path),
+                    || viewer.words(&entry.detail),
+                    |path| without_file(&viewer.words(&entry.detail), path),
                 ),
                 subject: subject(entry, node),
                 when: viewer.when(entry.at),
@@ -110,7 +110,7 @@ fn tone(kind: Kind) -> &'static str {
         | Kind::BrokenReference
         | Kind::Conflict
         | Kind::HumanEdit => "wary",
-        Kind::Merged | Kind::Handoff | Kind::CollisionResolved => "good",
+        Kind::Merged | Kind::Restore | Kind::Handoff | Kind::CollisionResolved => "good",
         Kind::ReachOut | Kind::Negotiation | Kind::Message | Kind::Impact => "talk",
         Kind::Edit | Kind::Claim | Kind::Release | Kind::Other => "plain",
     }

@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
-use leasefs_api::{LONGEST_MESSAGE, Status, printable};
+use leasefs_api::{LONGEST_MESSAGE, Overview, Preview, Status, printable};
+use leasefs_host::sessions::acts_for;
 
 use super::diff::{ChangeRow, diff_command};
 use super::viewer::oldest_first;
 use super::words::{NodeName, counted, grouped};
 use crate::observe::Work;
-
-const MOST_CHANGES: usize = 100;
 
 #[derive(Template)]
 #[template(path = "dialog.html")]
@@ -40,8 +39,7 @@ struct Shown {
     digest: String,
     summary: String,
     changes: Vec<ChangeRow>,
-    more_changes: usize,
-    command: String,
+    notes: Vec<String>,
 }
 
 impl Dialog {
@@ -58,27 +56,38 @@ impl Dialog {
 
     fn showing(self, work: &Work) -> Self {
         let files: BTreeSet<_> = work.changes.iter().map(|change| &change.path).collect();
-        let count = work.changes.len();
-        let shown = Shown {
+        let changes = counted(work.changes.len(), "change");
+        let diffs = work.changes.iter().map(|it| {
+            let NodeName { name, file } = NodeName::new(&it.address);
+            (
+                if file.is_empty() {
+                    name
+                } else {
+                    format!("{name} in {file}")
+                },
+                it.diff.clone(),
+            )
+        });
+        let work = Some(Shown {
             digest: work.digest(),
-            summary: format!(
-                "{} in {}",
-                counted(count, "change"),
-                counted(files.len(), "file")
-            ),
-            changes: work
-                .changes
-                .iter()
-                .take(MOST_CHANGES)
-                .map(ChangeRow::new)
-                .collect(),
-            more_changes: count.saturating_sub(MOST_CHANGES),
-            command: diff_command(&work.session),
-        };
-        Self {
-            work: Some(shown),
-            ..self
-        }
+            summary: format!("{changes} in {}", counted(files.len(), "file")),
+            changes: ChangeRow::of_diffs(diffs, &diff_command(&work.session)),
+            notes: Vec::new(),
+        });
+        Self { work, ..self }
+    }
+
+    fn previewing(self, preview: &Preview, command: &str) -> Self {
+        let work = Some(Shown {
+            digest: preview.digest.clone(),
+            summary: match preview.files.len() {
+                0 => "No file changes".to_owned(),
+                files => format!("Changes to {}", counted(files, "file")),
+            },
+            changes: ChangeRow::of_files(&preview.files, command),
+            notes: preview.notes.iter().map(|note| printable(note)).collect(),
+        });
+        Self { work, ..self }
     }
 
     pub fn break_lease(address: &str, holder: &str) -> Self {
@@ -127,20 +136,25 @@ impl Dialog {
         }
     }
 
-    pub fn commit(work: &Work, status: &Status) -> Self {
+    pub fn commit(session: &str, preview: &Preview, overview: &Overview) -> Self {
+        let workers = overview.work.iter().map(|it| it.session.as_str());
+        let helpers = Vec::from_iter(workers.filter(|it| *it != session && acts_for(it, session)));
+        let whose = match &helpers[..] {
+            [] => String::new(),
+            _ => format!(
+                " It includes the work of its subagents: {}.",
+                helpers.join(", ")
+            ),
+        };
         let detail = format!(
-            "Peers' work stays uncommitted, apart from lines that this work cannot do without. The repository's hooks run.{}",
-            still_running(work)
+            "The commit holds these changes, and the repository's hooks run.{whose}{}",
+            still_running(is_running(session, overview))
         );
-        let branch = printable(status.mount.branch.as_deref().unwrap_or("HEAD"));
-        let dialog = Self::new(
-            &format!("Commit {}'s work?", work.session),
-            &detail,
-            "Commit",
-        );
+        let branch = printable(overview.status.mount.branch.as_deref().unwrap_or("HEAD"));
+        let dialog = Self::new(&format!("Commit {session}'s work?"), &detail, "Commit");
         Self {
             fields: Fields::Commit { branch },
-            ..dialog.showing(work)
+            ..dialog.previewing(preview, &diff_command(session))
         }
     }
 
@@ -160,7 +174,7 @@ impl Dialog {
             .map(|(name, label)| (name, printable(&label)));
         let detail = format!(
             "No file changes. The work and its leases become the other session's, to go on with or commit.{}",
-            still_running(work)
+            still_running(!work.has_ended)
         );
         let dialog = Self::new(
             &format!("Hand over {}'s work?", work.session),
@@ -173,37 +187,49 @@ impl Dialog {
         }
     }
 
-    pub fn discard(work: &Work) -> Self {
+    pub fn discard(session: &str, preview: &Preview, overview: &Overview) -> Self {
         let detail = format!(
-            "These changes leave the files, and peers' work stays. You can take this back.{}",
-            still_running(work)
+            "The files change as shown here: the lines in red go. You can bring them back.{}",
+            still_running(is_running(session, overview))
         );
-        let dialog = Self::new(
-            &format!("Discard {}'s work?", work.session),
-            &detail,
-            "Discard",
-        );
+        let dialog = Self::new(&format!("Discard {session}'s work?"), &detail, "Discard");
         Self {
             is_destructive: true,
-            ..dialog.showing(work)
+            ..dialog.previewing(preview, &diff_command(session))
         }
     }
 
-    pub fn take_back(work: &Work) -> Self {
-        let detail = "These changes return to the files, merged with what has changed since.";
-        Self::new(
-            &format!("Bring back {}'s work?", work.session),
-            detail,
-            "Bring back",
-        )
-        .showing(work)
+    pub fn take_back(session: &str, preview: &Preview) -> Self {
+        let (detail, confirm) = match (preview.files.is_empty(), preview.notes.is_empty()) {
+            (true, _) => (
+                "The files have this work again already.",
+                "Take it off the list",
+            ),
+            (false, true) => (
+                "The files change as shown here, and keep what has changed since.",
+                "Bring back",
+            ),
+            (false, false) => (
+                "The files change as shown here, which undoes some later changes.",
+                "Bring back anyway",
+            ),
+        };
+        let dialog = Self::new(&format!("Bring back {session}'s work?"), detail, confirm);
+        Self {
+            is_destructive: !preview.notes.is_empty(),
+            ..dialog.previewing(preview, "leasefs drafts --replaced")
+        }
     }
 }
 
-fn still_running(work: &Work) -> &'static str {
-    if work.has_ended {
-        ""
-    } else {
+fn is_running(session: &str, overview: &Overview) -> bool {
+    (overview.status.sessions.iter()).any(|it| it.party.session == session)
+}
+
+fn still_running(is_running: bool) -> &'static str {
+    if is_running {
         " The session is still running, so its work may be half done."
+    } else {
+        ""
     }
 }

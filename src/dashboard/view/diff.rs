@@ -1,15 +1,20 @@
 //! Diffs: one of a draft or a node, and all of a session's.
 
 use askama::Template;
-use leasefs_api::{AuthoredChange, DraftText, printable_lines, shell_word};
+use leasefs_api::wording::answers::file_change;
+use leasefs_api::{AuthoredChange, DraftText, FileChange, printable, printable_lines, shell_word};
+use leasefs_syntax::nodes::text::is_binary;
+use leasefs_syntax::verdict::unified_diff;
 
 use super::pager::Paged;
-use super::words::NodeName;
+use super::words::{NodeName, counted};
 use crate::address::Address;
 use crate::observe::Work;
 
 const MOST_LINES: usize = 300;
-const LONGEST_LINE: usize = 400;
+const LONGEST_LINE: usize = 2_000;
+/// For all the files of one dialog together. Every file is named, whatever is left of this.
+const MOST_LINES_OF_FILES: usize = 5_000;
 const CHANGES_A_PAGE: usize = 10;
 
 pub struct Diff {
@@ -22,14 +27,18 @@ pub struct Diff {
 
 impl Diff {
     pub fn of_draft(text: &DraftText) -> Self {
-        Self::new(&text.diff, format!("leasefs drafts {}", text.draft.id))
+        Self::new(
+            &text.diff,
+            MOST_LINES,
+            format!("leasefs drafts {}", text.draft.id),
+        )
     }
 
     pub fn of_change(change: &AuthoredChange) -> Self {
-        Self::new(&change.diff, diff_command(&change.session))
+        Self::new(&change.diff, MOST_LINES, diff_command(&change.session))
     }
 
-    fn new(unified: &str, command: String) -> Self {
+    fn new(unified: &str, most_lines: usize, command: String) -> Self {
         let is_file_header = |line: &&str| line.starts_with("--- ") || line.starts_with("+++ ");
         let lines = unified.lines().skip_while(is_file_header);
         let shown = |line: &str| {
@@ -44,8 +53,8 @@ impl Diff {
             (class, printable_lines(&kept) + more)
         };
         Self {
-            more_lines: lines.clone().count().saturating_sub(MOST_LINES),
-            lines: lines.take(MOST_LINES).map(shown).collect(),
+            more_lines: lines.clone().count().saturating_sub(most_lines),
+            lines: lines.take(most_lines).map(shown).collect(),
             command,
         }
     }
@@ -67,6 +76,42 @@ impl ChangeRow {
             diff: Diff::of_change(change),
         }
     }
+
+    /// One row for each file's unified diff. `command` shows what does not fit.
+    pub fn of_diffs(diffs: impl Iterator<Item = (String, String)>, command: &str) -> Vec<Self> {
+        let mut room = MOST_LINES_OF_FILES;
+        let row = |(name, unified): (String, String)| {
+            // A large file leaves room for those after it.
+            let diff = Diff::new(&unified, room / 2, command.to_owned());
+            room -= diff.lines.len();
+            let node = NodeName {
+                name: printable(&name),
+                file: String::new(),
+            };
+            Self { node, diff }
+        };
+        diffs.map(row).collect()
+    }
+
+    pub fn of_files(files: &[FileChange], command: &str) -> Vec<Self> {
+        let diffs = files.iter().map(|it| (it.path.to_string(), file_diff(it)));
+        Self::of_diffs(diffs, command)
+    }
+}
+
+/// All that differs: the mode, and the lines or else the size and hash.
+fn file_diff(FileChange { before, after, .. }: &FileChange) -> String {
+    let [old_mode, new_mode] = [before, after].map(|side| side.as_ref().map(|it| it.mode));
+    let [old, new] = [before, after].map(|side| side.as_ref().map_or(&[][..], |it| &it.text.0));
+    let mut diff = file_change(old_mode, new_mode, None);
+    if old == new || !(is_binary(old) || is_binary(new)) {
+        return diff + &unified_diff(old, new);
+    }
+    for (sign, bytes, mode) in [('-', old, old_mode), ('+', new, new_mode)] {
+        let (size, hash) = (counted(bytes.len(), "byte"), blake3::hash(bytes).to_hex());
+        diff.extend(mode.map(|_| format!("{sign}binary, {size}, hash {}\n", &hash[..12])));
+    }
+    diff
 }
 
 #[derive(Template)]

@@ -34,7 +34,7 @@ impl Row {
             is_live: viewer.is_live(&latest.session),
             count: *count,
             state: latest.state.clone(),
-            reason: without_file(&latest.reason, &latest.path),
+            reason: without_file(&viewer.words(&latest.reason), &latest.path),
             when: viewer.when(latest.at),
             link: viewer.address.detail(&format!("tries/{}", latest.id), &[]),
         }

@@ -118,7 +118,7 @@ fn blocks(nodes: &[NodeView], zone_holder: Option<&Who>, viewer: &Viewer) -> Vec
             (Some(who), _) => (format!("held {}", who.colour), who.name),
             (None, Some(who)) => (
                 format!("covered {}", who.colour),
-                format!("in {}'s zone", who.name),
+                format!("in {} zone", who.possessive()),
             ),
             (None, None) => (String::new(), "free".to_owned()),
         };

@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 
 use askama::Template;
-use leasefs_api::{DraftText, HandoffView, NegotiationState, Overview, printable};
+use leasefs_api::{AuthoredChange, HandoffView, NegotiationState, Overview};
 
 use super::diff::Diff;
 use super::pager::Paged;
 use super::viewer::{Viewer, Who};
 use super::words::{NodeName, When};
-use crate::observe::Work;
 
 const HANDOFFS_A_PAGE: usize = 3;
 
@@ -37,7 +36,7 @@ impl Handoff {
         let asked = &view.negotiation;
         let steps = asked.turns.iter().map(|turn| Step {
             state: turn.state,
-            note: printable(&turn.note),
+            note: viewer.words(&turn.note),
             when: viewer.when(turn.at),
         });
         let contest = [
@@ -82,20 +81,20 @@ pub fn settled(overview: &Overview, viewer: &Viewer) -> Paged<Handoff> {
 #[derive(Template)]
 #[template(path = "evidence.html")]
 pub struct Evidence {
-    holder: String,
+    holder: Who,
     changes: Vec<Diff>,
-    requester: String,
-    draft: Option<Diff>,
+    requester: Who,
+    drafts: Vec<Diff>,
 }
 
 impl Evidence {
-    /// `held` has the holder's changes of the node alone.
-    pub fn new(held: &Work, requester: &str, draft: Option<&DraftText>) -> Self {
+    /// Each side with its changes of the one node.
+    pub fn new(held: (Who, &[AuthoredChange]), wanted: (Who, &[AuthoredChange])) -> Self {
         Self {
-            holder: printable(&held.session),
-            changes: held.changes.iter().map(Diff::of_change).collect(),
-            requester: printable(requester),
-            draft: draft.map(Diff::of_draft),
+            holder: held.0,
+            changes: held.1.iter().map(Diff::of_change).collect(),
+            requester: wanted.0,
+            drafts: wanted.1.iter().map(Diff::of_change).collect(),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The whole page: the team's view, or one session's.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use askama::Template;
 use leasefs_api::{Failure, RepoPath, printable};
@@ -10,8 +9,8 @@ use super::pager::Paged;
 use super::viewer::Viewer;
 use super::words::{NodeName, window_choices};
 use super::{activity, drafts, figures, files, handoffs, needs, profile, sessions};
-use crate::actions::Discard;
 use crate::address::Address;
+use crate::discards::Discard;
 use crate::observe::Observed;
 
 #[derive(Template)]
@@ -71,7 +70,7 @@ struct Window {
 }
 
 impl Live {
-    pub fn new(observed: &Observed, address: &Address, discards: &[Arc<Discard>]) -> Self {
+    pub fn new(observed: &Observed, address: &Address, discards: &[Discard]) -> Self {
         let overview = &observed.overview;
         let viewer = &Viewer::new(overview, address, observed.now);
         let (status, scope) = (&overview.status, &address.scope);

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use leasefs_api::{MessageView, Overview, SessionView, ZoneView, printable, printable_lines};
+use leasefs_api::{
+    MessageView, Overview, SessionView, WorkSummary, ZoneView, printable, printable_lines,
+};
 
 use super::pager::Paged;
 use super::viewer::{Viewer, Who, oldest_first};
@@ -16,6 +18,8 @@ pub struct Card {
     pub who: Who,
     /// `None` once the session has ended.
     pub presence: Option<Presence>,
+    pub kind: String,
+    pub intent: Option<String>,
     pub leases: String,
     pub files: Option<String>,
     pub unparsable: Option<String>,
@@ -23,8 +27,6 @@ pub struct Card {
 }
 
 pub struct Presence {
-    pub kind: String,
-    pub intent: Option<String>,
     pub active: bool,
     pub last_active: When,
     /// Its checkout and branch, where sessions differ in them.
@@ -42,12 +44,6 @@ impl Card {
                 .any(|it| it.checkout != view.checkout);
             let branch = view.branch.as_deref().unwrap_or("no branch");
             Presence {
-                kind: printable(if is_viewer(session, overview) {
-                    "you"
-                } else {
-                    &view.party.agent_kind
-                }),
-                intent: view.party.intent.as_deref().map(printable),
                 active: viewer.now.duration_since(view.last_active).as_secs() < ACTIVE_SECONDS,
                 last_active: viewer.when(view.last_active),
                 place: is_scattered.then(|| printable(&format!("{branch} in {}", view.checkout))),
@@ -57,13 +53,17 @@ impl Card {
         let work = overview.work.iter().find(|it| it.session == session);
         let waits = survey.waits.iter().filter(|wait| wait.waiter == session);
         let holders: BTreeSet<&str> = waits.map(|wait| wait.holder.as_str()).collect();
+        let live = status
+            .sessions
+            .iter()
+            .find(|it| it.party.session == session);
+        let party = (live.map(|it| &it.party))
+            .or_else(|| survey.ended.iter().find(|it| it.session == session));
         Self {
-            who: viewer.who(session),
-            presence: (status
-                .sessions
-                .iter()
-                .find(|it| it.party.session == session))
-            .map(presence),
+            who: party.map_or_else(|| viewer.who(session), |it| viewer.party(it)),
+            kind: party.map_or_else(String::new, |it| printable(&it.agent_kind)),
+            intent: party.and_then(|it| it.intent.as_deref()).map(printable),
+            presence: live.map(presence),
             leases: counted(
                 survey.lease_counts.get(session).copied().unwrap_or(0),
                 "lease",
@@ -73,7 +73,7 @@ impl Card {
                 .filter(|it| it.broken > 0)
                 .map(|it| counted(it.broken, "file")),
             waits_for: holders.first().map(|first| match holders.len() {
-                1 => printable(first),
+                1 => viewer.who(first).name,
                 many => counted(many, "session"),
             }),
         }
@@ -82,6 +82,19 @@ impl Card {
 
 fn is_viewer(session: &str, overview: &Overview) -> bool {
     overview.status.you_are_a_person && session == overview.status.you.session
+}
+
+/// Whether the work's files, or what its ended session said of itself, are in scope.
+pub fn is_found(work: &WorkSummary, overview: &Overview, viewer: &Viewer) -> bool {
+    let party = overview
+        .survey
+        .ended
+        .iter()
+        .find(|it| it.session == work.session);
+    let intent = party
+        .and_then(|it| it.intent.as_deref())
+        .unwrap_or_default();
+    work.is_in_scope || viewer.address.scope.includes(&[&work.session], &[intent])
 }
 
 /// A search finds a session by its name, kind or intent, and by what it holds or has changed.
@@ -101,7 +114,7 @@ pub fn cards(overview: &Overview, viewer: &Viewer) -> Paged<Card> {
             || (!is_viewer(session, overview) && viewer.address.scope.includes(&[session], &texts))
     };
     let live = oldest_first(&overview.status).into_iter().filter(is_listed);
-    let ended = overview.work.iter().filter(|it| it.ended && it.is_in_scope);
+    let ended = (overview.work.iter()).filter(|it| it.ended && is_found(it, overview, viewer));
     let names = (live.map(|view| &view.party.session)).chain(ended.map(|it| &it.session));
     let card = |name: &String| Card::new(name, overview, viewer);
     Paged::of(
@@ -136,6 +149,7 @@ pub struct Message {
     pub id: u64,
     pub from: Who,
     pub to: Who,
+    pub can_be_answered: bool,
     pub text: String,
     pub when: When,
     pub state: &'static str,
@@ -143,30 +157,32 @@ pub struct Message {
     pub tone: &'static str,
 }
 
-pub fn messages(overview: &Overview, viewer: &Viewer) -> Paged<Message> {
-    let who = |session: &str| {
-        let mut who = viewer.who(session);
-        if is_viewer(session, overview) {
-            who.name = "you".to_owned();
+impl Message {
+    pub fn new(message: &MessageView, viewer: &Viewer) -> Self {
+        let mut to = viewer.who(&message.to);
+        if message.is_for_a_person && !to.is_viewer {
+            to.name = "a person".to_owned();
         }
-        who
-    };
-    let row = |message: &MessageView| {
-        let (state, tone) = match (message.is_read, viewer.is_live(&message.to)) {
-            (true, _) => ("read", "good"),
-            (false, _) if is_viewer(&message.to, overview) => ("for you", "talk"),
-            (false, true) => ("not read yet", "wary"),
-            (false, false) => ("ended without reading it", "bad"),
+        let (state, tone) = match message {
+            _ if message.is_read => ("read", "good"),
+            _ if message.is_for_a_person => ("for you", "talk"),
+            _ if viewer.is_live(&message.to) && !message.is_abandoned => ("not read yet", "wary"),
+            _ => ("ended without reading it", "bad"),
         };
-        Message {
+        Self {
             id: message.id,
-            from: who(&message.from),
-            to: who(&message.to),
+            from: viewer.who(&message.from),
+            can_be_answered: viewer.is_live(&message.from),
+            to,
             text: printable_lines(&message.text),
             when: viewer.when(message.at),
             state,
             tone,
         }
-    };
+    }
+}
+
+pub fn messages(overview: &Overview, viewer: &Viewer) -> Paged<Message> {
+    let row = |message: &MessageView| Message::new(message, viewer);
     Paged::from_page(&overview.survey.messages, viewer.address, "messages", row)
 }

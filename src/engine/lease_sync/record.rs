@@ -106,9 +106,12 @@ pub fn record_change(
             .map(|it| it.unlogged.push(Arc::clone(&saved)))
             .is_some();
         checkout.lease_sync.unindexed.insert(entry.path.clone());
+        let is_restored = details.how == How::Restore && saved.who.git.is_none();
         defer_as_of(checkout, entry.at, move |tx| {
             leases::record_save(tx, &saved);
-            if !is_held_back {
+            if is_restored {
+                leases::log_restore(tx, &saved);
+            } else if !is_held_back {
                 log_save(tx, &saved);
             }
         });

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use leasefs_api::wording::answers::Success;
 use leasefs_api::wording::errors::Denial;
-use leasefs_api::{Failure, LogQuery, Reply, RepoPath};
+use leasefs_api::{Failure, LogQuery, Reply, RepoPath, Review};
 use leasefs_host::sessions::Identity;
 use leasefs_mount::protocol::Effect;
 
@@ -27,6 +27,9 @@ pub struct Call<'a> {
     pub turns: Vec<PathBuf>,
     /// An earlier engine may have carried it out, and died before it answered.
     pub is_repeat: bool,
+    pub review: Option<Review>,
+    /// For the preview, if there is to be one.
+    pub notes: Vec<String>,
 }
 
 /// A question for the log, which may be slow to answer and so is left to the server.

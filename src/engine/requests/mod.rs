@@ -9,6 +9,7 @@ mod look;
 mod overview;
 mod pull;
 mod recover;
+mod review;
 mod rewrite;
 mod sync;
 mod talk;
@@ -154,6 +155,11 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         Request::Status => Ok(look::status(call).into()),
         Request::BriefStatus => Ok(Reply::Status(look::status_without_lists(call)).into()),
         Request::Overview(query) => overview::overview(call, &query),
+        Request::DraftOfNode {
+            session,
+            path,
+            node_id,
+        } => overview::draft_of_node(call, &session, &path, &node_id),
         Request::Order(order) => overview::order(call, &order),
         Request::Nodes { path } => look::nodes(call, &path),
         Request::Why => why(look::last_refusal(call.checkout, &call.who.session)),

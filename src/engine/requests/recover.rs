@@ -294,6 +294,10 @@ fn reversed(
     if exact || present == new {
         return Ok(before.map(|it| with(it.text)));
     }
+    if call.review.is_some() {
+        let text = super::review::bring_back(call, path, [old, new, present])?;
+        return Ok((before.is_some() || !text.is_empty()).then(|| with(text)));
+    }
     if !checkout.is_leased(path) {
         return Err(Problem::NeverMerged(path, first.entry.id.0).into());
     }

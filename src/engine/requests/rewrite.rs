@@ -135,6 +135,9 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
     {
         return Ok(Answer::Again(Duration::ZERO, paths));
     }
+    if let Some(preview) = super::review::check(call, &rewrite.edits, &done)? {
+        return Ok(Reply::Preview(preview).into());
+    }
     let (who, mut effects) = (&call.who, Vec::new());
     let steps = moves::planning(call.checkout, who, |checkout, steps| {
         let mut written = None;

@@ -24,7 +24,7 @@ pub use process::{Process, Program, Programs, Stat, Variables};
 pub use resolve::{person_token, resolve};
 pub use stderr::{start_stderr_relay, tell};
 
-const HUMAN_KIND: &str = "human";
+pub const HUMAN_KIND: &str = "human";
 const UNMANAGED_KIND: &str = "unmanaged";
 /// The kind of a named session that gave none and runs no known agent.
 const NAMED_KIND: &str = "agent";

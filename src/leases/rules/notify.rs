@@ -5,6 +5,7 @@ use leasefs_api::wording::notices;
 use leasefs_api::wording::notices::{Intervention, Wording};
 use leasefs_api::{Event, Kind, LogEntry, Party};
 use leasefs_host::policy::Mode;
+use leasefs_host::sessions::HUMAN_KIND;
 
 use crate::ledger::Ledger;
 use crate::node_ref::NodeRef;
@@ -83,7 +84,13 @@ pub(super) fn notify(tx: &mut Transaction, session: &SessionId, notice: Notice) 
         return false;
     }
     if kind == Kind::Message || tx.policy.mode_of(&party.agent_kind) != Some(Mode::Silent) {
-        inbox.push(session, event, notice.topic, counters);
+        inbox.push(
+            session,
+            event,
+            notice.topic,
+            party.agent_kind == HUMAN_KIND,
+            counters,
+        );
     }
     true
 }

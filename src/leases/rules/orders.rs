@@ -1,14 +1,15 @@
 //! A person's orders. Each is checked against what they were shown, in the transaction that acts.
 
 use leasefs_api::wording::{errors, log, orders};
-use leasefs_api::{Decision, Failure, NegotiationState, Order};
+use leasefs_api::{Decision, Failure, Kind, LogEntry, NegotiationState, Order};
 use leasefs_host::sessions::{Identity, Origin};
 
 use super::claims::release;
 use super::lookup::lease_on;
 use super::messages::send;
 use super::negotiation::{ask_to_free, decide};
-use super::presence::mark_present;
+use super::presence::{mark_present, mark_recorded};
+use crate::saved::Saved;
 use crate::state::holds::Lease;
 use crate::transaction::Transaction;
 
@@ -75,6 +76,22 @@ pub fn obey(tx: &mut Transaction, who: &Identity, order: &Order) -> Result<Strin
             tx.ledger.inbox.mark_read(*message);
             Ok(orders::marked_read())
         }
+    }
+}
+
+/// Logs a save that brought back an earlier version. It is no edit, and counts as none.
+pub fn log_restore(tx: &mut Transaction, saved: &Saved) {
+    mark_recorded(tx, saved.entry);
+    if let Some(first) = saved.changes.first() {
+        tx.log(LogEntry {
+            node_id: Some(first.id.to_string()),
+            path: Some(saved.path.clone()),
+            ..tx.entry(
+                Kind::Restore,
+                &saved.who.session,
+                log::restored(&saved.addresses()),
+            )
+        });
     }
 }
 

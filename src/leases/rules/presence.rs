@@ -23,6 +23,11 @@ pub fn mark_present(tx: &mut Transaction, who: &Identity) {
     {
         tx.ledger.inbox.abandon_messages(&who.session);
     }
+    let changes_chat =
+        |it: &&Session| it.chat_id.is_some() && who.chat_id.is_some() && it.chat_id != who.chat_id;
+    if let Some(session) = tx.ledger.presence.get(&who.session).filter(changes_chat) {
+        tx.ledger.past_sessions.remember(session, tx.now);
+    }
     tx.ledger.presence.mark_present(who, tx.here, tx.now);
 }
 

@@ -52,10 +52,40 @@ pub fn survey(tx: &Transaction, query: &OverviewQuery) -> Survey {
         holders: holders.into_iter().map(str::to_owned).collect(),
         zones: zones.into_iter().map(Zone::view).collect(),
         handoffs: handoffs(tx, scope),
+        open_handoffs: ledger
+            .negotiations
+            .live()
+            .filter(|it| !it.only_frees)
+            .count(),
+        replies: ledger
+            .inbox
+            .messages()
+            .filter(|it| it.is_for_a_person && !it.is_read)
+            .collect(),
+        ended: (query.ended.iter())
+            .filter_map(|name| Some(ledger.past_sessions.latest(name)?.party.clone()))
+            .collect(),
+        chats: if query.wants_chats {
+            chats(tx)
+        } else {
+            BTreeMap::new()
+        },
         waits: waits(tx, scope),
         messages: Page::of(messages(tx, scope), query.message_page, MESSAGES_A_PAGE),
         addresses: addresses(tx, &query.node_ids),
     }
+}
+
+fn chats(tx: &Transaction) -> BTreeMap<String, String> {
+    let past = tx
+        .ledger
+        .past_sessions
+        .iter()
+        .map(|it| (&it.chat_id, &it.party));
+    let present = tx.ledger.presence.iter().map(|it| (&it.chat_id, &it.party));
+    let all = past.chain(present);
+    all.filter_map(|(chat, party)| Some((chat.clone()?, party.session.clone())))
+        .collect()
 }
 
 fn handoffs(tx: &Transaction, scope: &Scope) -> Vec<HandoffView> {

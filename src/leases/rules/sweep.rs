@@ -31,6 +31,9 @@ pub fn end_session(tx: &mut Transaction, name: &SessionId, how: Resolution) {
     if how == Resolution::Release && tx.ledger.presence.get(name).is_some_and(is_run) {
         tx.ledger.inbox.abandon_messages(name);
     }
+    if let Some(session) = tx.ledger.presence.get(name) {
+        tx.ledger.past_sessions.remember(session, tx.now);
+    }
     tx.ledger.presence.end(name);
 }
 
@@ -100,6 +103,7 @@ pub fn tidy(tx: &mut Transaction) {
     sweep_collisions(tx);
     let (ledger, now, window) = (&mut *tx.ledger, tx.now, tx.policy.window);
     ledger.tallies.sweep(now);
+    ledger.past_sessions.sweep(now);
     ledger.interests.sweep(now, window);
     ledger.inbox.sweep(now, window);
     ledger.edits.sweep(now, window);

@@ -28,6 +28,8 @@ pub struct StoredNotice {
     /// It counts as delivered only because its addressee has ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     abandoned: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    for_a_person: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -169,6 +171,7 @@ impl Inbox {
                 text: notice.event.text.clone()?,
                 is_read: notice.delivered && !notice.abandoned,
                 is_abandoned: notice.abandoned,
+                is_for_a_person: notice.for_a_person,
             })
         })
     }
@@ -196,6 +199,7 @@ impl Inbox {
         session: &SessionId,
         event: Event,
         topic: Option<String>,
+        for_a_person: bool,
         counters: &mut Counters,
     ) {
         self.rows.put(StoredNotice {
@@ -205,6 +209,7 @@ impl Inbox {
             topic,
             delivered: false,
             abandoned: false,
+            for_a_person,
         });
         if self.of_session(session).nth(MOST_KEPT).is_none() {
             return;

@@ -12,6 +12,7 @@ pub mod interests;
 pub mod makers;
 pub mod names;
 pub mod negotiations;
+pub mod past_sessions;
 pub mod presence;
 pub mod queue;
 pub mod sources;

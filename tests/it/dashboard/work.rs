@@ -1,13 +1,9 @@
 //! Keeping, handing on and discarding a session's work.
 
-use super::{Dashboard, confirm};
+use super::{Dashboard, button, confirm};
 use crate::browser::{Browser, ENTER, http};
 use crate::harness::{Repo, SHOP};
 use crate::shop::{FILE, FSUM, HI, TWICE, edit, sessions, with};
-
-fn button(action: &str, session: &str) -> String {
-    format!("[data-action={action}][data-session={session}]")
-}
 
 #[test]
 fn work_is_discarded_brought_back_handed_over_and_committed() {
@@ -38,7 +34,7 @@ fn work_is_discarded_brought_back_handed_over_and_committed() {
     assert!(!browser.text("#changes").contains("fsum") && !browser.has("[data-action=send]"));
 
     browser.press(&button("discard", "cat"), ENTER);
-    browser.sees("#ask-diff .added", "N = 1");
+    browser.sees("#ask-diff .removed", "N = 1");
     let shown = browser.evaluate("document.querySelector('[name=shown]').value");
     let unsigned = serde_json::json!({"action": "discard", "session": "cat", "shown": shown});
     let answer = http(
