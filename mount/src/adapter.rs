@@ -18,9 +18,10 @@ use crate::busy_poll::BusyPoll;
 use crate::caller::{Caller, Waiting};
 use crate::inodes::Name;
 use crate::locks::{Access, Lock, Style};
-use crate::ops::{Answer, Changes, NewInode, Operations, Write};
+use crate::ops::{Answer, Changes, NewInode, Operations, Write, can_write, later};
 use crate::owners::Maker;
 use crate::replies::{GENERATION, Reply, entry_attr, errno_of};
+use crate::shared::Content;
 use crate::tree::{Rename, Tree};
 use crate::workers::{Workers, contain_panic};
 
@@ -40,7 +41,7 @@ const LARGEST_WRITE: u32 = 1 << 20;
 const BACKGROUND_REQUESTS: u16 = 256;
 
 pub struct Adapter {
-    pub ops: Operations,
+    pub ops: Arc<Operations>,
     pub tree: Arc<Tree>,
     pub workers: Arc<Workers>,
     pub busy_poll: Arc<BusyPoll>,
@@ -80,6 +81,25 @@ impl Adapter {
                 }
             }
             Err(error) => reply.send(Err(error)),
+        });
+    }
+
+    /// As `answer`, for an operation that may change the inode. A shared one is copied first.
+    fn answer_change<R: Reply>(
+        &self,
+        request: &Request,
+        reply: R,
+        (INodeNo(id), content): (INodeNo, Content),
+        start: impl FnOnce(&Operations, Caller) -> io::Result<Answer<R::Value>> + Send + 'static,
+    ) {
+        self.answer(request, reply, |ops, caller| {
+            if !self.tree.inodes().is_shared(id) {
+                return start(ops, caller);
+            }
+            later(&self.ops, move |ops| {
+                ops.metadata.tree.unshare(id, content)?;
+                start(ops, caller)?.complete()
+            })
         });
     }
 
@@ -166,7 +186,7 @@ impl Filesystem for Adapter {
             size,
             times,
         };
-        self.answer(req, reply, |ops, caller| {
+        self.answer_change(req, reply, (ino, Content::Copied), move |ops, caller| {
             if drops_privileges && size.is_some() {
                 ops.metadata.drop_privileges(ino.0)?;
             }
@@ -231,8 +251,9 @@ impl Filesystem for Adapter {
     }
 
     fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.answer(req, reply, |ops, caller| {
-            ops.creating.link(caller, ino.0, Name::new(parent.0, name))
+        let name = Name::new(parent.0, name);
+        self.answer_change(req, reply, (ino, Content::Copied), move |ops, caller| {
+            ops.creating.link(caller, ino.0, name)
         });
     }
 
@@ -295,12 +316,22 @@ impl Filesystem for Adapter {
         drops_privileges: bool,
         reply: ReplyOpen,
     ) {
-        self.answer(req, reply, |ops, caller| {
+        let flags = open_flags(flags.0);
+        let open = move |ops: &Operations, caller| {
             if drops_privileges {
                 ops.metadata.drop_privileges(ino.0)?;
             }
-            ops.opening.open(caller, ino.0, open_flags(flags.0))
-        });
+            ops.opening.open(caller, ino.0, flags)
+        };
+        // Without write access, a truncation may yet be refused.
+        let content = match flags.contains(OFlags::WRONLY | OFlags::TRUNC) {
+            true => Content::Dropped,
+            false => Content::Copied,
+        };
+        match can_write(flags) || drops_privileges {
+            true => self.answer_change(req, reply, (ino, content), open),
+            false => self.answer(req, reply, open),
+        }
     }
 
     fn read(
@@ -458,14 +489,20 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let flags = XattrFlags::from_bits_retain(flags.cast_unsigned());
-        self.answer_now(req, reply, |ops| {
-            ops.metadata.write_xattr(ino.0, name, Some((value, flags)))
+        let (name, value) = (name.to_owned(), value.to_vec());
+        self.answer_change(req, reply, (ino, Content::Copied), move |ops, _| {
+            (ops.metadata
+                .write_xattr(ino.0, &name, Some((&value, flags))))
+            .map(Answer::Now)
         });
     }
 
     fn removexattr(&self, req: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer_now(req, reply, |ops| {
-            ops.metadata.write_xattr(ino.0, name, None)
+        let name = name.to_owned();
+        self.answer_change(req, reply, (ino, Content::Copied), move |ops, _| {
+            ops.metadata
+                .write_xattr(ino.0, &name, None)
+                .map(Answer::Now)
         });
     }
 

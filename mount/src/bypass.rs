@@ -121,7 +121,7 @@ impl Bypasses {
         let stat = if_present(stat_in(&folder, &name.file))?;
         let mut inodes = tree.inodes();
         let was = inodes.at(name);
-        let is = stat.and_then(|stat| inodes.with_identity((&stat).into()));
+        let is = stat.and_then(|stat| inodes.find(name, &stat));
         let is_same = was.is_some() && was == is;
         if !is_same {
             inodes.remove_name(name, None);

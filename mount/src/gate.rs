@@ -6,6 +6,7 @@
 //! While a file is created, removed or renamed, the kernel keeps its folder locked. Whoever decides
 //! that change must not list the folder through the mount, or look up a name in it.
 
+use std::io;
 use std::path::Path;
 
 use crate::caller::Caller;
@@ -50,6 +51,16 @@ pub trait Gate: Send + Sync + 'static {
     /// The mount has put, moved or removed something at a path that is not free, which may bear on
     /// the treatment of others. The program that did it has not been answered yet.
     fn changed(&self, path: &Path, is_dir: bool);
+
+    /// *Quick.* Whether [`Self::before_removal`] is to be called for this unlink, even of a free file.
+    fn watches_removal(&self, _: &Caller, _: &Path) -> bool {
+        false
+    }
+
+    /// An error fails the unlink.
+    fn before_removal(&self, _: &Caller, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
 
     fn relation(&self, one: &Caller, other: &Caller) -> CallerRelation;
 }

@@ -6,6 +6,7 @@
 //! adapter                    the kernel's requests, as calls
 //! ops, bypass                one struct for each group of calls; changes made round the mount
 //! drafts, effects            saves in progress; the gate's own changes
+//! shared                     copy-on-write files of workspaces
 //! landing                    a new version takes a name
 //! tree, gatekeeper           the disk and the inode table in step; the gate and the turns
 //! ```
@@ -40,6 +41,7 @@ mod process;
 pub mod protocol;
 mod replace;
 mod replies;
+pub mod shared;
 mod spin;
 mod tree;
 mod turns;

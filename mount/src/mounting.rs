@@ -27,6 +27,7 @@ use crate::native;
 use crate::ops::Operations;
 use crate::owners::Owners;
 use crate::protocol::Request;
+use crate::shared::Workspaces;
 use crate::tree::Tree;
 use crate::workers::Workers;
 
@@ -69,6 +70,13 @@ impl Mounted {
         RestoreFiles(Arc::clone(&self.effects))
     }
 
+    pub fn workspaces(&self) -> Workspaces {
+        Workspaces {
+            tree: Arc::clone(&self.effects.tree),
+            keeper: Arc::clone(&self.effects.keeper),
+        }
+    }
+
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
@@ -109,7 +117,7 @@ fn start(disk: Disk, gate: Arc<dyn Gate>, mount_point: &Path) -> io::Result<Moun
     });
     let (workers, busy_poll) = (Arc::<Workers>::default(), Arc::<BusyPoll>::default());
     let adapter = Adapter {
-        ops: Operations::new(&effects),
+        ops: Operations::new(&effects).into(),
         tree: Arc::clone(&tree),
         workers: Arc::clone(&workers),
         busy_poll: Arc::clone(&busy_poll),

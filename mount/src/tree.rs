@@ -182,7 +182,7 @@ impl Tree {
         let mut is_cacheable = false;
         if let Some((id, ref mut stat)) = inode {
             inodes.remember(id);
-            let _ = inodes.get(id).map(|inode| inode.show_change_time(stat));
+            let _ = inodes.get(id).map(|inode| inode.show(stat));
             // An entry can show no inode number but the id, so the kernel must ask for another.
             is_cacheable = (inodes.get(id))
                 .is_ok_and(|inode| inode.serial == id && inode.size_checker().is_none());

@@ -13,7 +13,7 @@ use leasefs_client::hooks::{self, HookAnswer, Vendor};
 use leasefs_client::working_directory;
 
 use super::output::{say, warn};
-use super::{Outcome, commit};
+use super::{Outcome, commit, workspace};
 
 /// Well inside the time-out that `init` gives the agents.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ impl Mcp {
 #[derive(clap::Args)]
 pub struct Hook {
     // Not checked by clap, whose exit code 2 would block the agent's tool.
-    /// claude-code, codex, gemini-cli, cursor, copilot-cli, qwen-code, opencode, pi, or git for its pre-commit hook
+    /// claude-code, codex, gemini-cli, cursor, copilot-cli, qwen-code, opencode, pi, git for its pre-commit hook, or worktree for Claude Code's worktrees
     agent: String,
 }
 
@@ -47,6 +47,9 @@ impl Hook {
     pub fn run(self) -> Outcome {
         if self.agent == "git" {
             return commit::check();
+        }
+        if self.agent == "worktree" {
+            return workspace::hook();
         }
         let (sender, receiver) = mpsc::channel();
         // On a thread, so that neither a panic nor a hung mount reaches the agent.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use leasefs_api::{RepoPath, Request};
+use leasefs_api::{Reply, RepoPath, Request, Status};
+use leasefs_client::workspace;
 
 use super::{Format, Outcome, parse_duration, repo_path};
 
@@ -34,4 +35,14 @@ impl Report {
         let Self { window, format } = self;
         format.call(Request::Report { window })
     }
+}
+
+pub fn status(format: Format) -> Outcome {
+    let client = super::connect()?;
+    let mut status: Status = match format.json {
+        true => client.ask(Request::Status)?,
+        false => client.accepting_partial_status().ask(Request::Status)?,
+    };
+    status.warnings.extend(workspace::ungoverned(client.root()));
+    format.show(&Reply::Status(status))
 }

@@ -172,12 +172,7 @@ impl Command {
             Self::Demo => demo::run(),
             Self::Doctor(format) => doctor::run(format),
 
-            Self::Status(format) if format.json => format.call(Request::Status),
-            Self::Status(format) => format.show(
-                &connect()?
-                    .accepting_partial_status()
-                    .call(Request::Status)?,
-            ),
+            Self::Status(format) => look::status(format),
             Self::Nodes(command) => command.run(),
             Self::Why(format) => format.call(Request::Why),
             Self::Log(command) => command.run(),

@@ -96,6 +96,13 @@ impl Mount {
     }
 }
 
+/// Mounts again the mount around `directory`, if its daemon has died.
+pub fn revive(directory: &Path) -> Result<(), Failure> {
+    let around = enclosing_mount(directory)?;
+    let is_dead = |point: &PathBuf| leasefs_mount::state(point) == MountState::Dead;
+    around.filter(is_dead).map_or(Ok(()), |it| ensure(&it))
+}
+
 /// Mounts the checkout at `root`, unless a live mount serves it. It prints nothing on stdout.
 pub fn ensure(root: &Path) -> Result<(), Failure> {
     let is_served = || Client::find_from(root).is_ok();

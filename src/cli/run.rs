@@ -7,8 +7,8 @@ use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use leasefs_api::{Failure, Party, RepoPath, Request};
-use leasefs_client::Client;
 use leasefs_client::signals::{self, Held};
+use leasefs_client::{Client, working_directory};
 use leasefs_host::sessions;
 
 use super::Outcome;
@@ -48,7 +48,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Outcome {
-        let open = |name| workspace::open(name, self.options);
+        let open = |name| workspace::open(&working_directory()?, name, self.options);
         let workspace = self.workspace.as_deref().map(open).transpose()?;
         let client = match &workspace {
             Some(workspace) => Client::find_from(&workspace.path)?,

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use leasefs_api::{Done, Failure, Reply, RepoPath};
 use leasefs_client::view;
+use leasefs_host::workspace::copy::FROZEN;
 use leasefs_mount::MountError;
+use leasefs_mount::shared::{FOLDER, STORE};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
@@ -14,7 +16,7 @@ use super::folders::{
     enclosing_mount, mount_points, nested_checkout, probe, resolve, status_of, word,
 };
 use super::output::warn;
-use super::{Format, Outcome, occupants};
+use super::{Format, Outcome, occupants, progress};
 
 const WAKING_PATIENCE: Duration = Duration::from_secs(5);
 const EXIT_PATIENCE: Timespec = Timespec {
@@ -60,7 +62,27 @@ impl Unmount {
             daemon_of(&mount_point)
         };
         unmount(&mount_point, self.lazy)?;
-        if daemon.is_some_and(|daemon| !exits_in_time(&daemon)) {
+        let store = mount_point.join(FOLDER).join(STORE);
+        let has_exited = |daemon: OwnedFd| {
+            progress::showing(|progress| {
+                progress("Giving each workspace its own copy of the ignored files");
+                // It takes as long as it takes, once the daemon has begun.
+                let is_copying = || store.exists() && !store.join(FROZEN).exists();
+                while !exits_in_time(&daemon) {
+                    if !is_copying() {
+                        return false;
+                    }
+                }
+                if store.exists() {
+                    warn(
+                        "workspaces lack some ignored folders until the next mount, probably because \
+                         the disk has no room for a copy in each",
+                    );
+                }
+                true
+            })
+        };
+        if !daemon.is_none_or(has_exited) {
             warn(
                 "the daemon is still running, probably because a sandbox or container has its own \
                  copy of the mount; it exits when that does",

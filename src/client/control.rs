@@ -8,6 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use leasefs_api::{Chat, Envelope, Failure, Reply, RepoPath, Request, Review, Wait, shell_word};
+use leasefs_host::workspace::Job;
+use leasefs_host::workspace::copy::Copied;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 const CONTROL: &str = ".leasefs/control";
 /// Set for the command of `try` or `batch`, from which the mount is hidden.
@@ -101,6 +105,10 @@ impl Client {
         }
     }
 
+    pub fn mount_point(&self) -> &Path {
+        &self.mount_point
+    }
+
     /// The top of the checkout: the mount point, or a repository inside the mount.
     pub fn root(&self) -> &Path {
         &self.root
@@ -137,7 +145,16 @@ impl Client {
             review: self.review.clone(),
             request,
         };
-        let answer = self.exchange(&envelope).map_err(|error| {
+        self.exchange(&envelope)
+    }
+
+    /// `None` if the front leaves the job to the caller.
+    pub fn run(&self, job: &Job) -> Result<Option<Copied>, Failure> {
+        self.exchange(job)
+    }
+
+    fn exchange<T: DeserializeOwned>(&self, request: &impl Serialize) -> Result<T, Failure> {
+        let answer = self.converse(request).map_err(|error| {
             if is_dead(&error) {
                 dead_mount(&self.mount_point)
             } else {
@@ -177,9 +194,9 @@ impl Client {
         Ok(wait)
     }
 
-    fn exchange(&self, envelope: &Envelope) -> io::Result<Vec<u8>> {
+    fn converse(&self, request: &impl Serialize) -> io::Result<Vec<u8>> {
         let mut control = open_control(&self.mount_point)?;
-        control.write_all(&serde_json::to_vec(envelope)?)?;
+        control.write_all(&serde_json::to_vec(request)?)?;
         let mut answer = Vec::with_capacity(64 * 1024);
         // Through `take`, because a file's own `read_to_end` first asks for its size and position.
         control.take(u64::MAX).read_to_end(&mut answer)?;

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::git::{Ignores, Repo, Served};
 use crate::policy::Policy;
 use crate::treatment::{self, holds_rules, is_inside_git};
+use crate::workspace;
 
 pub const DOT_GIT: &str = ".git";
 const FOLDER_LIMIT: usize = 20_000;
@@ -139,6 +140,9 @@ impl Checkouts {
     }
 
     pub fn treatment(&self, path: &Path, is_dir: bool, policy: &Policy) -> Treatment {
+        if workspace::is_internal(path) {
+            return Treatment::Free;
+        }
         let (tree, inside) = self.locate(path);
         let treatment = treatment::treatment(&inside, is_dir, policy, &tree.ignores);
         let is_in_git = || is_inside_git(&inside);
@@ -245,7 +249,7 @@ impl Checkouts {
             return (Arc::clone(known), true);
         }
         let (mut tree, mut will_last) = self.resolve(folders, parent);
-        if !is_inside_git(folder) && self.has_git(folder) {
+        if !is_inside_git(folder) && !workspace::is_internal(folder) && self.has_git(folder) {
             match self.checkout_at(folder, &tree) {
                 Some(found) => tree = found,
                 None => will_last = false,

@@ -2,6 +2,7 @@
 //!
 //! An inode holds no descriptor while it has a name and is not open, so the table scales to any tree.
 
+mod shared;
 mod versions;
 
 use std::ffi::OsStr;
@@ -14,6 +15,8 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
+
+pub use shared::Area;
 
 use crate::caller::Caller;
 use crate::disk::{Identity, kind_of};
@@ -111,6 +114,8 @@ pub struct Inode {
     pub was_drafted: bool,
     /// A program was told that its content is durable.
     is_synced: bool,
+    /// Its file is a hard link that other workspaces have too.
+    is_shared: bool,
     written_size: Option<WrittenSize>,
     /// The change time that landing gave it, and the one that its writer saw.
     landing_times: Option<[ChangeTime; 2]>,
@@ -136,6 +141,7 @@ impl Inode {
             claimant: None,
             was_drafted: false,
             is_synced: false,
+            is_shared: false,
             written_size: None,
             landing_times: None,
             lookups: 0,
@@ -153,7 +159,9 @@ impl Inode {
         self.landing_times = Some([change_time(landed), written]);
     }
 
-    pub fn show_change_time(&self, stat: &mut Stat) {
+    /// Makes the disk's attributes into those that programs see.
+    pub fn show(&self, stat: &mut Stat) {
+        self.hide_sharing(stat);
         if let Some([_, written]) = self.landing_times.filter(|it| it[0] == change_time(stat)) {
             (stat.st_ctime, stat.st_ctime_nsec) = (written.0 as _, written.1 as _);
         }
@@ -272,9 +280,11 @@ impl InodeTable {
 
     /// Records that `name` leads to this inode, and returns its inode.
     pub fn enter(&mut self, name: &Name, stat: &Stat) -> InodeId {
-        let known = self.with_identity(stat.into());
-        let known = known.filter(|id| self.get(*id).is_ok_and(|inode| inode.kind == kind_of(stat)));
-        let id = known.unwrap_or_else(|| self.insert(stat));
+        let id = match self.find(name, stat) {
+            Some(known) => known,
+            None if self.is_shared_file(name, stat) => self.insert_shared(stat),
+            None => self.insert(stat),
+        };
         if self.at(name) != Some(id) {
             self.remove_name(name, None);
             self.add_name(id, name);

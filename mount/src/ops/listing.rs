@@ -14,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rustix::fs::{OFlags, RawDir};
+use rustix::fs::{FileType, OFlags, RawDir};
 
 use super::virtual_folder::{AddEntry, VirtualFolder};
 use crate::disk::{if_present, is_dot, stat_in};
@@ -30,6 +30,7 @@ struct Listed {
     offset: u64,
     file: OsString,
     inode: u64,
+    may_be_symlink: bool,
 }
 
 pub struct Listings {
@@ -99,8 +100,13 @@ impl Listings {
             return Ok(Some(Entry::uncached(listed.inode, stat)));
         }
         let name = Name::new(id, &listed.file);
-        if replace::is_temporary(&name.file) || name.is_virtual() {
+        if replace::is_temporary(&name.file) || name.is_virtual() || self.tree.is_unlisted(&name) {
             return Ok(None);
+        }
+        if listed.may_be_symlink
+            && let Some(stored) = self.tree.stored_entry(&name)?
+        {
+            return Ok(Some(stored));
         }
         let _names = self.tree.reading_names();
         let stat = if_present(stat_in(folder, &name.file))?;
@@ -118,6 +124,7 @@ fn read_sorted(folder: &File) -> io::Result<Vec<Listed>> {
             offset: offset_of(file),
             file: OsStr::from_bytes(file).to_owned(),
             inode: entry.ino(),
+            may_be_symlink: matches!(entry.file_type(), FileType::Symlink | FileType::Unknown),
         });
     }
     all.sort_unstable_by_key(|listed| listed.offset);

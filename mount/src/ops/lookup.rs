@@ -117,8 +117,19 @@ impl Lookups {
         retry: Option<Purpose>,
     ) -> io::Result<Entry> {
         let folder = self.tree.folder(name.folder)?;
-        let _names = self.tree.reading_names();
-        let stat = if_present(stat_in(&folder, &name.file))?;
+        if self.tree.is_store(name) {
+            return Err(Errno::NOENT.into());
+        }
+        let mut _names = self.tree.reading_names();
+        let mut stat = if_present(stat_in(&folder, &name.file))?;
+        if stat.is_some_and(|stat| kind_of(&stat).is_symlink()) {
+            drop(_names);
+            if let Some(stored) = self.tree.stored_entry(name)? {
+                return Ok(stored);
+            }
+            _names = self.tree.reading_names();
+            stat = if_present(stat_in(&folder, &name.file))?;
+        }
         if let (Some(stat), Some(purpose)) = (&stat, retry)
             && self.needs_private(name, stat, purpose)
         {

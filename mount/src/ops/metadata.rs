@@ -52,7 +52,7 @@ impl Metadata {
             return Err(Errno::STALE.into());
         }
         stat.st_ino = inode.serial;
-        inode.show_change_time(&mut stat);
+        inode.show(&mut stat);
         if inode.role != Role::Current && !inode.names.is_empty() {
             // With no links, the kernel would tell watchers that the file was deleted.
             stat.st_nlink = stat.st_nlink.max(1);

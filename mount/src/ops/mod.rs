@@ -17,10 +17,10 @@ mod virtual_folder;
 
 use std::sync::Arc;
 
-pub use answer::Answer;
+pub use answer::{Answer, later};
 pub use creating::NewInode;
 pub use files::Write;
-pub use handles::Opened;
+pub use handles::{Opened, can_write};
 pub use metadata::Changes;
 
 use crate::drafts::Drafts;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustix::fs::{AtFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::answer::{Answer, later_if};
+use super::answer::{Answer, later, later_if};
 use crate::caller::Caller;
 use crate::drafts::{Draft, Drafts};
 use crate::gate::{CallerRelation, Treatment};
@@ -28,6 +28,10 @@ impl Removing {
     /// A folder is not empty while a peer's save is to land in it.
     pub fn remove_folder(self: &Arc<Self>, name: Name) -> io::Result<Answer<()>> {
         name.require_real()?;
+        if let Some(stored) = self.tree.placeholder_for(&name) {
+            let removed = self.tree.remove_stored(&name, &stored, AtFlags::REMOVEDIR);
+            return removed.map(Answer::Now);
+        }
         let id = self.tree.inodes().at(&name);
         let inside = id.map(|id| self.drafts.inside(id)).unwrap_or_default();
         later_if(!inside.is_empty(), self, move |this| {
@@ -41,9 +45,16 @@ impl Removing {
     pub fn unlink(self: &Arc<Self>, caller: Caller, name: Name) -> io::Result<Answer<()>> {
         let (path, treatment) = self.lander.treat(&name, false)?;
         let is_free = treatment == Treatment::Free;
-        let may_wait = !is_free || !self.drafts.at(&name).is_empty();
+        let is_watched = self.lander.keeper.gate.watches_removal(&caller, &path);
+        let may_wait = !is_free || is_watched || !self.drafts.at(&name).is_empty();
         later_if(may_wait, self, move |this| {
             let keeper = &this.lander.keeper;
+            if is_watched {
+                keeper.gate.before_removal(&caller, &path)?;
+            }
+            if let Some(stored) = this.tree.placeholder_for(&name) {
+                return this.tree.remove_stored(&name, &stored, AtFlags::empty());
+            }
             // Another chat of the agent may be saving the file, but a new one is likelier its output.
             let doomed = this.own_drafts(&caller, &name, |draft| draft.review.is_new_file());
             doomed.iter().for_each(|draft| draft.give_up_turn());
@@ -67,6 +78,16 @@ impl Removing {
     }
 
     pub fn rename(self: &Arc<Self>, caller: Caller, rename: Rename) -> io::Result<Answer<()>> {
+        if !self.tree.is_near_shared(&rename) {
+            return self.rename_own(caller, rename);
+        }
+        later(self, move |this| {
+            this.tree.unshare_for_rename(&rename)?;
+            this.rename_own(caller, rename)?.complete()
+        })
+    }
+
+    fn rename_own(self: &Arc<Self>, caller: Caller, rename: Rename) -> io::Result<Answer<()>> {
         let is_folder = (self.tree.inodes().get_at(&rename.from)).is_some_and(|i| i.kind.is_dir());
         let from = self.lander.treat(&rename.from, is_folder)?;
         let to = self.lander.treat(&rename.to, is_folder)?;

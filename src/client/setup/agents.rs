@@ -25,6 +25,12 @@ const CLAUDE_EVENTS: &[&str] = &[
     "SessionEnd",
 ];
 
+const WORKTREE_EVENTS: [&str; 2] = ["WorktreeCreate", "WorktreeRemove"];
+const WORKTREE_SECONDS: u32 = 600;
+/// These replace Claude Code's own worktrees, so a teammate without leasefs gets git's.
+const CREATE_WORKTREE: &str = r#"if command -v leasefs >/dev/null; then leasefs hook worktree; else n=$(sed -n 's/.*"name" *: *"\([^"]*\)".*/\1/p'); d="$PWD/.claude/worktrees/$n"; { test -d "$d" || git worktree add -b "worktree-$n" "$d" >&2; } && echo "$d"; fi"#;
+const REMOVE_WORKTREE: &str = r#"if command -v leasefs >/dev/null; then leasefs hook worktree; else git worktree remove "$(sed -n 's/.*"worktree_path" *: *"\([^"]*\)".*/\1/p')"; fi"#;
+
 /// What git needs to sign, name its author and reach a remote, and where leasefs keeps its state.
 /// Codex gives an MCP server none of these unless it is told to.
 const CODEX_VARIABLES: [&str; 16] = [
@@ -328,7 +334,14 @@ fn json_hooks(
             hooks.retain(|_, entries| !emptied_of_ours(entries));
             return Ok(());
         }
-        for event in events {
+        // A project's own hook for worktrees stays the only one, since each would make a worktree.
+        let has_own = |it: &Value| it.as_array().is_some_and(|all| !all.is_empty());
+        let makes_workspaces =
+            vendor == Vendor::ClaudeCode && !hooks.get(WORKTREE_EVENTS[0]).is_some_and(has_own);
+        for event in events
+            .iter()
+            .chain(WORKTREE_EVENTS.iter().filter(|_| makes_workspaces))
+        {
             let entries = hooks
                 .entry(*event)
                 .or_insert(json!([]))
@@ -365,6 +378,8 @@ fn guarded_command(vendor: Vendor) -> String {
 fn hook_entry(vendor: Vendor, event: &str) -> Value {
     let command = guarded_command(vendor);
     match (vendor, event) {
+        (_, "WorktreeCreate") => handler(vendor, CREATE_WORKTREE, WORKTREE_SECONDS),
+        (_, "WorktreeRemove") => handler(vendor, REMOVE_WORKTREE, WORKTREE_SECONDS),
         // On Windows, Copilot gives Claude Code's hooks to PowerShell. There this start makes the
         // line a comment, and for `sh` it is an empty command.
         (Vendor::ClaudeCode, _) => handler(vendor, &format!("` #`; {command}"), HOOK_SECONDS),

@@ -8,8 +8,10 @@ use jiff::Timestamp;
 use leasefs_host::workspace::Record;
 
 use super::creation::{self, Creation, Turn};
-use super::project::current_branch;
+use super::fill::Filling;
+use super::take::Taken;
 use super::{Error, Progress, Project, Workspace, ports};
+use crate::files;
 use crate::git::{Git, Repository};
 
 const LONGEST_NAME: usize = 100;
@@ -18,7 +20,15 @@ const LONGEST_NAME: usize = 100;
 pub struct Options {
     /// Where a new branch starts. If it names a branch, that is the workspace's base.
     pub from: Option<String>,
+    pub take: Option<Take>,
     pub rival_of: Option<String>,
+}
+
+/// Whose uncommitted work moves into the workspace.
+#[derive(Clone, Debug)]
+pub enum Take {
+    Own,
+    Session(String),
 }
 
 pub struct Added {
@@ -55,7 +65,7 @@ pub fn add(
     let base = (options.from.as_deref().and_then(|it| branch_named(git, it)))
         .filter(|base| base != name)
         .or_else(|| rival.as_ref().map(|it| it.base.clone()))
-        .or_else(|| current_branch(&project.git()))
+        .or_else(|| project.git().current_branch())
         .unwrap_or_else(|| start.clone());
 
     let turn = turn_for(project, name)?;
@@ -66,6 +76,8 @@ pub fn add(
             "branch {name} exists already, so it is checked out as it is, whatever --from names"
         ));
     }
+    let take = |take| Taken::plan(project, take, name, &commit);
+    let taken = options.take.as_ref().map(take).transpose()?;
     let path = free_folder(project, name);
     let record = Record {
         start: match branch {
@@ -88,13 +100,20 @@ pub fn add(
     drop(turn);
 
     progress("Checking out files");
-    check_out(&workspace)?;
+    let filling = Filling::begin(project, &workspace)?;
+    filling.check_out()?;
+    if let Some(taken) = &taken {
+        files::write_all(&path, &taken.files).map_err(Error::writing(&path))?;
+    }
+    notes.extend(filling.warm(progress)?);
+    filling.finish()?;
     creation.finish()?;
+    notes.extend(taken.map(Taken::withdraw).unwrap_or_default());
     notes.extend(run_post_checkout(&workspace, &commit, progress));
     Ok(Added { workspace, notes })
 }
 
-pub(super) fn check_name(git: &Git, name: &str) -> Result<(), Error> {
+fn check_name(git: &Git, name: &str) -> Result<(), Error> {
     let is_plain = name.len() <= LONGEST_NAME && !name.starts_with('-') && name != "@";
     let checked = || git.word(&["check-ref-format", "--branch", name]);
     if is_plain && checked().is_ok_and(|it| it == name) {
@@ -181,11 +200,11 @@ pub(super) fn register(
     revision: &str,
 ) -> Result<Workspace, Error> {
     let git = project.git();
-    let holder = ["for-each-ref", "--format=%(worktreepath)"];
-    let holder = git.word(&[&holder[..], &[&format!("refs/heads/{revision}")]].concat())?;
-    if !holder.trim().is_empty() {
-        let holder = Path::new(&holder).into();
-        return Err(Error::BranchInUse(revision.to_owned(), holder));
+    if let Some(holder) = holder_of(&git, revision) {
+        return Err(Error::BranchInUse(
+            revision.to_owned(),
+            holder.as_path().into(),
+        ));
     }
     let words = ["worktree", "add", "-q", "--no-checkout"]
         .iter()
@@ -202,23 +221,15 @@ pub(super) fn register(
     })
 }
 
-pub(super) fn check_out(workspace: &Workspace) -> Result<(), Error> {
-    let arguments = [
-        "read-tree",
-        "--reset",
-        "-u",
-        "--no-recurse-submodules",
-        "HEAD",
-    ];
-    Ok(workspace.git().run(&arguments)?)
+/// The worktree that has the branch checked out.
+pub(super) fn holder_of(git: &Git, branch: &str) -> Option<PathBuf> {
+    let branch = format!("refs/heads/{branch}");
+    let holder = git.line(&["for-each-ref", "--format=%(worktreepath)", &branch]);
+    Some(PathBuf::from(holder.ok()?)).filter(|it| it.is_absolute())
 }
 
 /// Runs the hook as `git worktree add` would. As there, a failure leaves the worktree in place.
-pub(super) fn run_post_checkout(
-    workspace: &Workspace,
-    commit: &str,
-    progress: Progress,
-) -> Option<String> {
+fn run_post_checkout(workspace: &Workspace, commit: &str, progress: Progress) -> Option<String> {
     progress("");
     let nothing = "0".repeat(commit.len());
     let hook = ["hook", "run", "--ignore-missing", "post-checkout", "--"];

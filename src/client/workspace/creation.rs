@@ -1,4 +1,4 @@
-//! Makes the creation of a workspace whole or nothing.
+//! Makes the creation or removal of a workspace whole or nothing.
 //!
 //! A note beside the new folder says what to take back. Its maker keeps it locked, so a note that
 //! is not locked belongs to a command that was killed, and the next command cleans up after it.
@@ -7,11 +7,11 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use leasefs_host::workspace::{FOLDER, Job, note_of, noted_by};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Project};
-
-const NOTE_PREFIX: &str = ".creating-";
+use crate::Client;
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -26,26 +26,15 @@ pub struct Turn {
 
 impl Turn {
     pub fn take(project: &Project) -> Result<Self, Error> {
-        let folder = project.folder();
-        let lock = || {
-            fs::create_dir_all(&folder)?;
-            let rules = folder.join(".gitignore");
-            if !fs::read(&rules).is_ok_and(|it| it == b"*\n") {
-                fs::write(rules, "*\n")?;
-            }
-            let lock = File::create(folder.join(".lock"))?;
-            lock.lock().map(|()| lock)
-        };
-        let _lock = lock().map_err(Error::writing(&folder))?;
+        let folder = make_folder(&project.main)?;
+        let lock = File::create(folder.join(".lock")).and_then(|it| it.lock().map(|()| it));
+        let _lock = lock.map_err(Error::writing(&folder))?;
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            if let Some(name) = entry
-                .file_name()
-                .to_string_lossy()
-                .strip_prefix(NOTE_PREFIX)
+            if let Some(path) = noted_by(&entry.path())
                 && let Ok(note) = File::options().read(true).write(true).open(entry.path())
                 && note.try_lock().is_ok()
             {
-                take_back(project, &folder.join(name));
+                take_back(project, &path);
             }
         }
         Ok(Self { _lock })
@@ -104,9 +93,14 @@ pub fn await_finish(path: &Path) {
     let _ = File::open(note_of(path)).and_then(|note| note.lock_shared());
 }
 
-fn note_of(path: &Path) -> PathBuf {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    path.with_file_name(format!("{NOTE_PREFIX}{name}"))
+/// Makes the folder for a main checkout's workspaces, which git ignores, and gives its path.
+pub fn make_folder(main: &Path) -> Result<PathBuf, Error> {
+    let (folder, rules) = (main.join(FOLDER), main.join(FOLDER).join(".gitignore"));
+    if !fs::read(&rules).is_ok_and(|it| it == b"*\n") {
+        let made = fs::create_dir_all(&folder).and_then(|()| fs::write(rules, "*\n"));
+        made.map_err(Error::writing(&folder))?;
+    }
+    Ok(folder)
 }
 
 /// The note stays for the next command unless the folder has gone.
@@ -114,6 +108,11 @@ fn take_back(project: &Project, path: &Path) {
     let Ok(note) = fs::read(note_of(path)) else {
         return;
     };
+    if let Ok(client) = Client::find_from(&project.main)
+        && let Ok(inside) = path.strip_prefix(client.mount_point())
+    {
+        let _ = client.run(&Job::DeleteWorkspace(inside.into()));
+    }
     // Without its `.git` it is no checkout, so removing its files is nobody's change.
     let _ = fs::remove_file(path.join(".git"));
     let _ = fs::remove_dir_all(path);

@@ -21,7 +21,7 @@ impl Workspace {
 
     /// `None` on a detached HEAD.
     pub fn branch(&self) -> Option<String> {
-        current_branch(&self.git())
+        self.git().current_branch()
     }
 }
 
@@ -90,9 +90,4 @@ pub fn list(directory: &Path) -> Result<Vec<Workspace>, Error> {
 
 pub fn find(directory: &Path, name: &str) -> Result<Workspace, Error> {
     Project::around(directory)?.find(name)
-}
-
-pub(super) fn current_branch(git: &Git) -> Option<String> {
-    let name = git.word(&["symbolic-ref", "-q", "HEAD"]).ok()?;
-    name.strip_prefix("refs/heads/").map(str::to_owned)
 }

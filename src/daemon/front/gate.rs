@@ -13,6 +13,7 @@ use leasefs_host::sessions::{Origin, Program, Programs, resolve, tell};
 use leasefs_host::treatment::{
     INDEX_LOCK, guarded_by_lock, holds_rules, is_git_entrance, is_inside_git,
 };
+use leasefs_host::workspace::is_internal;
 use leasefs_mount::protocol::{Change, Event, Outcome, RawPath, Request};
 use leasefs_mount::{Caller, CallerRelation, Treatment};
 
@@ -20,6 +21,8 @@ use super::binary::Installation;
 use super::relay::{Grant, Relay};
 use super::rules::Rules;
 use super::supervisor::Supervisor;
+use super::workspaces::Workspaces;
+use super::worktree_removal::Removals;
 use crate::link;
 
 type Lineage = Option<Arc<Program>>;
@@ -30,6 +33,8 @@ pub struct Gate {
     supervisor: Supervisor,
     installation: Installation,
     programs: Programs,
+    workspaces: Arc<Workspaces>,
+    removals: Removals,
 }
 
 impl Gate {
@@ -38,6 +43,7 @@ impl Gate {
         relay: Arc<Relay>,
         supervisor: Supervisor,
         installation: Installation,
+        workspaces: Arc<Workspaces>,
         mount_point: &Path,
     ) -> Self {
         Self {
@@ -46,6 +52,8 @@ impl Gate {
             supervisor,
             installation,
             programs: Programs::using(mount_point),
+            removals: Removals::new(Arc::clone(&workspaces)),
+            workspaces,
         }
     }
 
@@ -85,6 +93,11 @@ impl Gate {
             is_inside_git(path) && !rules.in_its_checkout(path).starts_with(".git/objects")
         };
         match event {
+            Event::Read { path } | Event::Touched { path } | Event::Bypassed { path }
+                if is_internal(path.as_ref()) =>
+            {
+                false
+            }
             Event::Read { path, .. } => {
                 let path = Path::new(path);
                 rules.is_governed(path)
@@ -160,6 +173,14 @@ impl leasefs_mount::Gate for Gate {
         if matches!(change, Change::Open(_)) {
             self.deliver_mail(caller);
         }
+        if let Change::Request {
+            request: Request::Control(request),
+            ..
+        } = &change
+            && let Some(answer) = self.workspaces.answer(caller, request, &self.rules)
+        {
+            return Outcome::Reply(answer);
+        }
         match &change {
             Change::Open(draft)
                 if !draft.is_new_file && self.rules.policy().unmanaged != Unmanaged::Deny =>
@@ -210,6 +231,19 @@ impl leasefs_mount::Gate for Gate {
 
     fn changed(&self, path: &Path, is_dir: bool) {
         self.rules.changed(path, is_dir);
+    }
+
+    fn watches_removal(&self, caller: &Caller, path: &Path) -> bool {
+        (self.removals).is_undecided(path, || self.programs.of_reader(caller.thread))
+    }
+
+    fn before_removal(&self, caller: &Caller, path: &Path) -> io::Result<()> {
+        let Some(program) = self.program(caller) else {
+            return Ok(());
+        };
+        let ask = |change| self.ask_engine(caller, describe(caller, Some(program.clone())), change);
+        let say = |text: &str| _ = tell(&resolve(program, &self.rules.policy()), text);
+        self.removals.decide(path, program, ask, say)
     }
 
     fn relation(&self, one: &Caller, other: &Caller) -> CallerRelation {

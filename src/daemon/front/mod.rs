@@ -16,6 +16,8 @@ mod mailboxes;
 mod relay;
 mod rules;
 mod supervisor;
+mod workspaces;
+mod worktree_removal;
 
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -37,6 +39,7 @@ use gate::Gate;
 use relay::Relay;
 use rules::Rules;
 use supervisor::Supervisor;
+use workspaces::Workspaces;
 
 /// A front that was just killed or unmounted holds its lock for a moment longer.
 const LOCK_WAIT: Duration = Duration::from_secs(3);
@@ -101,15 +104,18 @@ pub fn serve(
         native: rules.policy().native.clone(),
     };
     let installation = Installation::of_this_process(mount_point, disk.clone())?;
+    let workspaces = Arc::new(Workspaces::new(root, mount_point, disk.clone()));
     let gate = Gate::new(
         Arc::clone(&rules),
         relay,
         supervisor.clone(),
         installation,
+        Arc::clone(&workspaces),
         mount_point,
     );
     let served = (|| {
         let mounted = leasefs_mount::mount(disk, Arc::new(gate), options)?;
+        workspaces.connect(mounted.workspaces());
         let is_gap = |warning: &Warning| matches!(warning, Warning::Unwatched | Warning::Shared);
         let is_watched = !mounted.warnings().iter().any(is_gap);
         spawn("follow-rules", move || rules.follow(is_watched))?;
@@ -121,6 +127,7 @@ pub fn serve(
         Ok(mounted.wait()?)
     })();
     supervisor.stop();
+    workspaces.finish();
     served
 }
 

@@ -38,7 +38,9 @@ impl Removals {
         if !is_allowed {
             let is_whole =
                 || is_its_git || program.is_some_and(|it| removes(engines, who, it, top));
-            if top.as_os_str().is_empty() || !is_whole() {
+            // The mount's own checkout can go only if it is a linked worktree.
+            let can_go = !top.as_os_str().is_empty() || (is_its_git && tree.is_linked_worktree());
+            if !can_go || !is_whole() {
                 return None;
             }
             if let Err(errno) = admit(engines, who, top) {
@@ -47,8 +49,10 @@ impl Removals {
             self.0.retain(|(process, _)| process.is_alive());
             self.0.push((who.process, top.clone()));
         }
-        if is_its_git && !top.as_os_str().is_empty() {
-            engines.close(top, Input::Gone);
+        match (is_its_git, top.as_os_str().is_empty()) {
+            (true, true) => drop(engines.handle(top, Input::Gone)),
+            (true, false) => engines.close(top, Input::Gone),
+            (false, _) => {}
         }
         Some(Outcome::Proceed)
     }

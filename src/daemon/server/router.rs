@@ -181,7 +181,12 @@ fn shared_with_worktree(
 /// What an event means for checkouts other than its path's.
 fn tell_others(engines: &mut Engines, who: &Arc<Identity>, event: &Event) {
     match event {
-        Event::Touched { path } => engines.checkouts.changed(path.as_ref(), false),
+        Event::Touched { path } => {
+            engines.checkouts.changed(path.as_ref(), false);
+            if Path::new(path).ends_with(DOT_GIT) {
+                engines.close_missing();
+            }
+        }
         Event::Bypassed { path } => {
             let path = Path::new(path);
             let kind = engines.opener.world().kind(path);

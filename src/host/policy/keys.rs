@@ -32,7 +32,7 @@ macro_rules! key {
     };
 }
 
-pub(super) const KEYS: [Key; 20] = [
+pub(super) const KEYS: [Key; 21] = [
     key!("enabled", enabled, boolean, plain),
     key!("collision.window", window, window, friendly),
     key!("collision.mode", mode, choice, plain),
@@ -46,6 +46,7 @@ pub(super) const KEYS: [Key; 20] = [
     key!("files.unleased", unleased, globs, |_| json!([])),
     key!("files.whole", whole, globs, |_| json!([])),
     key!("files.native", native, folders, plain),
+    key!("workspace.exclude", excluded, globs, |_| json!([])),
     key!("writers.unmanaged", unmanaged, choice, plain),
     key!("writers.human", human, choice, plain),
     key!("writers.finished_work", finished_work, choice, plain),

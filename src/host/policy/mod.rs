@@ -109,6 +109,7 @@ pub struct Policy {
     min_node_kinds: Option<Vec<String>>,
     unleased: GlobSet,
     whole: GlobSet,
+    excluded: GlobSet,
     agents: BTreeMap<String, AgentPolicy>,
     /// The values that a file gave, by dotted key.
     given: BTreeMap<String, Setting>,
@@ -168,6 +169,7 @@ impl Default for Policy {
             min_node_kinds: None,
             unleased: GlobSet::empty(),
             whole: GlobSet::empty(),
+            excluded: GlobSet::empty(),
             agents: BTreeMap::new(),
             given: BTreeMap::new(),
         }
@@ -208,6 +210,11 @@ impl Policy {
     /// Whether `path`, relative to the root, is held as one node.
     pub fn is_whole(&self, path: &Path) -> bool {
         covers(&self.whole, path)
+    }
+
+    /// Whether a new workspace does without the ignored `path`, relative to the root.
+    pub fn is_excluded(&self, path: &Path) -> bool {
+        !self.excluded.is_empty() && covers(&self.excluded, path)
     }
 
     /// Whether the two list the same files as whole.

@@ -1,19 +1,39 @@
 //! Where workspaces are kept, and what leasefs records about each.
 
+pub mod copy;
 mod record;
+pub mod removed;
+mod rewrite;
+mod scan;
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use leasefs_api::RepoPath;
+use serde::{Deserialize, Serialize};
+
+pub use leasefs_mount::shared::FOLDER;
 pub use record::Record;
 
-/// The folder of a main checkout that holds its workspaces. The name has no leading dot, because
-/// tools such as Express refuse to serve a path with one.
-pub const FOLDER: &str = "_leasefs";
 /// The scratch workspaces of `try`, `batch`, `check` and `land`, from the mount's root.
 pub const VIEWS: &str = "_leasefs/.views";
+
+/// Starts the name of the note beside a workspace that is being made or removed.
+const UNFINISHED_PREFIX: &str = ".unfinished-";
+
+/// Work that the front does straight on the disk. Its paths are from the mount's root. The answer is
+/// a `Result<Option<Copied>, Failure>`, in which `None` leaves the work to the caller.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Job {
+    CopyFiles(copy::Order),
+    /// Keeps what `restore` needs of this workspace.
+    KeepWorkspace(RepoPath),
+    /// Deletes a workspace that has a note beside it.
+    DeleteWorkspace(RepoPath),
+}
 
 /// A linked worktree of a repository. It is a workspace if it has a record.
 #[derive(Clone, Debug)]
@@ -50,6 +70,27 @@ pub fn top_around(path: &Path) -> Option<&Path> {
     let is_ours = |name: &OsStr| name.as_bytes().starts_with(b".");
     let top = path.ancestors().find(is_top)?;
     (!is_ours(top.file_name()?)).then_some(top)
+}
+
+/// Whether `path` is among leasefs's own files in [`FOLDER`], such as views, which are never governed.
+pub fn is_internal(path: &Path) -> bool {
+    let mut pairs = path.iter().zip(path.iter().skip(1));
+    pairs.any(|(folder, name)| folder == FOLDER && name.as_bytes().starts_with(b"."))
+}
+
+/// The file that exists while the workspace at `top` is being made or removed.
+pub fn note_of(top: &Path) -> PathBuf {
+    let name = top.file_name().unwrap_or_default().to_string_lossy();
+    top.with_file_name(format!("{UNFINISHED_PREFIX}{name}"))
+}
+
+/// The workspace that a file is the note of.
+pub fn noted_by(note: &Path) -> Option<PathBuf> {
+    let name = note
+        .file_name()?
+        .to_str()?
+        .strip_prefix(UNFINISHED_PREFIX)?;
+    Some(note.with_file_name(name))
 }
 
 /// Resolves `.` and `..` without looking at the disk.

@@ -5,8 +5,6 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-const FILE_NAME: &str = "leasefs-workspace.json";
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub name: String,
@@ -21,18 +19,23 @@ pub struct Record {
 }
 
 impl Record {
+    pub const FILE_NAME: &str = "leasefs-workspace.json";
     pub const PORTS: u16 = 10;
 
     /// `git_dir` is the worktree's own, such as `.git/worktrees/login`.
     pub fn read(git_dir: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(git_dir.join(FILE_NAME)).ok()?).ok()
+        serde_json::from_slice(&fs::read(git_dir.join(Self::FILE_NAME)).ok()?).ok()
     }
 
     /// A reader finds the whole record or none.
     pub fn write(&self, git_dir: &Path) -> io::Result<()> {
-        let temporary = git_dir.join(FILE_NAME).with_extension("tmp");
+        let temporary = git_dir.join(Self::FILE_NAME).with_extension("tmp");
         fs::write(&temporary, serde_json::to_vec_pretty(self)?)?;
-        fs::rename(temporary, git_dir.join(FILE_NAME))
+        fs::rename(temporary, git_dir.join(Self::FILE_NAME))
+    }
+
+    pub fn remove(git_dir: &Path) -> io::Result<()> {
+        fs::remove_file(git_dir.join(Self::FILE_NAME))
     }
 
     pub fn is_rival_of(&self, other: &Self) -> bool {
