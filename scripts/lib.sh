@@ -77,6 +77,14 @@ need_node_tool() {
     npm install --global --silent --no-audit --no-fund --ignore-scripts --prefix "$tools" "$1@$2"
 }
 
+# Git from conda-forge, which is newer than Debian's. It stays off the PATH.
+need_newest_git() {
+    [[ -x $tools/git/bin/git ]] && return
+    have micromamba || die "the newest git comes from conda-forge; install micromamba first"
+    say "Installing the newest git into $tools/git with micromamba"
+    micromamba create --yes --quiet --prefix "$tools/git" --channel conda-forge git git-lfs
+}
+
 need_rust() {
     local wanted found
     wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)

@@ -25,6 +25,7 @@ pub enum Reply {
     Draft(DraftText),
     Diff(Vec<AuthoredChange>),
     CommitPlan(CommitPlan),
+    Unowned(Unowned),
     Handoffs(Vec<Negotiation>),
     Started(Party),
     Checkout(RepoPath),
@@ -62,6 +63,7 @@ contents!(
     Drafts(Vec<DraftView>),
     Draft(DraftText),
     CommitPlan(CommitPlan),
+    Unowned(Unowned),
     Handoffs(Vec<Negotiation>),
     Started(Party),
     Checkout(RepoPath),
@@ -175,6 +177,16 @@ pub struct WorkFile {
     pub parses: bool,
     /// It has not parsed since a save by this session.
     pub broke_it: bool,
+    /// The branches that `commit --branch` has put this work on.
+    #[serde(default)]
+    pub sent: Vec<SentTo>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SentTo {
+    pub branch: String,
+    /// The session has changes in the file that the branch lacks.
+    pub has_changed_since: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -288,6 +300,14 @@ pub struct CommitPlan {
     /// The commit that it is on, if there is one.
     #[serde(default)]
     pub head: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Unowned {
+    /// The paths in which no session has work.
+    pub paths: Vec<RepoPath>,
+    /// The paths that the session last staged by name, and in which no peer has work.
+    pub staged: Vec<RepoPath>,
 }
 
 /// A file as git sees it. A symlink's text is its target.

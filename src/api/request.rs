@@ -138,12 +138,19 @@ pub enum Request {
         files: Vec<FileChange>,
         session: Option<String>,
     },
-    /// Changes the files as a move of HEAD between two commits would, beneath all work.
+    /// Merges the change between two commits into `paths`, which have uncommitted changes. The
+    /// caller then has git check out the other files, and move HEAD.
     Pull {
         from: String,
         to: String,
+        paths: Vec<RepoPath>,
         /// Files of `from`, with the work that went to a branch and that `to` has.
         returned: Vec<PlannedFile>,
+    },
+    /// Gives `Unowned`, for paths that git says have changed.
+    Unowned {
+        session: String,
+        paths: Vec<RepoPath>,
     },
     /// Makes a session's work the caller's, or `to`'s.
     Adopt {

@@ -36,6 +36,7 @@ impl Reply {
     fn text(&self, now: Timestamp) -> String {
         match self {
             Self::Done(done) => done.message.trim_end().to_owned(),
+            Self::Unowned(unowned) => lines(unowned.paths.iter().map(ToString::to_string)),
             Self::Status(status) => status_text(status, now),
             Self::Overview(overview) => status_text(&overview.status, now),
             Self::Nodes(nodes) => or(
@@ -273,10 +274,30 @@ fn work_text(work: &[WorkView]) -> String {
         let session = printable(&work.session);
         files.map(move |file| format!("{} does not parse since a save by {session}.", file.path))
     });
+    let sent = work.iter().flat_map(sent_text);
     let hint = "`leasefs adopt SESSION` takes over an ended session's work, and `leasefs undo --all --session SESSION` discards it.";
     let hint = work.iter().any(|work| work.ended).then(|| hint.to_owned());
-    let notes = lines(broken.take(MOST_ROWS).chain(hint));
+    let notes = lines(broken.chain(sent).take(MOST_ROWS).chain(hint));
     paragraphs([table("UNCOMMITTED WORK OF\tIS\tFILES", rows), notes])
+}
+
+fn sent_text(work: &WorkView) -> Vec<String> {
+    let mut by_branch = std::collections::BTreeMap::<_, Vec<String>>::new();
+    for file in &work.files {
+        for sent in &file.sent {
+            let files = by_branch.entry((&sent.branch, sent.has_changed_since));
+            files.or_default().push(file.path.to_string());
+        }
+    }
+    let line = |((branch, has_changed), files): ((&String, bool), Vec<String>)| {
+        let (session, files) = (printable(&work.session), some_of(&files));
+        let how = if has_changed { "partly" } else { "already" };
+        format!(
+            "{session}'s work in {files} is {how} on the branch {}.",
+            printable(branch)
+        )
+    };
+    by_branch.into_iter().map(line).collect()
 }
 
 fn nodes_table(nodes: &[NodeView]) -> String {

@@ -26,7 +26,7 @@ pub struct Commit {
     /// Commit to this branch, new or not; HEAD and the files stay as they are
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// Start the new branch here [default: HEAD]
+    /// Start a new branch here, or merge this into an existing one [default: HEAD, if it is new]
     #[arg(long, value_name = "REV", requires = "branch")]
     onto: Option<String>,
     /// Commit this session's work instead; only a person can, while it is live

@@ -43,6 +43,7 @@ pub fn status(format: Format) -> Outcome {
         true => client.ask(Request::Status)?,
         false => client.accepting_partial_status().ask(Request::Status)?,
     };
+    leasefs_client::sent::mark(&client, &mut status);
     status.warnings.extend(workspace::ungoverned(client.root()));
     format.show(&Reply::Status(status))
 }

@@ -10,7 +10,7 @@ use super::{Format, Outcome, connect};
 pub struct Pull {
     /// The remote to pull from [default: the branch's upstream]
     remote: Option<String>,
-    /// Its branch
+    /// Its branch; one that `commit --branch` made is updated in place of HEAD
     branch: Option<String>,
     /// Put local commits on top of upstream's [default: git's pull.rebase]
     #[arg(short, long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = ["true", "false", "merges"])]

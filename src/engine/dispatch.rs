@@ -220,10 +220,7 @@ impl Engine {
             Change::Save(draft, content, ending) => {
                 drafts.save(checkout, who, &draft, (content, ending))
             }
-            Change::OpenInPlace { path } => {
-                requests::advise_on_pull(checkout, who, path.as_ref());
-                moves::open_in_place(checkout, who, path.as_ref())
-            }
+            Change::OpenInPlace { path } => moves::open_in_place(checkout, who, path.as_ref()),
             Change::WriteInPlace { path, bytes } => {
                 changes::before_ref_write(checkout, who, path.as_ref());
                 git_guard::admit_ref_write(checkout, who, path.as_ref(), &bytes)

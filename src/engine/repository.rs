@@ -23,6 +23,8 @@ pub trait Repository {
     /// Whether git would take a word on its command line for a commit, and not for a path.
     fn is_revision(&self, word: &str) -> bool;
     fn parents(&self, commit: &str) -> io::Result<Vec<CommitId>>;
+    /// Whether a branch or a tag has the commit already.
+    fn is_on_a_ref(&self, commit: &str) -> io::Result<bool>;
     fn index(&self) -> io::Result<Index>;
     fn trusts_modes(&self) -> bool;
     /// Sorted.
@@ -103,6 +105,10 @@ impl Repository for Repo {
 
     fn parents(&self, commit: &str) -> io::Result<Vec<CommitId>> {
         self.parents(commit)
+    }
+
+    fn is_on_a_ref(&self, commit: &str) -> io::Result<bool> {
+        self.is_on_a_ref(commit)
     }
 
     fn index(&self) -> io::Result<Index> {

@@ -15,6 +15,8 @@ pub const INDEX_LOCK: &str = ".git/index.lock";
 const REFTABLE_LOCK: &str = ".git/reftable/tables.list.lock";
 /// Every git command reads one of these, which shows who is about to move HEAD.
 const GIT_ENTRANCES: [&str; 2] = [".git", ".git/HEAD"];
+/// `.bare` is the usual name of a repository that has only linked worktrees.
+const GIT_FOLDERS: [&str; 2] = [".git", ".bare"];
 const DATABASES: [&str; 4] = [".db", ".db3", ".sqlite", ".sqlite3"];
 const DATABASE_COMPANIONS: [&str; 3] = ["-wal", "-shm", "-journal"];
 /// What `sed -i.bak` and `patch` leave behind. A lease on one would stop a peer's next run of them.
@@ -39,7 +41,8 @@ fn ends_with_any(name: &[u8], endings: &[&str]) -> bool {
 }
 
 pub fn is_inside_git(path: &Path) -> bool {
-    path.iter().any(|part| part == ".git")
+    path.iter()
+        .any(|part| GIT_FOLDERS.iter().any(|name| part == *name))
 }
 
 /// The temporary, swap and backup files of editors and edit tools.
@@ -73,6 +76,11 @@ fn is_agents_own(path: &Path) -> bool {
     };
     path.iter().any(|part| is_aiders(part.as_bytes()))
         || path.ends_with(".claude/scheduled_tasks.lock")
+}
+
+/// A file that a tool keeps for itself, and that is nobody's work.
+pub fn is_passing(path: &Path) -> bool {
+    is_scratch(path) || is_agents_own(path)
 }
 
 /// How surely a rename moves the original aside, to write a new file in its place.
@@ -129,17 +137,30 @@ pub fn treatment(path: &Path, is_dir: bool, policy: &Policy, ignores: &Ignores) 
     if ends_with_any(name(path), &DATABASES) {
         return Treatment::InPlace;
     }
-    let is_passing =
-        is_scratch(path) || is_agents_own(path) || ends_with_any(name(path), &DATABASE_COMPANIONS);
-    if is_passing && !ignores.is_tracked(path) {
+    if (is_passing(path) || is_database_companion(path, ignores)) && !ignores.is_tracked(path) {
         Treatment::Free
     } else {
         Treatment::Drafted
     }
 }
 
+/// SQLite names these after the database, so without one beside it `archive-wal` is an ordinary file.
+fn is_database_companion(path: &Path, ignores: &Ignores) -> bool {
+    let mut endings = DATABASE_COMPANIONS.iter();
+    endings
+        .find_map(|it| name(path).strip_suffix(it.as_bytes()))
+        .is_some_and(|database| {
+            ends_with_any(database, &DATABASES)
+                || (!database.is_empty()
+                    && ignores.is_file(&path.with_file_name(OsStr::from_bytes(database))))
+        })
+}
+
 fn of_git_file(path: &Path) -> Treatment {
-    if path.strip_prefix(".git").is_ok_and(moves_refs) {
+    if GIT_FOLDERS
+        .iter()
+        .any(|it| path.strip_prefix(it).is_ok_and(moves_refs))
+    {
         Treatment::Inspected
     } else if is_git_entrance(path) || [INDEX_LOCK, REFTABLE_LOCK].map(Path::new).contains(&path) {
         Treatment::InPlace

@@ -122,20 +122,21 @@ fn a_live_peers_work_without_a_lease_is_not_committed_until_it_lets_go() {
 #[test]
 fn a_switch_of_branch_stops_one_commit_unless_it_was_heard_of() {
     let repo = Repo::shop("");
-    let (ann, ben) = sessions(&repo);
+    let ann = sessions(&repo).0;
     ann.ok("git switch -qc exact");
     edit(&ann, FSUM).succeeded();
-    ben.ok("git switch -q main");
+    let switch = |to: &str| drop(repo.person(&format!("git switch -q {to}")).succeeded());
+    switch("main");
     (ann.run("leasefs commit -m exact").refused())
-        .said("ben switched")
+        .said("switched this checkout")
         .said("--branch exact");
     ann.ok("leasefs commit -m exact");
 
     for (branch, then) in [("one", "leasefs inbox"), ("two", "")] {
-        ben.ok(&format!("git switch -qc {branch}"));
+        switch(&format!("-c {branch}"));
         ann.ok(then);
         if then.is_empty() {
-            ben.ok("git switch -q one");
+            switch("one");
         }
         ann.ok("git commit -q --allow-empty -m more");
     }
@@ -143,8 +144,9 @@ fn a_switch_of_branch_stops_one_commit_unless_it_was_heard_of() {
 
 #[test]
 fn a_switch_is_put_down_to_whoever_wrote_head() {
-    let repo = held("");
+    let repo = Repo::shop("");
     let ann = sessions(&repo).0;
+    ann.ok("leasefs claim shop.py");
     for switch in [
         "switch -qc one",
         "branch -m two",
@@ -155,6 +157,84 @@ fn a_switch_is_put_down_to_whoever_wrote_head() {
             .refused()
             .said("ben switched");
     }
+}
+
+#[test]
+fn an_agent_does_not_switch_branch_under_a_live_peer() {
+    let repo = held("");
+    let (ann, ben) = sessions(&repo);
+    let refused = |why| {
+        (ben.run("git checkout -qb his").refused())
+            .said(why)
+            .said("`leasefs workspace add his --take`");
+    };
+    refused("ann has uncommitted work");
+    ben.ok("git checkout -q main && git branch his && git branch -qd his");
+    ann.ok("git switch -qc hers && git commit -qam total");
+    refused("ann switched to this branch");
+    assert_eq!(ben.ok("git branch"), "* hers\n  main\n");
+    repo.person("git switch -q main").succeeded();
+    ben.ok("git checkout -qb his");
+}
+
+#[test]
+fn the_gate_judges_a_commit_whatever_command_makes_it() {
+    for (start, end) in [
+        ("merge", "merge --continue"),
+        ("rebase", "rebase --continue"),
+        ("cherry-pick", "cherry-pick --continue"),
+    ] {
+        let repo = Repo::shop("");
+        let (ann, ben) = sessions(&repo);
+        ben.run(&format!(
+            "git switch -qc side; echo a > n; git add n; git commit -qm a; git switch -q main
+             echo b > n; git add n; git commit -qm b; git {start} side"
+        ))
+        .said("CONFLICT");
+        edit(&ann, FSUM).succeeded();
+        let end = format!("GIT_EDITOR=true git {end}");
+        ben.run(&format!("cat n; echo c > n; git add -A; {end}"))
+            .refused()
+            .said("ann");
+        assert_eq!(ben.ok("git show HEAD:shop.py"), SHOP);
+    }
+}
+
+#[test]
+fn no_other_branch_gets_a_peers_live_work_unless_the_peer_put_it_on_one() {
+    let repo = held("");
+    let (ann, ben) = sessions(&repo);
+    let all = "git add -A; git branch all $(git commit-tree -p HEAD -m all $(git write-tree))";
+    ben.run(all).refused().said("ann");
+    ann.ok("leasefs commit --branch hers -m total");
+    ben.ok("git branch copy hers && git branch -qD hers && git branch -m copy renamed");
+}
+
+#[test]
+fn a_refusal_comes_before_ignored_files_or_a_long_list_of_paths_are_touched() {
+    let repo = Repo::shop("");
+    let (ann, ben) = sessions(&repo);
+    ben.ok("for n in $(seq 80); do echo 1 > $(printf 'a%060d' $n); done; git add -A; git commit -qm many
+            sed -i s/1/2/ a0*; mkdir build; echo 1 > build/out");
+    ann.ok("sed -i s/hello/hi/ shop.py; echo 'N = 1' > new.py");
+    ben.run("git restore a0* shop.py")
+        .refused()
+        .said("nothing was touched");
+    ben.run("git clean -fdx")
+        .refused()
+        .said("nothing was touched");
+    assert_eq!(ben.ok("cat a0* | uniq; cat build/out"), "2\n1\n");
+    ben.ok("git clean -qfdX && test ! -e build");
+}
+
+#[test]
+fn a_refused_stash_and_a_blocked_rebase_name_what_works_here() {
+    let repo = held("");
+    let ben = sessions(&repo).1;
+    ben.run("git stash").refused().said("leasefs try");
+    ben.run("git rebase HEAD")
+        .exited(1)
+        .said("leasefs pull --rebase");
 }
 
 #[test]

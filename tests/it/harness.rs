@@ -3,6 +3,7 @@
 //! The test process never touches the mount itself. Everything goes through a child with a cleared
 //! environment and a time-out, so a hung mount fails one test and is then taken down.
 
+pub mod gits;
 mod process;
 mod session;
 

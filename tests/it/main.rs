@@ -1,6 +1,8 @@
 //! Tests from outside, in one binary so that they link once. Those that need a real mount fail, and
 //! never skip, where FUSE is missing.
 
+mod as_git;
+mod branches;
 mod browser;
 mod bulk;
 mod cli;
@@ -13,6 +15,7 @@ mod faults;
 mod fleet;
 mod git;
 mod git_guard;
+mod git_locks;
 mod handoffs;
 mod harness;
 mod hearing;

@@ -1,12 +1,9 @@
 //! Every git command that touches the tree, the index or a branch, over a peer's uncommitted work.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
-use std::process::Command;
 
+use crate::harness::gits::{gits, has_reftable, is_soak};
 use crate::harness::{Ran, Repo, SHOP, eventually};
 
 /// What a command does to the peer's edit of `shop.py` and new file `new.py`.
@@ -17,11 +14,13 @@ enum Effect {
     Autostashes,
     Commits,
     Spares,
+    /// It spares them, and takes the checkout to another branch.
+    Switches,
 }
 
 /// The caller has an edit of `sub/own.py`. `side` and `origin/main` each add a file, and
 /// `clash` changes the line that the peer does.
-const COMMANDS: [(Effect, &[&str]); 4] = [
+const COMMANDS: [(Effect, &[&str]); 5] = [
     (
         Effect::Discards,
         &[
@@ -72,6 +71,9 @@ const COMMANDS: [(Effect, &[&str]); 4] = [
              git reset --soft $(git commit-tree -p HEAD -m soft $(git write-tree))",
             "export GIT_INDEX_FILE=~/index; git read-tree HEAD; git add new.py; \
              git update-ref HEAD $(git commit-tree -p HEAD -m plumbed $(git write-tree))",
+            "git -c help.autocorrect=immediate comit -am corrected",
+            "export GIT_INDEX_FILE=~/index; git read-tree HEAD; git add shop.py; \
+             git update-ref --no-deref HEAD $(git commit-tree -p HEAD -m detached $(git write-tree))",
         ],
     ),
     (
@@ -79,12 +81,12 @@ const COMMANDS: [(Effect, &[&str]); 4] = [
         &[
             "cd sub && git checkout . && git clean -fd",
             "env --chdir=sub git checkout .",
+            "git rm -nf shop.py && git clean -nfdx && git read-tree -nu --reset HEAD",
+            "mkdir -p ~/out && git --work-tree ~/out checkout -f main -- . && GIT_WORK_TREE=~/out git reset --hard",
             "git restore . ':!shop.py'",
             "git stash push sub && git stash pop",
             "git add -A && git restore . && git restore --staged . && git reset && git clean -fX",
             "git commit -m own sub && git commit --amend -m reworded && git reset --keep HEAD~",
-            "git switch side && git checkout -b topic && git branch -m renamed && git switch --detach",
-            "git checkout sub",
             "git worktree add --detach wt && git -C wt reset --hard side && git worktree remove wt",
             "git merge --no-edit side",
             "git merge --no-commit side && git merge --abort",
@@ -95,6 +97,15 @@ const COMMANDS: [(Effect, &[&str]); 4] = [
             "git cherry-pick side && git revert --no-edit HEAD",
             "git format-patch -1 --stdout side | git am",
             "git mv sub/own.py moved.py && git rm --cached shop.py && git tag -f mark && git gc",
+        ],
+    ),
+    (
+        Effect::Switches,
+        &[
+            "git switch side && git checkout -b topic && git branch -m renamed && git switch --detach",
+            "git checkout sub",
+            "git checkout -B fresh side",
+            "git symbolic-ref HEAD refs/heads/sub",
         ],
     ),
 ];
@@ -114,17 +125,6 @@ const STATE: &str =
 const LEFTOVERS: &str = "git fsck --no-dangling 2>&1; find .git -name '*.lock' -o -name '*.temp.*' -o -name 'rebase-*' \
     -o -name 'MERGE_[AH]*'; git status | grep -i 'progress\\|unmerged'; true";
 
-/// One folder for each version of git that is installed.
-fn gits() -> Vec<PathBuf> {
-    let path = env::var_os("PATH").unwrap();
-    let version = |folder: PathBuf| {
-        let said = Command::new(folder.join("git")).arg("--version").output();
-        Some((said.ok()?.stdout, folder))
-    };
-    let found: BTreeMap<_, _> = env::split_paths(&path).filter_map(version).collect();
-    found.into_values().collect()
-}
-
 struct Scene {
     repo: Repo,
     /// The peer has exited.
@@ -136,17 +136,11 @@ struct Scene {
 impl Scene {
     /// One for each git, and one more with a reftable if the usual git can make that.
     fn all(is_finished: bool) -> impl Iterator<Item = Self> {
-        let usage = Command::new("git").args(["init", "-h"]).output().unwrap();
-        let has_reftable = String::from_utf8_lossy(&usage.stdout).contains("ref-format");
-        if !has_reftable {
-            // Past the test harness, which shows a passing test's output to nobody.
-            let note = "note: this git cannot make a reftable, so those cases are left out\n";
-            std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
-        }
         let with_files = gits()
             .into_iter()
             .map(|it| format!("ln -s {}/git ~/bin; git init -qb main", it.display()));
-        let with_table = has_reftable.then(|| "git init -qb main --ref-format=reftable".to_owned());
+        let with_table =
+            has_reftable().then(|| "git init -qb main --ref-format=reftable".to_owned());
         with_files.chain(with_table).map(move |init| {
             println!("{init}");
             let repo = Repo::new(&[("shop.py", SHOP), ("sub/own.py", "O = 1\n")]);
@@ -216,23 +210,28 @@ impl Scene {
     }
 
     /// Gives the commands that failed, so that one run shows them all.
-    fn check_all(&self, check: fn(&Self, Effect, &str)) -> Vec<&'static str> {
+    fn check_all(
+        &self,
+        check: fn(&Self, Effect, &str),
+        is_chosen: impl Fn(usize) -> bool,
+    ) -> Vec<&'static str> {
+        let all = COMMANDS
+            .into_iter()
+            .flat_map(|(effect, commands)| commands.iter().map(move |it| (effect, *it)));
         let mut failed = Vec::new();
-        for (effect, commands) in COMMANDS {
-            for command in commands {
-                println!("{command}");
-                if catch_unwind(AssertUnwindSafe(|| check(self, effect, command))).is_err() {
-                    failed.push(*command);
-                    self.start_over();
-                }
+        for (_, (effect, command)) in all.enumerate().filter(|(number, _)| is_chosen(*number)) {
+            println!("{command}");
+            if catch_unwind(AssertUnwindSafe(|| check(self, effect, command))).is_err() {
+                failed.push(command);
+                self.start_over();
             }
         }
         failed
     }
 
     fn check_agent(&self, effect: Effect, command: &str) {
-        let is_let_through =
-            effect == Effect::Spares || (effect == Effect::Commits && self.is_finished);
+        let is_let_through = effect == Effect::Spares
+            || (matches!(effect, Effect::Commits | Effect::Switches) && self.is_finished);
         if !is_let_through {
             let before = self.look(STATE);
             (self.agent(command).refused())
@@ -271,27 +270,36 @@ impl Scene {
     }
 }
 
-fn run_table(is_finished: bool, check: fn(&Scene, Effect, &str)) {
-    let failed = Scene::all(is_finished).flat_map(|scene| scene.check_all(check));
+/// `scripts/test --all` runs every command in every scene. Otherwise the two scenes take turns, and
+/// a test that has a `third` runs only that third of the commands.
+fn run_table(is_finished: bool, third: Option<usize>, check: fn(&Scene, Effect, &str)) {
+    let scenes = 1 + usize::from(has_reftable());
+    let failed = Scene::all(is_finished)
+        .enumerate()
+        .flat_map(|(turn, scene)| {
+            let is_chosen =
+                |number| number % scenes == turn && third.is_none_or(|it| number % 3 == it);
+            scene.check_all(check, |number| is_soak() || is_chosen(number))
+        });
     assert_eq!(Vec::from_iter(failed), [""; 0]);
 }
 
 #[test]
 fn an_agent_over_a_live_peers_work() {
-    run_table(false, Scene::check_agent);
+    run_table(false, None, Scene::check_agent);
 }
 
 #[test]
 fn an_agent_over_finished_work() {
-    run_table(true, Scene::check_agent);
+    run_table(true, Some(0), Scene::check_agent);
 }
 
 #[test]
 fn a_person_over_a_live_peers_work() {
-    run_table(false, Scene::check_person);
+    run_table(false, Some(1), Scene::check_person);
 }
 
 #[test]
 fn a_person_over_finished_work() {
-    run_table(true, Scene::check_person);
+    run_table(true, Some(2), Scene::check_person);
 }

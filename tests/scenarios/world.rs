@@ -236,6 +236,10 @@ impl Repository for Machine {
         Ok(self.state().stashes.iter().rev().map(id).collect())
     }
 
+    fn is_on_a_ref(&self, _: &str) -> io::Result<bool> {
+        Ok(false)
+    }
+
     fn is_merging(&self) -> bool {
         false
     }

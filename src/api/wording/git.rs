@@ -12,6 +12,22 @@ use crate::{Cause, Kind, Refusal, RepoPath, printable, shell_word};
 
 const COMMIT_OWN: &str = "commit only your own changes: `leasefs commit -m MESSAGE`";
 
+/// A next step for a pull that an ended session's work is in the way of.
+pub fn move_work_out(owner: &str) -> String {
+    format!(
+        "move that work to a checkout of its own, then pull again: `leasefs workspace add NAME --take {}`",
+        shell_word(owner)
+    )
+}
+
+/// The next steps for a pull that the puller's own work is in the way of.
+pub fn take_own_work_back(place: &str) -> Vec<String> {
+    vec![
+        format!("take your change back with `leasefs undo {}`, pull, and make it again", shell_word(place)),
+        "move your work to a checkout of its own, and pull there: `leasefs workspace add NAME --take`".into(),
+    ]
+}
+
 pub enum GitReason<'a> {
     Discards {
         command: &'a str,
@@ -32,6 +48,14 @@ pub enum GitReason<'a> {
         owner: &'a str,
     },
     Switched(Switched<'a>),
+    /// The caller is about to switch the checkout to another branch.
+    SwitchesUnder {
+        peer: &'a str,
+        /// Without work here, the peer is in the way because it switched to this branch.
+        has_work: bool,
+        branch: Option<&'a str>,
+        start: Option<&'a str>,
+    },
     UndoesCommit(Undone<'a>),
     PatchDeletes(NotDeleted<'a>),
     /// A commit's hook has taken uncommitted work out of the tree.
@@ -137,9 +161,10 @@ impl GitReason<'_> {
             Self::Discards { .. } | Self::TakesStash { .. } | Self::UndoesCommit(_) => {
                 Cause::DiscardsWork
             }
-            Self::CommitTakesWork { .. } | Self::SetAside { .. } | Self::PatchDeletes(_) => {
-                Cause::Held
-            }
+            Self::CommitTakesWork { .. }
+            | Self::SwitchesUnder { .. }
+            | Self::SetAside { .. }
+            | Self::PatchDeletes(_) => Cause::Held,
             Self::Switched(_) => Cause::Stale,
         };
         Refusal {
@@ -174,6 +199,14 @@ impl GitReason<'_> {
                 format!("this commit holds {what}, which {owner} is still working on")
             }
             Self::Switched(switched) => format!("{switched}, so nothing was committed"),
+            Self::SwitchesUnder { peer, has_work, .. } => format!(
+                "{peer} {} and shares this checkout's HEAD with you, so the branch was not switched",
+                if *has_work {
+                    "has uncommitted work here"
+                } else {
+                    "switched to this branch"
+                }
+            ),
             Self::UndoesCommit(undone) => format!("this {undone}, so nothing was committed"),
             Self::PatchDeletes(kept) => format!("{kept}, so nothing was staged"),
             Self::SetAside { by } => format!(
@@ -189,8 +222,13 @@ impl GitReason<'_> {
             Self::Discards { command, owner, is_finished, .. } => {
                 let mut steps = match *command {
                     "merge" | "pull" | "rebase" => {
-                        vec!["bring upstream in beneath everyone's work: `leasefs pull`".into()]
+                        vec!["pull, and keep everyone's uncommitted changes: `leasefs pull`".into()]
                     }
+                    "stash" => vec![
+                        "run a command on your changes alone, without your peers': `leasefs try -- COMMAND`".into(),
+                        "stash files that only you changed: `git stash push -- FILE`".into(),
+                        "take back only your own edits: `leasefs undo --all`".into(),
+                    ],
                     _ => vec![
                         "take back only your own edits: `leasefs undo --all`".into(),
                         "name files that only you changed: `git checkout -- FILE` or `git stash push -- FILE`".into(),
@@ -210,6 +248,14 @@ impl GitReason<'_> {
                 format!("use theirs and leave it there: `git stash apply stash@{{{entry}}}`"),
             ],
             Self::CommitTakesWork { .. } => vec![COMMIT_OWN.into()],
+            Self::SwitchesUnder { branch, start, .. } => {
+                let branch = branch.map_or("NAME".into(), |it| shell_word(it).to_string());
+                let from = start.map_or(String::new(), |it| format!(" --from {}", shell_word(it)));
+                vec![
+                    format!("move your work to a checkout of its own, and go on in the folder that this prints: `leasefs workspace add {branch}{from} --take`"),
+                    format!("stay here, and commit to the branch without switching: `leasefs commit --branch {branch} -m MESSAGE`"),
+                ]
+            }
             Self::Switched(Switched { from, .. }) => {
                 let branch = from.map_or("NAME".into(), |it| shell_word(it).to_string());
                 let own = format!("commit to your own branch: `leasefs commit --branch {branch} -m MESSAGE`");
@@ -246,6 +292,10 @@ pub enum GitHint<'a> {
     Switched(Switched<'a>),
     UndidCommit(Undone<'a>),
     PatchKeepsFile(NotDeleted<'a>),
+    /// Git's own advice is to stash or commit everyone's work.
+    PullInstead {
+        rebases: bool,
+    },
 }
 
 impl GitHint<'_> {
@@ -281,6 +331,14 @@ impl GitHint<'_> {
             }
             Self::PatchKeepsFile(NotDeleted { path, holder }) => format!(
                 "{holder} holds part of {path}, so a patch may change the rest, but does not delete or move it; `leasefs status` shows the lease"
+            ),
+            Self::PullInstead { rebases } => format!(
+                "if git refuses because of uncommitted changes, do not stash them; `leasefs pull{}` keeps everyone's in place",
+                if *rebases {
+                    " --rebase [REMOTE BRANCH]"
+                } else {
+                    ""
+                }
             ),
             Self::Switched(switched) => switched.to_string(),
             Self::UndidCommit(undone) if undone.reverted.is_some() => format!("this {undone}"),

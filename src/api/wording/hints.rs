@@ -9,7 +9,6 @@ use crate::{Event, RepoPath, printable};
 pub enum Hint<'a> {
     Warning(&'a str),
     NothingChanged(&'a str),
-    PullBeneathWork,
     Notice(&'a Event),
     /// The save landed, without something that its saver may have meant.
     SavedBut {
@@ -37,9 +36,6 @@ impl Display for Hint<'_> {
             Self::Warning(warning) => f.write_str(warning),
             Self::Notice(event) => event.fmt(f),
             Self::NothingChanged(error) => write!(f, "nothing was changed: {error}"),
-            Self::PullBeneathWork => f.write_str(
-                "if git refuses because of uncommitted changes, do not stash them; `leasefs pull` merges beneath everyone's work",
-            ),
             Self::SavedBut {
                 path,
                 reason,

@@ -124,6 +124,11 @@ fn perform(
     cancelled: impl Fn() -> bool,
 ) -> Result<Reply, Failure> {
     match action {
+        Action::Ask(Request::Status) => {
+            let mut status = client.ask(Request::Status)?;
+            leasefs_client::sent::mark(client, &mut status);
+            Ok(Reply::Status(status))
+        }
         Action::Ask(request) => client.call(request),
         Action::Wait { target, timeout } => {
             client.wait(&target, timeout, cancelled).map(Reply::Wait)

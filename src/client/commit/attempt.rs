@@ -8,7 +8,7 @@ use leasefs_api::FileChange;
 
 use super::{CommitError, Job};
 use crate::files::Files;
-use crate::git::{Git, GitError, Repository, copy_index};
+use crate::git::{Git, GitError, RawChange, Repository};
 use crate::view::{Shows, View};
 use crate::{hooks, setup};
 
@@ -18,6 +18,7 @@ pub struct Attempt<'a> {
     pub git_dir: &'a Path,
     pub parent: Option<&'a str>,
     pub files: &'a Files,
+    pub staged: &'a [RawChange],
 }
 
 pub struct Ending {
@@ -36,20 +37,14 @@ impl Attempt<'_> {
             ..
         } = self.job;
         let base = repository.tree_of(self.parent)?;
-        let tree = repository.write_tree(&base, self.files)?;
+        let tree =
+            repository.write_tree(&repository.write_entries(&base, self.staged)?, self.files)?;
         if tree == base {
             return Ok(None);
         }
         let scratch = tempfile::tempdir()?;
-        let (shared, index) = (
-            repository.git_dir.join("index"),
-            scratch.path().join("index"),
-        );
-        // Starting from the real index spares git from reading every file again.
-        if shared.exists() {
-            copy_index(&shared, &index)?;
-        }
-        (repository.git.with_index(&index)).run(&["read-tree", "--reset", &tree])?;
+        let index = scratch.path().join("index");
+        repository.index_for(&tree, &index)?;
 
         let open = || View::open(client.root(), self.parent, Shows::Commit(self.files));
         let view = needs_view(repository)?.then(open).transpose()?;
@@ -94,6 +89,8 @@ impl Attempt<'_> {
         let mut command = git.command(&[
             "-c",
             "advice.waitingForEditor=false",
+            "-c",
+            "core.splitIndex=false",
             "commit",
             "--quiet",
             "--edit",
@@ -120,9 +117,10 @@ fn needs_view(repository: &Repository) -> Result<bool, GitError> {
         .git
         .line(&["rev-parse", "--git-path", "hooks/pre-commit"])?;
     let hook = repository.top.join(hook);
-    Ok(repository.prefix.as_os_str().is_empty()
-        && hook
-            .metadata()
-            .is_ok_and(|it| it.permissions().mode() & 0o111 != 0)
-        && !setup::is_only_our_git_hook(&hook))
+    let is_executable = hook
+        .metadata()
+        .is_ok_and(|it| it.permissions().mode() & 0o111 != 0);
+    let has_hook = (is_executable && !setup::is_only_our_git_hook(&hook))
+        || repository.has_configured_hook("pre-commit");
+    Ok(has_hook && repository.prefix.as_os_str().is_empty())
 }

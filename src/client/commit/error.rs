@@ -1,6 +1,7 @@
 //! Why nothing was committed.
 
-use leasefs_api::{Failure, RepoPath, printable};
+use leasefs_api::wording::some_of;
+use leasefs_api::{Failure, RepoPath, printable, shell_word};
 
 use crate::git::GitError;
 
@@ -35,6 +36,19 @@ pub enum CommitError {
         printable(branch)
     )]
     Conflict { branch: String, path: RepoPath },
+    #[error(
+        "{} conflicts with {} in {}, so nothing was committed; resolve that in a workspace: \
+         `leasefs workspace add {} --take`",
+        printable(branch),
+        printable(revision),
+        some_of(paths),
+        shell_word(branch)
+    )]
+    OntoConflicts {
+        branch: String,
+        revision: String,
+        paths: Vec<String>,
+    },
     #[error("git made no commit, for the reason above; your changes are as they were")]
     Rejected,
     #[error(
@@ -63,7 +77,9 @@ impl From<CommitError> for Failure {
     fn from(error: CommitError) -> Self {
         match error {
             CommitError::Request(failure) => failure,
-            CommitError::Conflict { .. } => Self::Denied(error.to_string()),
+            CommitError::Conflict { .. } | CommitError::OntoConflicts { .. } => {
+                Self::Denied(error.to_string())
+            }
             _ => Self::from_error(error),
         }
     }

@@ -4,21 +4,20 @@ mod attempt;
 mod branch;
 mod check;
 mod error;
+mod work;
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use leasefs_api::wording::some_of;
 use leasefs_api::{CommitPlan, Done, FileChange, RepoPath, Request, printable};
 
 use crate::Client;
-use crate::files::{self, Files};
 use crate::git::{Console, GitError, IndexLock, Repository};
-use crate::sent::Sent;
 use attempt::{Attempt, Ending};
 use branch::Branch;
 pub use check::check_staged;
 pub use error::CommitError;
+use work::Work;
 
 const ATTEMPTS: usize = 3;
 
@@ -62,23 +61,7 @@ struct Job<'a> {
     console: &'a Console,
 }
 
-/// One session's work, with the rest of the plan that it came in.
-struct Work {
-    files: Files,
-    plan: CommitPlan,
-}
-
 impl Job<'_> {
-    fn work(&self) -> Result<Work, CommitError> {
-        let session = self.options.session.clone();
-        let mut plan: CommitPlan = self.client.ask(Request::CommitPlan { session })?;
-        if self.options.accept.is_some_and(|accept| !accept(&plan)) {
-            return Err(CommitError::Changed);
-        }
-        let files = files::planned(std::mem::take(&mut plan.files));
-        Ok(Work { files, plan })
-    }
-
     /// Works as `git commit PATHS` does: on an index of its own, with the real one locked until it
     /// agrees with the new commit.
     fn commit_to_head(&self) -> Result<Done, CommitError> {
@@ -86,24 +69,24 @@ impl Job<'_> {
         let lock = IndexLock::take(repository, self.console)?;
         for _ in 0..ATTEMPTS {
             let parent = git.commit("HEAD");
-            let Work { files, plan } = self.work()?;
+            let work = Work::of(self)?;
             let attempt = Attempt {
                 job: self,
                 git_dir: &repository.git_dir,
                 parent: parent.as_deref(),
-                files: &files,
+                files: &work.files,
+                staged: &work.staged,
             };
             let Ending {
                 is_committed,
                 fixes,
-            } = attempt.run()?.ok_or_else(|| self.no_changes(&plan))?;
+            } = attempt.run()?.ok_or_else(|| self.no_changes(&work))?;
             if is_committed {
-                let caught_up =
-                    lock.catch_up(git, [&repository.tree_of(parent.as_deref())?, "HEAD"]);
+                let base = repository.tree_of(parent.as_deref())?;
+                let caught_up = lock.catch_up(git, [&base, "HEAD"]);
                 self.land_fixes(&fixes);
                 caught_up?;
-                let commit = git.word(&["rev-parse", "--short", "HEAD"])?;
-                return Ok(self.done(&commit, files.keys(), plan.notes));
+                return self.done([&base, "HEAD"], "", work.notes);
             }
             if git.commit("HEAD") == parent {
                 return Err(self.not_committed(self.land_fixes(&fixes)));
@@ -115,52 +98,73 @@ impl Job<'_> {
 
     fn commit_to_branch(&self, name: &str) -> Result<Done, CommitError> {
         let (repository, git) = (self.repository, &self.repository.git);
-        let branch = Branch::find(repository, name, self.options.onto.as_deref())?;
-        let Work { files, plan } = self.work()?;
-        let head = plan.head.as_ref().ok_or(GitError::NoCommits)?;
-        let (files, changes) = branch.files_with(repository, &plan.session, head, &files)?;
-        if files.is_empty() {
-            return Err(self.no_changes(&plan));
+        let mut branch = Branch::find(repository, name)?;
+        let mut work = Work::of(self)?;
+        let head = &work.head.clone().ok_or(GitError::NoCommits)?;
+        if let Some(revision) = &self.options.onto {
+            branch.go_onto(revision, head, &work.files)?;
+        }
+        let sending = branch.plan(&work.session, head, &work.files)?;
+        let is_updated = branch
+            .old_tip
+            .as_ref()
+            .is_some_and(|it| *it != branch.parent);
+        if work.files.is_empty()
+            && work.staged.is_empty()
+            && sending.files.is_empty()
+            && !is_updated
+        {
+            return Err(self.no_changes(&work));
         }
         self.console.hold_signals()?;
-        let Branch { reference, tip, .. } = &branch;
-        let side = repository.side_head(reference)?;
-        if branch.is_new {
-            git.run(&["branch", "--no-track", name, tip])?;
-        }
+        let side = repository.side_head(&branch.reference)?;
+        branch.begin()?;
         let attempt = Attempt {
             job: self,
             git_dir: side.path(),
-            parent: Some(tip),
-            files: &files,
+            parent: Some(&branch.parent),
+            files: &sending.files,
+            staged: &work.staged,
         };
         let ending = attempt.run();
-        if branch.is_new && !ending.iter().flatten().any(|it| it.is_committed) {
-            git.run(&["update-ref", "-d", reference, tip])?;
+        let updated = format!(
+            "Brought {} up to date with {}.",
+            printable(name),
+            printable(self.options.onto.as_deref().unwrap_or_default())
+        );
+        if is_updated && matches!(ending, Ok(None)) {
+            branch.record(sending, [head, &branch.parent], &[])?;
+            return Ok(Done {
+                message: updated,
+                ..Done::default()
+            });
+        } else if !ending.iter().flatten().any(|it| it.is_committed) {
+            branch.give_up();
         }
         let Ending {
             is_committed,
             fixes,
         } = ending?.ok_or_else(|| CommitError::AlreadyOnBranch(name.to_owned()))?;
         let is_fixed = self.land_fixes(&fixes);
-        let commit = git.commit(reference).filter(|_| is_committed);
+        let commit = git.commit(&branch.reference).filter(|_| is_committed);
         let commit = commit.ok_or_else(|| self.not_committed(is_fixed))?;
-        let short = git.word(&["rev-parse", "--short", &commit])?;
-        let paths = git.changed_paths(tip, &commit)?;
-        let sent = Sent {
-            branch: branch.name,
-            session: plan.session,
-            commit,
-            files: branch::with_fixes(changes, if is_fixed { &fixes } else { &[] }),
-        };
-        sent.store(repository)?;
+        branch.record(
+            sending,
+            [head, &commit],
+            if is_fixed { &fixes } else { &[] },
+        )?;
         let stays = "They stay in the tree until `leasefs pull` or a merge brings them to HEAD.";
-        let notes = [plan.notes, vec![stays.to_owned()]].concat();
-        Ok(self.done(
-            &format!("{short} on {}", printable(name)),
-            paths.iter(),
-            notes,
-        ))
+        work.notes.splice(
+            ..0,
+            [stays.to_owned()]
+                .into_iter()
+                .chain(is_updated.then_some(updated)),
+        );
+        self.done(
+            [&branch.parent, &commit],
+            &format!(" on {}", printable(name)),
+            work.notes,
+        )
     }
 
     /// Tells whether the tree now has them.
@@ -177,28 +181,31 @@ impl Job<'_> {
 
     fn done(
         &self,
-        commit: &str,
-        paths: impl Iterator<Item = impl AsRef<Path>>,
+        [parent, commit]: [&str; 2],
+        place: &str,
         notes: Vec<String>,
-    ) -> Done {
-        let targets = Vec::from_iter(paths.map(|it| RepoPath::from(it.as_ref()).to_string()));
+    ) -> Result<Done, CommitError> {
+        let git = &self.repository.git;
+        let paths = git.changed_paths(parent, commit)?.into_iter();
+        let targets = Vec::from_iter(paths.map(|it| RepoPath(it).to_string()));
         let session = self.options.session.as_deref();
         let whose = session.map_or("your".to_owned(), |it| printable(it) + "'s");
-        let message = format!(
-            "Committed {commit} with {whose} changes to {}.",
-            some_of(&targets)
+        let (commit, files) = (
+            git.word(&["rev-parse", "--short", commit])?,
+            some_of(&targets),
         );
-        Done {
+        let message = format!("Committed {commit}{place} with {whose} changes to {files}.");
+        Ok(Done {
             message: [vec![message], notes].concat().join("\n"),
             targets,
             ..Done::default()
-        }
+        })
     }
 
-    fn no_changes(&self, plan: &CommitPlan) -> CommitError {
+    fn no_changes(&self, work: &Work) -> CommitError {
         CommitError::NoChanges {
             session: self.options.session.clone(),
-            notes: plan.notes.clone(),
+            notes: work.notes.clone(),
         }
     }
 

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use leasefs_host::git::{INDEX_DRAFT, LOCK_LABEL};
+
 use super::{Console, Git, GitError, RawChange, Repository};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
@@ -25,10 +27,13 @@ impl IndexLock {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => None,
             made => Some(made),
         };
-        leasefs_mount::poll(LOCK_PATIENCE, Duration::from_millis(20), attempt)
+        let mut file = leasefs_mount::poll(LOCK_PATIENCE, Duration::from_millis(20), attempt)
             .ok_or_else(|| GitError::Locked(lock.as_path().into()))??;
         let taken = Self { index, lock };
         console.hold_signals()?;
+        // If we are killed after HEAD has moved, the daemon brings the index up to date from here.
+        let tree = repository.tree_of(repository.git.commit("HEAD").as_deref())?;
+        write!(file, "{LOCK_LABEL}{tree}")?;
         Ok(taken)
     }
 
@@ -44,7 +49,7 @@ impl IndexLock {
     }
 
     fn draft_path(&self) -> PathBuf {
-        self.index.with_added_extension("leasefs")
+        self.index.with_file_name(INDEX_DRAFT)
     }
 
     /// Makes the draft the index.

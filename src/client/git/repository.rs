@@ -18,6 +18,7 @@ const UNFINISHED: [(&str, &str); 5] = [
     ("rebase-apply", "rebase"),
 ];
 
+#[derive(Clone)]
 pub struct Repository {
     /// Runs at the mount's root.
     pub git: Git,
@@ -62,6 +63,23 @@ impl Repository {
         self.git.commit("HEAD").ok_or(GitError::NoCommits)
     }
 
+    /// The working tree that has this branch checked out, if any has.
+    pub fn checked_out_in(&self, branch: &str) -> Result<Option<PathBuf>, GitError> {
+        let reference = format!("refs/heads/{branch}");
+        let place = self
+            .git
+            .line(&["for-each-ref", "--format=%(worktreepath)", &reference])?;
+        Ok((!place.is_empty()).then(|| place.into()))
+    }
+
+    /// Whether git's config gives the event a hook, as git 2.54 and later allow.
+    pub fn has_configured_hook(&self, event: &str) -> bool {
+        let value = format!("^{event}$");
+        (self.git)
+            .run(&["config", "--get-regexp", r"^hook\..*\.event$", &value])
+            .is_ok()
+    }
+
     /// Only a real write shows a sandbox. `tool` is the MCP tool that does the same from outside it.
     pub fn require_writable(&self, tool: &str) -> Result<(), GitError> {
         let explain = |error: io::Error| match error.kind() {
@@ -92,9 +110,11 @@ impl Repository {
             if has_reftable {
                 fs::create_dir(file("reftable"))?;
             }
-            let settings = self.git_dir.join("config.worktree");
-            if settings.exists() {
-                fs::copy(settings, file("config.worktree"))?;
+            fs::create_dir(file("info"))?;
+            for name in ["config.worktree", "info/sparse-checkout"] {
+                if self.git_dir.join(name).exists() {
+                    fs::copy(self.git_dir.join(name), file(name))?;
+                }
             }
             Ok::<_, io::Error>(side)
         };

@@ -7,10 +7,52 @@ use std::path::{Path, PathBuf};
 
 use leasefs_api::{Content, FileMode};
 
-use super::{Git, GitError, Repository, join_paths, split_paths};
+use super::{Git, GitError, RawChange, Repository, copy_index, join_paths, split_paths};
 use crate::files::{self, Files};
 
+/// For a private index that lists every file, and needs no other file to be read.
+const WHOLE_INDEX: [&str; 3] = [
+    "core.splitIndex=false",
+    "core.sparseCheckout=false",
+    "index.sparse=false",
+];
+
 impl Repository {
+    /// Makes `index` list a tree. It starts as the real one, which spares git from reading every
+    /// file again, and keeps the flags of those that stay the same.
+    pub fn index_for(&self, tree: &str, index: &Path) -> Result<(), GitError> {
+        let shared = self.git_dir.join("index");
+        if shared.exists() {
+            copy_index(&shared, index)?;
+        }
+        let git = self.git.with_index(index).with_settings(&WHOLE_INDEX[..1]);
+        git.run(&[
+            "read-tree",
+            "--no-recurse-submodules",
+            "--reset",
+            "-i",
+            tree,
+        ])
+    }
+
+    /// Stores the tree that is `base` with these entries, and gives its id.
+    pub fn write_entries(&self, base: &str, entries: &[RawChange]) -> Result<String, GitError> {
+        if entries.is_empty() {
+            return Ok(base.to_owned());
+        }
+        let scratch = tempfile::tempdir()?;
+        let git = self
+            .git
+            .with_index(&scratch.path().join("index"))
+            .with_settings(&WHOLE_INDEX);
+        git.run(&["read-tree", base])?;
+        git.output(
+            &["update-index", "-z", "--index-info"],
+            &RawChange::index_info(entries),
+        )?;
+        git.word(&["write-tree", "--missing-ok"])
+    }
+
     /// Writes the commit's files beneath `folder`, all or those of `only` that it has, and makes
     /// `index` list the commit. Gives the folder that stands for the mount's root.
     pub fn check_out(
@@ -19,8 +61,8 @@ impl Repository {
         only: Option<&BTreeSet<PathBuf>>,
         [index, folder]: [&Path; 2],
     ) -> Result<PathBuf, GitError> {
-        let git = self.git.with_index(index);
-        git.run(&["-c", "core.splitIndex=false", "read-tree", commit])?;
+        let git = self.git.with_index(index).with_settings(&WHOLE_INDEX);
+        git.run(&["read-tree", commit])?;
         let mut paths = git.paths(&["ls-files", "-z"])?;
         paths.retain(|path| only.is_none_or(|only| only.contains(path)));
         let mut into = OsString::from("--prefix=");
@@ -57,10 +99,18 @@ impl Repository {
         let root = top.join(&self.prefix);
         fs::create_dir_all(&root)?;
         files::write_all(&root, files)?;
-        let git = Git::in_tree(&self.git_dir, &top).with_index(&index);
+        let git = Git::in_tree(&self.git_dir, &top)
+            .with_index(&index)
+            .with_settings(&WHOLE_INDEX)
+            .with_settings(&["core.fsmonitor=false"]);
         git.run(&["read-tree", base])?;
         let paths = join_paths(files.keys().map(|path| self.prefix.join(path)));
-        let filtered = self.filtered(files)?;
+        // A filter is a program that may be named from the top of the real tree, so it has to run there.
+        let is_regular = |it: &Content| it.mode != FileMode::Symlink;
+        let regular = files
+            .iter()
+            .filter(|(_, it)| it.as_ref().is_some_and(is_regular));
+        let filtered = self.filtered(regular.map(|(path, _)| path))?;
         let plain = split_paths(&paths).into_iter().zip(files.keys());
         let plain = plain.filter(|(_, path)| !filtered.contains(*path));
         let add = [
@@ -85,18 +135,18 @@ impl Repository {
             &["update-index", "-z", "--index-info"],
             &join_paths(entries),
         )?;
-        git.word(&["write-tree"])
+        // A partial clone lacks the files that a sparse checkout leaves out.
+        git.word(&["write-tree", "--missing-ok"])
     }
 
-    /// A filter is a program that may be named from the top of the real tree, so it has to run there.
-    fn filtered(&self, files: &Files) -> Result<BTreeSet<PathBuf>, GitError> {
-        let is_regular = |it: &Content| it.mode != FileMode::Symlink;
-        let regular = files
-            .iter()
-            .filter(|(_, it)| it.as_ref().is_some_and(is_regular));
-        let listed = self.git.output(
+    /// Those of the paths that their attributes give a filter.
+    pub fn filtered<'a>(
+        &self,
+        paths: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<BTreeSet<PathBuf>, GitError> {
+        let listed = (self.git).output(
             &["check-attr", "-z", "--stdin", "filter"],
-            &join_paths(regular.map(|(path, _)| path)),
+            &join_paths(paths),
         )?;
         let fields: Vec<_> = listed.split(|byte| *byte == 0).collect();
         let answers = fields.as_chunks().0.iter();

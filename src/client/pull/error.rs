@@ -1,11 +1,11 @@
 //! Why nothing was pulled.
 
-use leasefs_api::Failure;
 use leasefs_api::wording::some_of;
+use leasefs_api::{Failure, RepoPath, printable};
 
 use crate::git::GitError;
 
-/// After any of these but [`GitError::IndexBehind`], HEAD, the index and the files are as they were.
+/// After any of these but `HalfDone` and [`GitError::IndexBehind`], HEAD, the index and the files are as they were.
 #[derive(Debug, thiserror::Error)]
 pub enum PullError {
     #[error("a {0} is under way; finish or abort it with git")]
@@ -30,6 +30,27 @@ pub enum PullError {
         some_of(.0)
     )]
     Conflicts(Vec<String>),
+    #[error(
+        "upstream changes {}, whose staged version differs from the file and would be lost; run \
+         `git add` or `git restore --staged` on it, and pull again",
+        some_of(.0)
+    )]
+    Staged(Vec<String>),
+    #[error("a file is in the way of upstream's; move it aside, or commit it, and pull again. {0}")]
+    InTheWay(GitError),
+    #[error("{} is checked out in {place}; pull there", printable(branch))]
+    CheckedOut { branch: String, place: RepoPath },
+    #[error(
+        "upstream's {0} conflicts with the local one in {paths}; resolve that in a workspace: \
+         `leasefs workspace add {0}`",
+        paths = some_of(.1)
+    )]
+    BranchConflicts(String, Vec<String>),
+    #[error(
+        "the pull failed, and some files have upstream's version while HEAD does not. Mend the \
+         cause, and pull again to finish it. {0}"
+    )]
+    HalfDone(GitError),
     #[error("HEAD has moved in the meantime; try again")]
     HeadMoved,
     #[error(transparent)]
@@ -51,7 +72,11 @@ impl From<PullError> for Failure {
         match error {
             PullError::Request(failure) => failure,
             PullError::Git(error @ GitError::IndexBehind(_)) => error.into(),
-            PullError::Conflicts(_) => Self::Denied(text),
+            PullError::HalfDone(_) => Self::from_error(error),
+            PullError::Conflicts(_)
+            | PullError::BranchConflicts(..)
+            | PullError::Staged(_)
+            | PullError::InTheWay(_) => Self::Denied(text),
             _ => Self::Error(text),
         }
     }

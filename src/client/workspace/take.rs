@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use leasefs_api::{CommitPlan, RepoPath, Request, UndoScope, shell_word};
-use leasefs_authorship::carry;
 
 use super::{Error, Project, Take};
 use crate::Client;
 use crate::files::{self, Files};
-use crate::sent::Sent;
+use crate::sent::{Sent, merge};
 
 pub struct Taken {
     client: Client,
@@ -34,19 +33,17 @@ impl Taken {
         let paths = BTreeSet::from_iter(work.keys().cloned());
         let at_head = here.files_at(&plan.head.map_or_else(|| here.head(), Ok)?, &paths)?;
         let at_start = here.files_at(commit, &paths)?;
-        let sent = Sent::all(here).into_iter();
-        let sent =
-            Vec::from_iter(sent.filter(|it| it.branch == branch && it.session == plan.session));
+        let sent = Sent::of(here, branch)?.map(|it| it.changes(here));
+        let sent = sent.transpose()?.unwrap_or_default();
         let mut files = Files::new();
         for (path, wanted) in work {
             let [head, start] = [&at_head, &at_start].map(|it| it.get(&path).cloned().flatten());
             // What the session has committed to the branch is no conflict with its later changes.
-            let base = sent.iter().find_map(|it| it.change_of(&path));
-            let carried = carry(&path, [base.map_or(&head, |it| &it.after), &wanted, &start]);
-            if carried.overlaps {
+            let base = sent.get(&path).map_or(&head, |[_, after]| after);
+            let Some(file) = merge(&path, [base, &wanted, &start]) else {
                 return Err(Error::TakeConflict(RepoPath(path)));
-            }
-            files.insert(path, carried.content);
+            };
+            files.insert(path, file);
         }
         if files.is_empty() {
             notes.push(format!("{} has no uncommitted work to take", plan.session));

@@ -16,14 +16,19 @@ use leasefs_host::treatment::{
 use leasefs_host::workspace::is_internal;
 use leasefs_mount::protocol::{Change, Event, Outcome, RawPath, Request};
 use leasefs_mount::{Caller, CallerRelation, Treatment};
+use parking_lot::Mutex;
 
 use super::binary::Installation;
+use super::git_locks::GitLocks;
 use super::relay::{Grant, Relay};
 use super::rules::Rules;
 use super::supervisor::Supervisor;
 use super::workspaces::Workspaces;
 use super::worktree_removal::Removals;
 use crate::link;
+
+const STALE_LOCK_POLL: std::time::Duration = std::time::Duration::from_millis(250);
+const MOST_CLEANERS: usize = 8;
 
 type Lineage = Option<Arc<Program>>;
 
@@ -32,7 +37,10 @@ pub struct Gate {
     relay: Arc<Relay>,
     supervisor: Supervisor,
     installation: Installation,
-    programs: Programs,
+    programs: Arc<Programs>,
+    git_locks: Arc<GitLocks>,
+    /// The process ids of the last few runs of `git clean` that the engine has yet to admit.
+    cleaners: Mutex<Vec<u32>>,
     workspaces: Arc<Workspaces>,
     removals: Removals,
 }
@@ -46,12 +54,23 @@ impl Gate {
         workspaces: Arc<Workspaces>,
         mount_point: &Path,
     ) -> Self {
+        let programs = Arc::new(Programs::using(mount_point));
+        let git_locks = Arc::new(GitLocks::new(Arc::clone(&rules)));
+        let (locks, of_locks) = (Arc::clone(&git_locks), Arc::clone(&programs));
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep(STALE_LOCK_POLL);
+                locks.remove_stale(&of_locks, true);
+            }
+        });
         Self {
             rules,
             relay,
             supervisor,
             installation,
-            programs: Programs::using(mount_point),
+            programs,
+            git_locks,
+            cleaners: Mutex::default(),
             removals: Removals::new(Arc::clone(&workspaces)),
             workspaces,
         }
@@ -84,6 +103,24 @@ impl Gate {
         };
         let git = || resolve(program?, &self.rules.policy()).git;
         is_about_the_lock && git().is_some_and(|git| git.effect() == GitEffect::Reads)
+    }
+
+    /// *Quick.* Every git command reads HEAD first, and so finds no stale lock in its way.
+    fn follow_git(&self, event: &Event, program: Option<&Program>) {
+        match event {
+            Event::Touched { path } => self.git_locks.note(path.as_ref(), program),
+            Event::Read { path } if is_inside_git(path.as_ref()) => {
+                self.git_locks.remove_stale(&self.programs, false);
+                if let Some(git) =
+                    program.filter(|it| it.as_git().is_some_and(|it| it.subcommand == "clean"))
+                {
+                    let mut cleaners = self.cleaners.lock();
+                    cleaners.insert(0, git.stat.process.pid);
+                    cleaners.truncate(MOST_CLEANERS);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// Whether the engine has any use for the event.
@@ -226,6 +263,7 @@ impl leasefs_mount::Gate for Gate {
             None if caller.thread == 0 => None,
             None => self.programs.of_reader(caller.thread),
         };
+        self.follow_git(&event, program.as_deref());
         self.relay.tell(describe(caller, program), event);
     }
 
@@ -234,7 +272,8 @@ impl leasefs_mount::Gate for Gate {
     }
 
     fn watches_removal(&self, caller: &Caller, path: &Path) -> bool {
-        (self.removals).is_undecided(path, || self.programs.of_reader(caller.thread))
+        self.cleaners.lock().contains(&caller.thread)
+            || (self.removals).is_undecided(path, || self.programs.of_reader(caller.thread))
     }
 
     fn before_removal(&self, caller: &Caller, path: &Path) -> io::Result<()> {
@@ -243,6 +282,21 @@ impl leasefs_mount::Gate for Gate {
         };
         let ask = |change| self.ask_engine(caller, describe(caller, Some(program.clone())), change);
         let say = |text: &str| _ = tell(&resolve(program, &self.rules.policy()), text);
+        // `git clean` takes no lock, and may come to an ignored file before any other.
+        let is_cleaner = self.cleaners.lock().contains(&caller.thread);
+        if is_cleaner && self.rules.treatment(path, false) == Treatment::Free {
+            if let Outcome::Fail(errno) = ask(Change::Remove { path: path.into() }) {
+                return Err(io::Error::from_raw_os_error(errno));
+            }
+            self.cleaners.lock().retain(|it| *it != caller.thread);
+        }
+        if is_cleaner
+            && !self
+                .removals
+                .is_undecided(path, || Some(Arc::clone(program)))
+        {
+            return Ok(());
+        }
         self.removals.decide(path, program, ask, say)
     }
 

@@ -12,6 +12,7 @@ mod binary;
 mod crashes;
 mod engine_process;
 mod gate;
+mod git_locks;
 mod mailboxes;
 mod relay;
 mod rules;

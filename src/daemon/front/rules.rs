@@ -57,6 +57,20 @@ impl Rules {
         self.checkouts.locate(path).1
     }
 
+    /// The repository of the checkout that the path belongs to.
+    pub fn repo_of(&self, path: &Path) -> Option<Arc<leasefs_host::git::Repo>> {
+        self.checkouts.locate(path).0.repo.clone()
+    }
+
+    /// The way to a path that does not go through the mount.
+    pub fn beneath(&self, path: &Path) -> PathBuf {
+        self.disk.proc_path().join(path)
+    }
+
+    pub fn open_beneath(&self, path: &Path) -> std::io::Result<fs::File> {
+        self.disk.open_file(path)
+    }
+
     pub fn changed(&self, path: &Path, is_dir: bool) {
         self.checkouts.changed(path, is_dir);
         // A policy that is being replaced is missing for a moment; the poll sees a real removal.

@@ -1,12 +1,13 @@
-//! The commit gate: HEAD's branch is about to move to a new commit.
+//! The commit gate. It judges what a ref is about to contain, whichever program moves it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use leasefs_api::RepoPath;
 use leasefs_api::ids::{CommitId, SessionId};
 use leasefs_api::wording::git::{GitHint, GitReason, Switched};
 use leasefs_authorship::{Work, views};
+use leasefs_host::git::GitEffect;
 use leasefs_host::policy::{Commits, Mode, Policy};
 use leasefs_host::sessions::{Identity, Origin};
 use leasefs_leases::timers::Timer;
@@ -29,42 +30,98 @@ fn is_gated(policy: &Policy, who: &Identity) -> bool {
     who.origin != Origin::Person && policy.commits == Commits::Gate
 }
 
+/// HEAD's own branch, or a HEAD that is detached, is about to get the commit.
 pub fn admit(checkout: &mut Checkout, who: &Arc<Identity>, new: &CommitId) -> Result<()> {
-    let is_on_branch = checkout.git.position().branch.is_some();
-    match who.git.as_ref().map(|git| git.subcommand.as_str()) {
-        // The tree has what upstream made already, and nobody here is committing it.
-        _ if checkout.git.is_pulling(new) => return Ok(()),
+    let effect = who.git_effect();
+    let only_commits = match effect {
         // Without a git process it is a library, such as libgit2.
-        None | Some("commit" | "update-ref") => {}
-        Some("reset") if adds_a_commit_softly(checkout, who, new)? => {}
-        // These have changed the index and the files by now, so a refusal would leave them half done.
-        Some("reset" | "checkout" | "switch") if is_on_branch => {
-            return history::admit(checkout, who, new, false);
-        }
-        Some("cherry-pick" | "revert" | "am") => {
-            record_maker(checkout, who, new);
-            return Ok(());
-        }
-        Some(_) => return Ok(()),
+        None | Some(GitEffect::Commits | GitEffect::SetsRef) => true,
+        Some(GitEffect::Switches) => adds_a_commit_softly(checkout, who, new)?,
+        Some(GitEffect::Unknown) => is_new(checkout, new)?,
+        Some(_) => false,
+    };
+    if only_commits {
+        admit_branch(checkout, who)?;
+        let paths = paths_of_peers(checkout, who, new)?;
+        let owners = admit_files(checkout, who, new, &paths)?;
+        history::admit(checkout, who, new, is_gated(&checkout.policy(), who))?;
+        tell_of(checkout, who, &owners);
+    } else {
+        admit_content(checkout, who, new)?;
     }
-    admit_branch(checkout, who)?;
-    let owners = admit_files(checkout, who, new)?;
-    let policy = checkout.policy();
-    history::admit(checkout, who, new, is_gated(&policy, who))?;
-    if !owners.is_empty() {
-        checkout.tell(who, GitHint::CommitsWork(&owners));
+    // These have changed the index and the files by now, so a refusal would leave them half done.
+    if !only_commits
+        && effect == Some(GitEffect::Switches)
+        && checkout.git.position().branch.is_some()
+    {
+        history::admit(checkout, who, new, false)?;
     }
-    record_maker(checkout, who, new);
+    if only_commits || effect == Some(GitEffect::Replays) {
+        record_maker(checkout, who, new);
+    }
+    if only_commits && effect == Some(GitEffect::Unknown) {
+        checkout.git.note_mover(who);
+    }
     Ok(())
+}
+
+/// Whatever moves a ref, a commit that no ref has had must not hold the lines of a peer's live work.
+pub fn admit_content(checkout: &mut Checkout, who: &Arc<Identity>, new: &CommitId) -> Result<()> {
+    let mut taken = Vec::new();
+    for path in paths_of_peers(checkout, who, new)? {
+        let committed = file_in(checkout, new, &path)?;
+        if let Some(work) = peers_work(checkout, who, &path)?
+            && !owners_in(checkout, who, &work, committed.as_ref())?.is_empty()
+        {
+            taken.push(path);
+        }
+    }
+    if !taken.is_empty() && is_new(checkout, new)? {
+        let owners = admit_files(checkout, who, new, &taken)?;
+        tell_of(checkout, who, &owners);
+    }
+    Ok(())
+}
+
+/// A commit on top of this HEAD is about to be given to a branch that is not checked out here.
+pub fn admit_on_other_branch(
+    checkout: &mut Checkout,
+    who: &Arc<Identity>,
+    new: &CommitId,
+) -> Result<()> {
+    // Such a command commits in another worktree, or for `leasefs commit --branch`, which has been judged.
+    let is_elsewhere = who.git_effect().is_some_and(GitEffect::makes_commits);
+    if is_elsewhere
+        || who.git.iter().any(|git| git.step.renames_branch())
+        || !is_child_of_head(checkout, new)?
+    {
+        return Ok(());
+    }
+    admit_content(checkout, who, new)
+}
+
+fn is_new(checkout: &Checkout, commit: &CommitId) -> Result<bool> {
+    let known = checkout.world.repository().map(|it| it.is_on_a_ref(commit));
+    Ok(known.transpose()? == Some(false))
+}
+
+fn is_child_of_head(checkout: &Checkout, commit: &CommitId) -> Result<bool> {
+    match (checkout.world.repository(), &checkout.git.position().commit) {
+        (Some(repository), Some(head)) => Ok(repository.parents(commit)?.contains(head)),
+        _ => Ok(false),
+    }
+}
+
+fn tell_of(checkout: &mut Checkout, who: &Arc<Identity>, owners: &[SessionId]) {
+    if !owners.is_empty() {
+        checkout.tell(who, GitHint::CommitsWork(owners));
+    }
 }
 
 /// `reset --soft` to a child of HEAD is how some scripts finish a `commit-tree`.
 fn adds_a_commit_softly(checkout: &Checkout, who: &Identity, new: &CommitId) -> Result<bool> {
     let is_soft = who.git.iter().any(|git| git.step.is_soft_reset());
-    match (checkout.world.repository(), &checkout.git.position().commit) {
-        (Some(repository), Some(old)) if is_soft => Ok(repository.parents(new)?.contains(old)),
-        _ => Ok(false),
-    }
+    Ok(is_soft && is_child_of_head(checkout, new)?)
 }
 
 fn record_maker(checkout: &Checkout, who: &Identity, commit: &CommitId) {
@@ -103,12 +160,8 @@ pub fn admit_branch(checkout: &mut Checkout, who: &Arc<Identity>) -> Result<()> 
     Err(admission::refuse_with(checkout, who, &refusal))
 }
 
-/// Gives the peers whose work the commit may take in.
-fn admit_files(
-    checkout: &mut Checkout,
-    who: &Arc<Identity>,
-    new: &CommitId,
-) -> Result<Vec<SessionId>> {
+/// The files with peers' work that the commit changes.
+fn paths_of_peers(checkout: &mut Checkout, who: &Identity, new: &CommitId) -> Result<Vec<PathBuf>> {
     reconcile::settle_files(checkout, Asker::Session(&who.session));
     let mut paths = checkout.authorship.paths_of(|it| who.is_peer_of(it));
     let (old, repository) = (&checkout.git.position().commit, checkout.world.repository());
@@ -116,11 +169,26 @@ fn admit_files(
         let changed = repository.changed_paths(old, new)?;
         paths.retain(|path| changed.binary_search(path).is_ok());
     }
+    Ok(paths)
+}
+
+fn file_in(checkout: &Checkout, commit: &CommitId, path: &Path) -> Result<Option<FileContent>> {
+    file_at(checkout, Some(commit), path, || {
+        Ok(checkout.world.read(path)?)
+    })
+}
+
+/// Gives the peers whose work the commit may take in.
+fn admit_files(
+    checkout: &mut Checkout,
+    who: &Identity,
+    new: &CommitId,
+    paths: &[PathBuf],
+) -> Result<Vec<SessionId>> {
     let mut owners = Vec::new();
     for path in paths {
-        let on_disk = || Ok(checkout.world.read(&path)?);
-        let committed = file_at(checkout, Some(new), &path, on_disk)?;
-        owners.extend(admit_staged(checkout, who, &path, committed.as_ref())?);
+        let committed = file_in(checkout, new, path)?;
+        owners.extend(admit_staged(checkout, who, path, committed.as_ref())?);
     }
     owners.sort();
     owners.dedup();

@@ -9,7 +9,7 @@ use leasefs_api::ids::{EntryId, SessionId, TextId};
 use leasefs_api::wording::git::{GitHint, GitReason};
 use leasefs_api::{Refusal, RepoPath};
 use leasefs_authorship::Work;
-use leasefs_host::git::{Index, Pathspecs, Reach, without_dots};
+use leasefs_host::git::{GitEffect, Index, Pathspecs, Reach};
 use leasefs_host::policy::{FinishedWork, Human, Policy};
 use leasefs_host::sessions::{Identity, Origin, Process};
 use leasefs_leases::{self as leases, Lease, Progress, Transaction};
@@ -115,20 +115,8 @@ pub fn admit_whole_files(checkout: &mut Checkout, who: &Identity, paths: &[PathB
 
 /// The files with a record that the pathspecs name.
 fn named_paths(checkout: &Checkout, who: &Identity, typed: &[String]) -> Vec<PathBuf> {
-    let (Some(git), Some(repository)) = (&who.git, checkout.world.repository()) else {
-        return Vec::new();
-    };
-    let root = &checkout.mount.point;
-    let top = root.ancestors().nth(repository.prefix().iter().count());
-    let top = top.unwrap_or(root);
-    let is_recursing = git.step.recurses(true);
-    // A mount of a subfolder first sees git when that has moved to the top.
-    // One that recurses into a submodule starts from the checkout around that.
-    let is_sure = |it: &PathBuf| top == root && (it.starts_with(top) || is_recursing);
-    let seen_in = git.step.seen_in.clone().filter(is_sure);
-    let told = without_dots(&root.join(&git.step.directory));
-    let directory = seen_in.or(Some(told).filter(|it| it.starts_with(top)));
-    let pathspecs = Pathspecs::new(typed, directory.as_deref().unwrap_or(root), top);
+    let (root, directory) = (&checkout.mount.point, super::directory_of(checkout, who));
+    let pathspecs = Pathspecs::new(typed, &directory, super::top_of(checkout));
     let recorded = checkout.authorship.all().map(|(path, _)| path);
     (recorded.filter(|path| pathspecs.matches(&root.join(path))))
         .map(Path::to_owned)
@@ -180,7 +168,7 @@ pub fn admit_file(
         return Ok(());
     };
     let run = checkout.git_runs.by_process.get(&process);
-    let is_patch = who.git.iter().any(|git| git.subcommand == "apply");
+    let is_patch = who.git_effect() == Some(GitEffect::Patches);
     if run.is_some_and(|run| run.spared.get(path) == Some(&work.top())) {
         return Ok(());
     }

@@ -4,7 +4,7 @@
 //!
 //! | When | What | File |
 //! |---|---|---|
-//! | Its first change, which is a lock | All that its plan would discard, or take off the stash | `discards`, `stashes` |
+//! | Its first change, which is a lock | All that its plan would discard or take off the stash, and a switch of branch | `discards`, `stashes`, `switches` |
 //! | Each file that it replaces | What the plan did not show | `discards`, `patches` |
 //! | Its write of a ref's new id | The commit, whoever made it | `commits`, `history` |
 
@@ -13,13 +13,16 @@ mod discards;
 mod history;
 mod patches;
 mod runs;
+mod staging;
 mod stashes;
+mod switches;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leasefs_api::wording::git::GitHint;
 use leasefs_authorship::How;
-use leasefs_host::git::{Plan, STASH, written_refs};
+use leasefs_host::git::{GitEffect, Plan, STASH, Switch, without_dots, written_refs};
 use leasefs_host::sessions::{Identity, Process};
 use leasefs_host::treatment::{INDEX_LOCK, is_inside_git};
 use leasefs_mount::protocol::{Change, Outcome};
@@ -32,6 +35,7 @@ use runs::{GitRun, Ruling};
 pub use commits::{admit_branch, admit_staged};
 pub use discards::admit_wiping;
 pub use runs::GitRuns;
+pub use staging::unowned;
 
 /// Comes before any change. Gives an outcome where the caller has had its explanation already.
 pub fn admit(
@@ -42,7 +46,15 @@ pub fn admit(
     let (Some(process), Some(path)) = (who.git_process, change.paths().pop()) else {
         return Ok(None);
     };
+    // A sparse checkout removes only unchanged files, and git does not count them as deleted.
+    if who.git_effect() == Some(GitEffect::Narrows)
+        && matches!(change, Change::Remove { .. })
+        && !is_inside_git(path)
+    {
+        return Ok(Some(Outcome::Proceed));
+    }
     if !is_judged(checkout, who) {
+        advise(checkout, who);
         admit_plan(checkout, who, process, path)?;
     }
     let run = checkout.git_runs.by_process.entry(process).or_default();
@@ -52,6 +64,9 @@ pub fn admit(
     }
     if change.paths().contains(&Path::new(INDEX_LOCK)) {
         run.has_index_lock = takes_lock;
+        if matches!(change, Change::Rename { .. }) {
+            staging::note(checkout, who);
+        }
     } else if !is_inside_git(path) && (how(who) == How::Replace || who.checks_out()) {
         discards::admit_file(checkout, who, process, path)?;
         if let Some(hook) = who.hook {
@@ -71,10 +86,87 @@ pub fn admit(
             };
         }
     }
-    match who.git.iter().any(|git| git.subcommand == "apply") {
+    match who.git_effect() == Some(GitEffect::Patches) {
         true => patches::admit(checkout, who, process, change),
         false => Ok(None),
     }
+}
+
+/// Git will not pull or rebase over uncommitted work, and its own advice is to stash everyone's.
+fn advise(checkout: &mut Checkout, who: &Arc<Identity>) {
+    let rebases = match who.git.as_ref().map(|git| git.subcommand.as_str()) {
+        Some("pull") => false,
+        Some("rebase")
+            if !checkout
+                .world
+                .repository()
+                .is_some_and(|it| it.is_merging()) =>
+        {
+            true
+        }
+        _ => return,
+    };
+    let has_work = checkout
+        .authorship
+        .all()
+        .any(|(_, it)| !it.owners().is_empty());
+    if has_work && checkout.git.should_advise(who.process) {
+        checkout.tell(who, GitHint::PullInstead { rebases });
+    }
+}
+
+/// The top of the working tree, which is above the root where only a subfolder is mounted.
+fn top_of(checkout: &Checkout) -> &Path {
+    let (root, repository) = (&checkout.mount.point, checkout.world.repository());
+    let depth = repository.map_or(0, |it| it.prefix().iter().count());
+    root.ancestors().nth(depth).unwrap_or(root)
+}
+
+/// Where the paths on git's command line start.
+fn directory_of(checkout: &Checkout, who: &Identity) -> PathBuf {
+    let (root, top) = (&checkout.mount.point, top_of(checkout));
+    let Some(step) = who.git.as_ref().map(|git| &git.step) else {
+        return root.clone();
+    };
+    // A mount of a subfolder first sees git when that has moved to the top.
+    // One that recurses into a submodule starts from the checkout around that.
+    let is_sure = |it: &PathBuf| top == root && (it.starts_with(top) || step.recurses(true));
+    let told = Some(without_dots(&root.join(&step.directory))).filter(|it| it.starts_with(top));
+    (step.seen_in.clone().filter(is_sure).or(told)).unwrap_or_else(|| root.clone())
+}
+
+fn is_in_nested_checkout(checkout: &Checkout, folder: &Path) -> bool {
+    let mut folders = folder.ancestors().filter(|it| it.parent().is_some());
+    folders.any(|it| checkout.world.kind(&it.join(".git")).is_some())
+}
+
+/// The switch of this checkout's branch that a command begins by changing `path`.
+fn switch_of(checkout: &Checkout, who: &Identity, path: &Path) -> Option<Switch> {
+    let (git, repository) = (who.git.as_ref()?, checkout.world.repository()?);
+    // A new branch is locked first, and other worktrees have their branches here too.
+    let runs_here = || {
+        let inside = git
+            .step
+            .seen_in
+            .as_ref()
+            .and_then(|it| it.strip_prefix(&checkout.mount.point).ok());
+        git.effect().may_move_head()
+            && inside.is_some_and(|it| !is_in_nested_checkout(checkout, it))
+    };
+    let switch = git.step.switch(&|word| repository.is_revision(word))?;
+    let is_own_lock = [INDEX_LOCK, ".git/HEAD.lock"]
+        .map(Path::new)
+        .contains(&path);
+    // What git runs for itself, as `git bisect` does, is not what the agent asked for.
+    let is_asked = git.subcommand == git.step.subcommand;
+    (is_asked && (is_own_lock || runs_here()) && !uses_another_tree(checkout, who))
+        .then_some(switch)
+}
+
+fn uses_another_tree(checkout: &Checkout, who: &Identity) -> bool {
+    let named = who.git.as_ref().and_then(|git| git.step.work_tree());
+    // Git names a submodule's tree from the checkout around it.
+    named.is_some_and(|it| it.is_absolute() && !top_of(checkout).starts_with(it))
 }
 
 fn is_judged(checkout: &Checkout, who: &Identity) -> bool {
@@ -89,8 +181,7 @@ fn admit_plan(
     process: Process,
     path: &Path,
 ) -> Result<()> {
-    let mut folders = path.ancestors().skip(1).filter(|it| it.parent().is_some());
-    let is_nested = folders.any(|it| checkout.world.kind(&it.join(".git")).is_some());
+    let is_nested = is_in_nested_checkout(checkout, path.parent().unwrap_or(path));
     let mut run = GitRun::default();
     // The last engine let it begin, and a refusal now would leave the file missing.
     let remover =
@@ -100,7 +191,10 @@ fn admit_plan(
         checkout.git_runs.by_process.insert(process, run);
         return Ok(());
     }
+    let switched =
+        switch_of(checkout, who, path).map_or(Ok(()), |it| switches::admit(checkout, who, &it));
     let admitted = match plan_of(checkout, who) {
+        _ if switched.is_err() => switched,
         _ if is_nested => Ok(()),
         Plan::Unstashes(entry) => stashes::admit_taking(checkout, who, entry),
         // Other worktrees have their refs here too.
@@ -128,7 +222,9 @@ pub fn admit_recursion(checkout: &mut Checkout, who: &Arc<Identity>, plan: &Plan
 
 fn plan_of(checkout: &Checkout, who: &Identity) -> Plan {
     match (&who.git, checkout.world.repository()) {
-        (Some(git), Some(repository)) => git.step.plan(&|word| repository.is_revision(word)),
+        (Some(git), Some(repository)) if !uses_another_tree(checkout, who) => {
+            git.step.plan(&|word| repository.is_revision(word))
+        }
         _ => Plan::Harmless,
     }
 }
@@ -148,8 +244,16 @@ pub fn admit_ref_write(
             let shows_files =
                 is_judged(checkout, who) && plan_of(checkout, who) == Plan::DiscardsUnnamed;
             stashes::admit_entry(checkout, who, &commit, shows_files)?;
-        } else if name == head && checkout.git.position().commit.as_ref() != Some(&commit) {
+        } else if checkout.git.position().commit.as_ref() == Some(&commit)
+            || checkout.git.is_pulling(&commit)
+        {
+            continue;
+        } else if name == head {
             commits::admit(checkout, who, &commit)?;
+        } else if name == "HEAD" {
+            commits::admit_content(checkout, who, &commit)?;
+        } else if name.starts_with("refs/heads/") {
+            commits::admit_on_other_branch(checkout, who, &commit)?;
         }
     }
     if !file.starts_with("refs") {

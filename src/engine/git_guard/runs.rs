@@ -1,6 +1,6 @@
 //! The git processes that are changing this checkout, and what the guard has made of each.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,6 +16,8 @@ pub struct GitRuns {
     pub(super) set_aside: Option<(Process, SessionId)>,
     /// Commits of peers that a session has been stopped from undoing once.
     pub(super) warned: HashSet<(SessionId, CommitId)>,
+    /// Who last staged each file or folder by name.
+    pub(super) stagers: BTreeMap<PathBuf, SessionId>,
 }
 
 impl GitRuns {

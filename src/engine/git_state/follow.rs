@@ -37,10 +37,15 @@ pub fn follow_head(checkout: &mut Checkout) {
     let (now, world, head) = (checkout.now, &checkout.world, &mut checkout.git);
     let movers = head.movers.iter().map(|mover| mover.process);
     let exited: Vec<Process> = movers.filter(|it| !world.is_alive(*it)).collect();
+    // A pull has one git write the files, and another move HEAD.
+    let is_pulling = head.pulled.iter().any(|(to, puller)| {
+        world.is_alive(*puller)
+            && world.repository().and_then(|it| it.head().commit).as_ref() != Some(to)
+    });
     let is_done = |run: &mut WritingGit| {
         // What a commit's hook takes away is back by the time that it exits.
         !run.who.hook.is_some_and(|hook| world.is_alive(hook))
-            && (!world.is_alive(run.who.process)
+            && ((!world.is_alive(run.who.process) && !is_pulling)
                 || !Timer::LongestGit.is_running(run.last_write, now))
     };
     let mut due: BTreeMap<PathBuf, Vec<Written>> = BTreeMap::new();
@@ -71,7 +76,7 @@ fn committers(checkout: &mut Checkout) -> Committers {
     if (checkout
         .git
         .pulled
-        .take_if(|pulled| now_at().as_ref() == Some(pulled)))
+        .take_if(|(pulled, _)| now_at().as_ref() == Some(pulled)))
     .is_some()
     {
         return Committers::default();
@@ -137,6 +142,9 @@ fn announce_branch(checkout: &mut Checkout) {
     let is_clear = |_: &mut _| branch.is_some() || !repository.is_some_and(Repository::is_merging);
     if let Some(Move { by }) = checkout.git.unannounced.take_if(is_clear) {
         let branch = branch.clone();
+        if std::mem::replace(&mut checkout.git.announced, branch.clone()) != branch {
+            checkout.git.switcher.clone_from(&by);
+        }
         (checkout.fleet).defer(move |tx| leases::switch_branch(tx, branch.clone(), by.as_ref()));
     }
 }

@@ -43,6 +43,8 @@ pub struct GitState {
     position: Arc<Position>,
     /// The process of the last change, unless git has been at work since.
     last_changer: Option<Process>,
+    /// The branch that the ledger was last told of.
+    announced: Option<String>,
     /// A move of HEAD that the ledger has yet to be told of.
     unannounced: Option<Move>,
     /// Git commands that may move HEAD, oldest first.
@@ -52,7 +54,9 @@ pub struct GitState {
     /// Sessions whose commit the pre-commit hook has passed.
     checked: Vec<SessionId>,
     /// Where `leasefs pull` is moving HEAD. Nobody here is committing the work that this brings.
-    pulled: Option<CommitId>,
+    pulled: Option<(CommitId, Process)>,
+    /// Who switched the checkout to its branch, if that was seen.
+    switcher: Option<SessionId>,
     /// The last `git pull` that was told of `leasefs pull`.
     advised: Option<Process>,
     runs: Vec<WritingGit>,
@@ -90,12 +94,16 @@ impl GitState {
         self.checked.push(of.clone());
     }
 
-    pub fn note_pull(&mut self, to: CommitId) {
-        self.pulled = Some(to);
+    pub fn switcher(&self) -> Option<&SessionId> {
+        self.switcher.as_ref()
+    }
+
+    pub fn note_pull(&mut self, to: CommitId, puller: Process) {
+        self.pulled = Some((to, puller));
     }
 
     pub fn is_pulling(&self, to: &CommitId) -> bool {
-        self.pulled.as_ref() == Some(to)
+        self.pulled.iter().any(|(commit, _)| commit == to)
     }
 
     /// True the first time for each `git pull`.
@@ -114,8 +122,12 @@ impl GitState {
 
     pub fn saw(&mut self, who: &Arc<Identity>) {
         if self.is_new_mover(who) {
-            self.movers.push(Arc::clone(who));
+            self.note_mover(who);
         }
+    }
+
+    pub fn note_mover(&mut self, who: &Arc<Identity>) {
+        self.movers.push(Arc::clone(who));
     }
 
     /// Whether HEAD may have moved since the last change. It has not within one process's run of

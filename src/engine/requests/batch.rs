@@ -60,7 +60,11 @@ pub fn merge(
     } else if checkout.is_leased(path) {
         let file = lease_sync::file(checkout, path)?;
         let (before, after) = (file.read_as(before), file.read_as(after.text.clone()));
-        match verdict::rebase(&before, &after, file.version()) {
+        // Read with the file's ids, an entry that only `after` has may pass for one that only the file has.
+        let afresh = |conflict| {
+            verdict::merge_file(path, before.text(), after.text(), &now.text).or(Err(conflict))
+        };
+        match verdict::rebase(&before, &after, file.version()).or_else(afresh) {
             Ok(text) => text.into(),
             Err(conflict) => return Ok(Err(conflict)),
         }

@@ -122,6 +122,7 @@ pub fn work(checkout: &mut Checkout) -> Vec<WorkView> {
             report("parsing a file", syntax_error_owner(checkout, &path, &work)).flatten();
         for owner in work.owners() {
             by_session.entry(owner.clone()).or_default().push(WorkFile {
+                sent: Vec::new(),
                 path: path.as_path().into(),
                 parses: syntax_error_owner.is_none(),
                 broke_it: syntax_error_owner.iter().flatten().any(|it| it == owner),

@@ -21,13 +21,12 @@ use std::time::Duration;
 
 pub use call::{Answer, Answered, Call, Question};
 pub use look::{last_refusal, warnings};
-pub use pull::advise as advise_on_pull;
 pub use rewrite::effect;
 pub use target::from_root;
 
 use crate::checkout::Checkout;
 use crate::reconcile::{self, Asker};
-use crate::{admission, bypass, git_state, lease_sync, mail};
+use crate::{admission, bypass, git_guard, git_state, lease_sync, mail};
 use crate::{changes, siblings};
 use leasefs_api::wording::answers::Success;
 use leasefs_api::wording::errors::Problem;
@@ -66,6 +65,7 @@ fn needs(request: &Request) -> Needs {
         | Request::CommitPlan { .. }
         | Request::Checked { .. }
         | Request::Work { .. }
+        | Request::Unowned { .. }
         | Request::Batch { .. }
         | Request::CheckCommit { .. }
         | Request::StartRun { .. }
@@ -206,7 +206,15 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         }
         Request::Work { session } => commit::work(call, session.as_deref()),
         Request::Batch { files, session } => batch::batch(call, files, session.as_deref()),
-        Request::Pull { from, to, returned } => pull::pull(call, [&from, &to], returned),
+        Request::Pull {
+            from,
+            to,
+            paths,
+            returned,
+        } => pull::pull(call, [&from, &to], paths, returned),
+        Request::Unowned { session, paths } => {
+            Ok(Reply::Unowned(git_guard::unowned(call.checkout, &session, paths)).into())
+        }
         Request::CheckCommit { files } => commit::check(call, &files),
         Request::Sync { path } => sync::sync(call, path.as_ref()),
 

@@ -1,13 +1,12 @@
-//! Puts the difference between two commits beneath everyone's work. The client then moves HEAD, and
-//! authorship follows as after any other move.
+//! Merges the difference between two commits into the files that have uncommitted changes. The
+//! client then moves HEAD, and authorship follows as after any other move.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use leasefs_api::wording::answers::Success;
 use leasefs_api::wording::errors::Problem;
-use leasefs_api::wording::hints::Hint;
+use leasefs_api::wording::git::{move_work_out, take_own_work_back};
 use leasefs_api::wording::refusals::Reason;
 use leasefs_api::{Failure, PlannedFile, Refusal, RepoPath};
 use leasefs_authorship::How;
@@ -21,31 +20,27 @@ use super::batch::{in_order, is_same, merge};
 use super::call::{Answer, Answered, Call};
 use super::diff::current_work;
 use super::rewrite::{self, Edit, Rewrite, rewrite, together};
-use super::target::normalized;
+use super::target::{is_live, normalized};
 use crate::attempt::Base;
 use crate::checkout::Checkout;
 use crate::committed::file_at;
-use crate::error::SaveError;
 use crate::world::{Access, FileContent};
 
 /// `returned` has files of `from` with the sessions' work that `to` brings back. What a session
 /// has done to those lines since is then no conflict.
-pub fn pull(call: &mut Call, [from, to]: [&str; 2], returned: Vec<PlannedFile>) -> Answered {
-    let repository = call
-        .checkout
-        .world
-        .repository()
-        .ok_or(Problem::NoRepository)?;
-    let paths = repository
-        .changed_paths(from, to)
-        .map_err(SaveError::from)?;
+pub fn pull(
+    call: &mut Call,
+    [from, to]: [&str; 2],
+    paths: Vec<RepoPath>,
+    returned: Vec<PlannedFile>,
+) -> Answered {
     let entry = |PlannedFile { path, text, mode }| {
         (path, text.map(|it| FileContent::new(it.0.into(), mode)))
     };
     let returned: HashMap<RepoPath, Option<FileContent>> =
         returned.into_iter().map(entry).collect();
     let (mut edits, mut refusals, mut targets) = (Vec::new(), Vec::new(), Vec::new());
-    for path in paths.into_iter().map(RepoPath) {
+    for path in paths {
         // Upstream named these, and git would not check out such a name either.
         if normalized(&path).as_ref() != Some(&path.0) || is_inside_git(&path) {
             return Err(Problem::OutsideMount(&path, &call.root).into());
@@ -56,21 +51,20 @@ pub fn pull(call: &mut Call, [from, to]: [&str; 2], returned: Vec<PlannedFile>) 
         let [before, after] =
             [from, to].map(|it| file_at(checkout, Some(it), &path, || Ok(now.clone())));
         let (before, after) = (before?, after?);
-        if is_same(before.as_ref(), after.as_ref()) {
-            continue;
-        }
-        let mut merged = merge(checkout, &path, [&before, &after, &now].map(Option::as_ref))?;
-        if let Some(before) = returned.get(&path).filter(|_| merged.is_err()) {
-            merged = match is_same(before.as_ref(), after.as_ref()) {
-                true => Ok(now.clone()),
-                false => merge(checkout, &path, [before, &after, &now].map(Option::as_ref))?,
+        let mut merge_from =
+            |base: &Option<FileContent>| match is_same(base.as_ref(), after.as_ref()) {
+                true => Ok(Ok(now.clone())),
+                false => merge(checkout, &path, [base, &after, &now].map(Option::as_ref)),
             };
-        }
+        let merged = match returned.get(&path).map(&mut merge_from).transpose()? {
+            Some(Ok(merged)) => Ok(merged),
+            _ => merge_from(&before)?,
+        };
         targets.push(path.key());
         match merged {
             Ok(new) if is_same(new.as_ref(), now.as_ref()) => {}
             Ok(new) => edits.push(Edit::Write(path.0, new)),
-            Err(conflict) => refusals.push(refuse(checkout, &path, &conflict)?),
+            Err(conflict) => refusals.push(refuse(checkout, &call.who, &path, &conflict)?),
         }
     }
     if let Some(refusal) = together(refusals) {
@@ -85,21 +79,17 @@ pub fn pull(call: &mut Call, [from, to]: [&str; 2], returned: Vec<PlannedFile>) 
         git,
         ..Identity::clone(&call.who)
     });
-    let edits = Rewrite::new(in_order(edits), Base::Restored, How::Edit);
-    let pulled = if targets.is_empty() {
-        Success::PulledNoChange
-    } else {
-        Success::Pulled
-    };
-    let answer = rewrite(call, edits, pulled.done(targets))?;
+    let edits = Rewrite::new(in_order(edits), Base::Restored, How::Pull);
+    let answer = rewrite(call, edits, Success::Pulled.done(targets))?;
     if matches!(answer, Answer::Edit(..)) {
-        call.checkout.git.note_pull(to.into());
+        call.checkout.git.note_pull(to.into(), call.who.process);
     }
     Ok(answer)
 }
 
 fn refuse(
     checkout: &mut Checkout,
+    who: &Identity,
     path: &RepoPath,
     conflict: &Conflict,
 ) -> Result<Refusal, Failure> {
@@ -116,29 +106,23 @@ fn refuse(
         author.or(last_owner.clone()).map(|it| tx.party(&it))
     });
     let address = conflict.address.as_deref();
-    let reason = Reason::UpstreamMeetsWork {
-        place: &address.map_or_else(|| path.to_string(), str::to_owned),
+    let place = &address.map_or_else(|| path.to_string(), str::to_owned);
+    let mut reason = Reason::UpstreamMeetsWork {
+        place,
         owner: holder.as_ref().map(|it| &*it.session),
     }
     .refusal(path, checkout.now);
+    match holder.as_ref().map(|it| &it.session) {
+        Some(owner) if !who.is_peer_of(owner) => reason.next = take_own_work_back(place),
+        Some(owner) if !is_live(checkout, &owner.as_str().into()) => {
+            reason.next[0] = move_work_out(owner)
+        }
+        _ => {}
+    }
     Ok(Refusal {
         node_id: conflict.id.as_ref().map(ToString::to_string),
         address: address.map(str::to_owned),
         holder,
         ..reason
     })
-}
-
-/// Git will not pull over uncommitted work, and its own advice is to stash or commit everyone's.
-pub fn advise(checkout: &mut Checkout, who: &Arc<Identity>, path: &Path) {
-    let is_pull = who.git.as_ref().is_some_and(|git| git.subcommand == "pull");
-    let has_work = || {
-        checkout
-            .authorship
-            .all()
-            .any(|(_, it)| !it.owners().is_empty())
-    };
-    if is_pull && is_inside_git(path) && has_work() && checkout.git.should_advise(who.process) {
-        checkout.tell(who, Hint::PullBeneathWork);
-    }
 }

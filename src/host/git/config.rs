@@ -107,7 +107,9 @@ impl Config {
             .take_while(|folder| folder.starts_with(top))
             .filter_map(|folder| Some((folder.join(name), root.strip_prefix(folder).ok()?.into())));
         let users = users.map(|file| self.layout.follow(file));
-        let repo_wide = [self.layout.in_common_dir(info)].into_iter().chain(users);
+        let repo_wide = [self.layout.follow(&self.layout.common_dir.join(info))]
+            .into_iter()
+            .chain(users);
         parents
             .chain(repo_wide.map(|file| (file, prefix.clone())))
             .collect()

@@ -163,14 +163,32 @@ impl Ignores {
                 .unwrap_or(false)
     }
 
+    /// A bare repository, whatever its name, holds git's own files and nobody's work.
+    fn is_git_folder(&self, folder: &Path) -> bool {
+        ["HEAD", "objects", "refs"].iter().all(|name| {
+            self.backing
+                .join(folder)
+                .join(name)
+                .symlink_metadata()
+                .is_ok()
+        })
+    }
+
+    pub fn is_file(&self, path: &Path) -> bool {
+        self.backing
+            .join(path)
+            .symlink_metadata()
+            .is_ok_and(|it| it.is_file())
+    }
+
     fn folder(&self, cache: &Cache, path: &Path) -> Arc<Folder> {
         if let Some(known) = cache.folders.read().get(path) {
             return Arc::clone(known);
         }
         let parent = path.parent().map(|parent| self.folder(cache, parent));
-        let is_ignored = parent
-            .as_ref()
-            .is_some_and(|parent| self.matches(cache, parent, path, true));
+        let is_ignored = parent.as_ref().is_some_and(|parent| {
+            self.matches(cache, parent, path, true) || self.is_git_folder(path)
+        });
         let folder = Arc::new(Folder {
             path: path.to_owned(),
             parent,

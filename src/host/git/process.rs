@@ -1,7 +1,8 @@
-//! The two jobs that are left to the git program: reading a reftable, and converting a file.
+//! The daemon's calls of git: to read refs, to convert a file, and to repair an index.
 //! It starts beneath the mount, and never runs for longer than a time-out.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
@@ -34,13 +35,29 @@ pub(super) fn read_refs(layout: &Layout, question: &str) -> io::Result<Option<Ve
     output_at_top(git.args(question.split(' ')), layout)
 }
 
-/// Runs a `command` that takes `--path`. That runs the repository's filters, which are programs of
-/// its owner's choosing, so root runs it as the owner.
+/// Runs a `command` that takes `--path`.
 pub(super) fn convert(
     layout: &Layout,
     command: &[&str],
     path: &Path,
     input: &[u8],
+) -> io::Result<Option<Vec<u8>>> {
+    let path = layout.prefix.join(path);
+    let command = command
+        .iter()
+        .chain(&["--path"])
+        .map(OsStr::new)
+        .chain([path.as_os_str()]);
+    run_as_owner(layout, &Vec::from_iter(command), input, None)
+}
+
+/// Filters and hooks are programs of the owner's choosing, so root runs git as the repository's
+/// owner. `index` names a file in the git folder to use in place of the index.
+pub(super) fn run_as_owner(
+    layout: &Layout,
+    command: &[impl AsRef<OsStr>],
+    input: &[u8],
+    index: Option<&str>,
 ) -> io::Result<Option<Vec<u8>>> {
     let mut git = git();
     let me = rustix::process::geteuid();
@@ -54,7 +71,8 @@ pub(super) fn convert(
         Some(_) => {}
     }
     git.args(command).stdin(as_file(input)?);
-    output_at_top(git.arg("--path").arg(layout.prefix.join(path)), layout)
+    git.envs(index.map(|it| ("GIT_INDEX_FILE", git_dir_from_top(layout).join(it))));
+    output_at_top(&mut git, layout)
 }
 
 /// Someone else who decides what the repository's config says.
@@ -80,13 +98,13 @@ fn run_as(git: &mut Command, owner: u32) -> io::Result<()> {
 }
 
 /// A relative path stays beneath the mount.
+fn git_dir_from_top(layout: &Layout) -> &Path {
+    (layout.git_dir.strip_prefix(&layout.top)).unwrap_or(&layout.git_dir)
+}
+
 fn name_repository(git: &mut Command, layout: &Layout) {
-    let git_dir = &layout.git_dir;
-    git.env(
-        "GIT_DIR",
-        git_dir.strip_prefix(&layout.top).unwrap_or(git_dir),
-    )
-    .env("GIT_WORK_TREE", ".");
+    git.env("GIT_DIR", git_dir_from_top(layout))
+        .env("GIT_WORK_TREE", ".");
 }
 
 fn output_at_top(git: &mut Command, layout: &Layout) -> io::Result<Option<Vec<u8>>> {

@@ -18,8 +18,8 @@ use super::conversion::Conversion;
 use super::layout::{Layout, Served, version};
 use super::objects::Objects;
 use super::refs::{Head, Refs, Stamp};
-use super::rules;
 use super::trees::{Commit, FileMode, Trees, missing};
+use super::{locks, process, rules};
 
 pub use ancestry::Tip;
 
@@ -191,6 +191,18 @@ impl Repo {
         let commit = self.commit(commit)?;
         let parents = commit.iter().flat_map(|commit| &commit.parents);
         Ok(parents.map(|id| id.to_string().into()).collect())
+    }
+
+    /// Whether a branch, a tag or a record of sent work has the commit already.
+    pub fn is_on_a_ref(&self, commit: &str) -> io::Result<bool> {
+        let refs = "refs/heads refs/remotes refs/tags refs/leasefs";
+        let question = format!("for-each-ref --count=1 --contains {commit} {refs}");
+        Ok(process::read_refs(&self.layout, &question)?.is_some_and(|it| !it.is_empty()))
+    }
+
+    /// For a holder of the index's lock that was killed when the index was at `tree`.
+    pub fn catch_up_index(&self, tree: &str) -> io::Result<()> {
+        locks::catch_up_index(&self.layout, tree)
     }
 
     /// Whether git would take a word on its command line for a commit, and not for a path.

@@ -46,7 +46,7 @@ pub(super) fn ignored(file: &Path) -> Rules {
 }
 
 pub(super) fn generated(file: &Path) -> Rules {
-    attribute(file, |word| match word {
+    attribute(file, false, |word| match word {
         "linguist-generated" | "linguist-generated=true" => Some(true),
         "-linguist-generated" | "!linguist-generated" | "linguist-generated=false" => Some(false),
         _ => None,
@@ -55,7 +55,7 @@ pub(super) fn generated(file: &Path) -> Rules {
 
 /// Matches the files that are given an attribute with one of these beginnings.
 pub(super) fn setting(file: &Path, starts: &[&str]) -> Rules {
-    attribute(file, |word| {
+    attribute(file, true, |word| {
         starts
             .iter()
             .any(|start| word.starts_with(start))
@@ -63,7 +63,7 @@ pub(super) fn setting(file: &Path, starts: &[&str]) -> Rules {
     })
 }
 
-fn attribute(file: &Path, meaning: impl Fn(&str) -> Option<bool>) -> Rules {
+fn attribute(file: &Path, widens_macros: bool, meaning: impl Fn(&str) -> Option<bool>) -> Rules {
     Rules::new(read(file).lines().filter_map(|line| {
         let line = line.trim_start();
         let (pattern, attributes) = match line.strip_prefix('"') {
@@ -71,6 +71,12 @@ fn attribute(file: &Path, meaning: impl Fn(&str) -> Option<bool>) -> Rules {
             None => line.split_once(char::is_whitespace)?,
         };
         let set = attributes.split_whitespace().rev().find_map(&meaning)?;
+        // Git knows which files a macro is given to. Here it may be any.
+        let pattern = if pattern.starts_with("[attr]") && widens_macros {
+            "*"
+        } else {
+            pattern
+        };
         Some(format!("{}{pattern}", if set { "" } else { "!" }))
     }))
 }

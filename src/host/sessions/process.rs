@@ -263,6 +263,27 @@ impl Programs {
         })
     }
 
+    /// Whether a program has exited, and so have all its children. For FUSE threads too.
+    pub fn has_ended(&self, program: &Stat) -> bool {
+        let Some(_alone) = self.reading_proc.try_lock_for(WAIT_FOR_PROC) else {
+            return false;
+        };
+        // An orphan has lost its parent, and is known by the process group that it keeps.
+        let is_its_orphan = |it: Stat| {
+            it.group == program.group
+                && it.process.started >= program.process.started
+                && ![it.group, program.process.pid].contains(&it.process.pid)
+                && !it.has_exited
+                && it.parent != program.parent
+                && (it.parent == 1
+                    || Stat::read(it.parent).is_none_or(|parent| parent.group != it.group))
+        };
+        let stat = |entry: fs::DirEntry| Stat::read(entry.file_name().to_str()?.parse().ok()?);
+        !program.process.is_alive()
+            && fs::read_dir("/proc")
+                .is_ok_and(|all| !all.flatten().filter_map(stat).any(is_its_orphan))
+    }
+
     /// Reads nothing.
     pub fn known(&self, process: Process) -> Option<Arc<Program>> {
         self.by_process

@@ -17,7 +17,7 @@ impl Program {
         agents::name(self.arguments.first().map_or("", String::as_str))
     }
 
-    fn as_git(&self) -> Option<Invocation> {
+    pub fn as_git(&self) -> Option<Invocation> {
         let arguments = self.arguments.get(1..).filter(|_| self.name() == "git")?;
         // A command line may list thousands of files, and is asked about for each of them.
         let parse = || {

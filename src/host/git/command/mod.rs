@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use super::GitEffect;
 
+/// The setting that marks the `git read-tree` of a pull, which does a merge's work.
+pub const AS_MERGE: &str = "leasefs.asMerge=true";
+
 /// Options before the subcommand whose value is the next argument.
 const TAKE_A_VALUE: [&str; 7] = [
     "-C",
@@ -72,6 +75,15 @@ pub enum Plan {
     Unstashes(Option<usize>),
 }
 
+/// Where a command takes HEAD.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Switch {
+    /// `None` for a detached HEAD, or a branch that is not named.
+    pub branch: Option<String>,
+    /// The revision at which a new branch starts, or HEAD is detached.
+    pub start: Option<String>,
+}
+
 /// Which uncommitted changes a command takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
@@ -105,7 +117,14 @@ impl Invocation {
             } else if let Some(folder) = word.strip_prefix("--work-tree=") {
                 invocation.work_tree = Some(folder.into());
             } else if !word.starts_with('-') {
-                invocation.subcommand.clone_from(word);
+                let is_merge = arguments
+                    .first_chunk()
+                    .is_some_and(|[_, it]| it == AS_MERGE);
+                invocation.subcommand = if is_merge {
+                    "merge".into()
+                } else {
+                    word.clone()
+                };
                 break;
             }
         }
@@ -137,21 +156,77 @@ impl Invocation {
         self.subcommand == "reset" && Arguments::split(&self.arguments, "").has_long("--soft")
     }
 
-    /// `is_revision` tells a word that names a commit from a path.
-    pub fn plan(&self, is_revision: &dyn Fn(&str) -> bool) -> Plan {
+    /// `git branch --move` deletes the old name before it writes the new one.
+    pub fn renames_branch(&self) -> bool {
+        let given = self.given();
+        self.subcommand == "branch" && (given.has('m', "--move") || given.letters.contains('M'))
+    }
+
+    /// The paths that it is given, if it stages files or takes them out of the index.
+    pub fn staged_paths(&self) -> Option<Vec<String>> {
+        let stages = matches!(self.effect(), GitEffect::Stages | GitEffect::Removes);
+        stages.then(|| self.given().words_from(0))
+    }
+
+    /// `None` unless it points HEAD at a branch, or detaches it.
+    pub fn switch(&self, is_revision: &dyn Fn(&str) -> bool) -> Option<Switch> {
+        let given = self.given();
+        let switch = |branch: Option<&str>, start: Option<&str>| {
+            let branch = branch.filter(|it| *it != "-" && !it.starts_with("@{"));
+            let [branch, start] = [branch, start].map(|it| it.map(str::to_owned));
+            Some(Switch { branch, start })
+        };
+        let first = given.words.first().copied();
+        let creates = given.letters.contains(['b', 'B', 'c', 'C'])
+            || ["--create", "--force-create", "--orphan"]
+                .iter()
+                .any(|it| given.longs.contains(it));
+        let names_paths = || {
+            let is_branch = |it| is_revision(it) || is_revision(&format!("origin/{it}"));
+            given.picks()
+                || given.words.len() != 1
+                || given.before_dashes == Some(0)
+                || !first.is_some_and(is_branch)
+        };
+        match (self.subcommand.as_str(), &given.words[..]) {
+            ("checkout" | "switch", _) if creates => switch(given.value, first),
+            ("checkout" | "switch", _) if given.has('d', "--detach") => switch(None, first),
+            ("checkout", _) if names_paths() || matches!(first, Some("HEAD" | "@")) => None,
+            ("checkout" | "switch", [branch]) | ("rebase", [_, branch])
+                if !given.has_long("--onto") =>
+            {
+                switch(Some(branch), None)
+            }
+            ("symbolic-ref", ["HEAD", reference]) => {
+                switch(reference.strip_prefix("refs/heads/"), None)
+            }
+            _ => None,
+        }
+    }
+
+    fn given(&self) -> Arguments<'_> {
         let letters_with_a_value = match self.subcommand.as_str() {
             "checkout" => "bB",
             "clean" => "e",
             "restore" => "s",
             "stash" => "m",
             "switch" => "cC",
+            "rebase" => "sxCX",
             _ => "",
         };
-        let given = Arguments::split(&self.arguments, letters_with_a_value);
+        Arguments::split(&self.arguments, letters_with_a_value)
+    }
+
+    /// `is_revision` tells a word that names a commit from a path.
+    pub fn plan(&self, is_revision: &dyn Fn(&str) -> bool) -> Plan {
+        let given = self.given();
         let (forced, merges) = (given.has('f', "--force"), given.has('m', "--merge"));
         let gives_up = given.has_long("--abort") || given.has_long("--skip");
         let everywhere = |reach| Plan::Discards(reach, Vec::new());
+        let writes_elsewhere = given.has_long("--prefix") || given.has_long("--temp");
         match self.subcommand.as_str() {
+            "clean" | "read-tree" | "rm" if given.has('n', "--dry-run") => Plan::Harmless,
+            "checkout-index" if writes_elsewhere => Plan::Harmless,
             "checkout" => checkout(&given, is_revision),
             "clean" => clean(&given),
             "restore" => restore(&given),
@@ -263,6 +338,8 @@ struct Arguments<'a> {
     letters: String,
     /// As typed, without their values.
     longs: Vec<&'a str>,
+    /// That of the last option which has one.
+    value: Option<&'a str>,
     /// A verb, revisions and paths.
     words: Vec<&'a str>,
     /// How many of those came before `--`, if that was given.
@@ -284,6 +361,7 @@ impl<'a> Arguments<'a> {
                 split.words.extend(&mut rest);
             } else if word.starts_with("--") {
                 split.longs.extend(word.split('=').next());
+                split.value = word.split_once('=').map(|it| it.1).or(split.value);
                 has_value_next =
                     word != "--force" && LONG_WITH_A_VALUE.iter().any(|it| abbreviates(word, it));
             } else if let Some(bundle) = word.strip_prefix('-').filter(|it| !it.is_empty()) {
@@ -291,11 +369,12 @@ impl<'a> Arguments<'a> {
                 let last = bundle.find(|it| letters_with_a_value.contains(it));
                 split.letters += last.map_or(bundle, |last| &bundle[..=last]);
                 has_value_next = last == Some(bundle.len() - 1);
+                split.value = last.map(|last| &bundle[last + 1..]).or(split.value);
             } else {
                 split.words.push(word);
             }
             if has_value_next {
-                rest.next();
+                split.value = rest.next();
             }
         }
         split
@@ -328,86 +407,4 @@ impl<'a> Arguments<'a> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn parse(line: &str) -> Invocation {
-        let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
-        Invocation::parse(&words, Path::new("/repo"))
-    }
-
-    #[track_caller]
-    fn all_plan(lines: &str, expected: &Plan) {
-        for line in lines.split("; ") {
-            let plan = parse(line).plan(&|word| ["main", "HEAD"].contains(&word));
-            assert_eq!(&plan, expected, "{line}");
-        }
-    }
-
-    #[test]
-    fn commands_that_discard_everywhere() {
-        all_plan(
-            "stash; stash -k; stash push -m pop; stash -qm wip; stash --mess pop; stash save a b; \
-             stash create autostash; -C sub -c a=b reset --hard HEAD~; reset --har; switch -f main; \
-             switch --discard x; checkout -qf main; checkout --force; checkout -f remote; \
-             checkout -fb new main; checkout -m main; rebase --abort; read-tree -u --reset HEAD",
-            &Plan::Discards(Reach::Tracked, vec![]),
-        );
-        let staged = Plan::Discards(Reach::Staged, vec![]);
-        all_plan("merge --abort; reset --merge; stash --staged", &staged);
-        all_plan("stash -um wip", &Plan::Discards(Reach::All, vec![]));
-    }
-
-    #[test]
-    fn commands_that_discard_named_paths() {
-        let in_a_py = |reach| Plan::Discards(reach, vec!["a.py".into()]);
-        all_plan(
-            "checkout a.py; checkout -f a.py; checkout --force -- a.py; restore a.py; restore -W a.py",
-            &in_a_py(Reach::Unstaged),
-        );
-        all_plan(
-            "checkout HEAD a.py; checkout any -- a.py; restore -SW a.py; restore -s main a.py; \
-             restore --source=main a.py; stash push a.py; stash -m wip -- a.py; rm -rf a.py",
-            &in_a_py(Reach::Tracked),
-        );
-        let in_new_folders = true;
-        all_plan(
-            "clean -f a.py",
-            &in_a_py(Reach::Untracked { in_new_folders }),
-        );
-        all_plan(
-            "checkout -p; stash -p; restore --pathspec-from-file list; clean -fe keep",
-            &Plan::DiscardsUnnamed,
-        );
-    }
-
-    #[test]
-    fn commands_that_take_stash_entries() {
-        all_plan(
-            "stash pop; stash drop -q; stash branch b",
-            &Plan::Unstashes(Some(0)),
-        );
-        all_plan(
-            "stash pop --index 2; stash drop stash@{2}; stash branch b refs/stash@{2}",
-            &Plan::Unstashes(Some(2)),
-        );
-        all_plan("stash clear", &Plan::Unstashes(None));
-    }
-
-    #[test]
-    fn commands_that_do_neither() {
-        all_plan(
-            "stash list; stash apply; stash create; reset HEAD~; reset --keep main; switch main; \
-             switch -cfix; switch --force-create x; checkout main; checkout -b fix start; \
-             restore --staged .; rm --cached -f a.py; clean -fX; commit -m --hard; --version",
-            &Plan::Harmless,
-        );
-    }
-
-    #[test]
-    fn global_options_are_skipped_and_followed() {
-        let parsed = parse("--no-pager -C reset -c a=b --git-dir=x -C deep commit -a");
-        assert_eq!(parsed.subcommand, "commit");
-        assert_eq!(parsed.directory, Path::new("/repo/reset/deep"));
-    }
-}
+mod tests;
