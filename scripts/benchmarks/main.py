@@ -11,6 +11,7 @@ import files
 import gate
 import saves
 import scale
+import turns
 import worktrees
 from filesystems import FILESYSTEMS
 from options import Options
@@ -36,6 +37,7 @@ PARTS: dict[str, Callable[[Rig, Options], None]] = {
     "save": at_each_scale(saves.run_side_by_side),
     "saves": saves.run,
     "scale": scale.run,
+    "turns": turns.run,
     "try": worktrees.run_start,
     "worktrees": worktrees.run,
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use leasefs_api::ids::{CommitId, SessionId};
 
-use super::work::{How, Layer, Owner, State, Work};
+use super::blame::{just, union};
+use super::work::{How, Move, Owner, Save, Shelf, State, Work};
 
 #[derive(Default)]
 pub struct Authorship {
@@ -50,7 +51,7 @@ impl Authorship {
         self.returning.iter().cloned().collect()
     }
 
-    /// The files in which any of the chosen sessions has a layer, or may have once they are settled.
+    /// The files in which any of the chosen sessions has work, or may have once they are settled.
     pub fn paths_of(&self, is_chosen: impl Fn(&SessionId) -> bool) -> Vec<PathBuf> {
         self.all()
             .filter(|(_, work)| work.claimants().any(&is_chosen))
@@ -80,7 +81,7 @@ impl Authorship {
         }
     }
 
-    /// Changes a file's record. One that has no layers starts over from `before`, at `head`.
+    /// Changes a file's record. One that has no changes starts over from `before`, at `head`.
     pub fn update(
         &mut self,
         path: &Path,
@@ -89,13 +90,8 @@ impl Authorship {
         change: impl FnOnce(&mut Work),
     ) {
         let mut work = self.files.remove(path).unwrap_or_default();
-        if work.layers.is_empty() {
-            work = Work {
-                commit: head.cloned(),
-                base: before,
-                shelves: work.shelves,
-                ..Work::default()
-            };
+        if !work.has_changes() {
+            work.start_over(before, head.cloned());
         }
         change(&mut work);
         if !work.is_empty() {
@@ -104,37 +100,51 @@ impl Authorship {
         self.note_change(path);
     }
 
-    /// A file has moved to a free name. The mover owns the move, and the layers go along. What
-    /// `file` has beyond `base` with no layer for it stays nobody's.
+    /// A file has moved to a free name. The mover owns the move, and its changes keep their owners.
+    /// `committed` is what HEAD has under the old name.
     pub fn record_move(
         &mut self,
         mover: &Owner,
         [from, to]: [&Path; 2],
-        [base, file]: [State; 2],
+        [committed, file]: [State; 2],
         head: Option<&CommitId>,
         at: Timestamp,
     ) {
-        let mut moved = Work::default();
-        self.update(from, base, head, |work| {
-            work.push(Layer::new(None, file));
-            moved = work.clone();
-            (work.layers, work.moved_from) = (Vec::new(), None);
-            work.record(mover.clone(), work.base, None, How::Edit, at);
-        });
-        let origin = match moved.base {
-            Some(_) => Some(from.into()),
-            None => moved.moved_from,
-        };
-        self.update(to, None, head, |work| {
-            work.push(Layer::new(None, None));
-            work.push(Layer::new(mover.clone(), moved.base));
-            moved.layers.into_iter().for_each(|layer| work.push(layer));
-            work.permissions = work.permissions.or(moved.permissions);
-            moved.unchecked.retain(|it| !work.unchecked.contains(it));
-            work.unchecked.append(&mut moved.unchecked);
-            if work.base.is_none() {
-                work.moved_from = origin;
+        let save = |owner: &Owner, state, how| Save::new(owner.clone(), state, how, at);
+        let mut left = Work::default();
+        self.update(from, committed.or(file), head, |work| {
+            if !work.is_based && committed.is_some() {
+                work.base_on(committed);
             }
+            work.push(save(&None, file, How::Edit));
+            left = work.clone();
+            work.start_over(left.base, left.commit.clone());
+            (work.is_based, work.permissions) = (left.is_based, left.permissions);
+            work.record(left.base, save(mover, None, How::Edit));
+        });
+        let moved = match left.moved.take() {
+            Some(Move { from, by }) => Some((from, union([&by, &just(mover)]))),
+            None => left.base.map(|_| (from.into(), just(mover))),
+        };
+        let moved = moved.map(|(from, by)| Move { from, by });
+        self.update(to, None, head, |work| {
+            work.push(save(&None, None, How::Edit));
+            work.permissions = work.permissions.or(left.permissions);
+            if work.saves.is_empty() && (work.base.is_none() || work.base == left.blame.base) {
+                work.moved = moved.filter(|_| work.base.is_none());
+                (work.blame, work.saves, work.first) = (left.blame, left.saves, left.first);
+                (work.is_based, work.since) = (work.is_based || left.is_based, left.since);
+                return;
+            }
+            // It takes the place of another file that HEAD has, so its lines are compared with that.
+            work.shelve(Shelf {
+                blame: left.blame,
+                saves: left.saves,
+                moved: None,
+                is_removal: false,
+                at,
+            });
+            work.push(save(mover, file, How::Restore));
         });
     }
 

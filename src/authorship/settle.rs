@@ -1,229 +1,220 @@
-//! Brings a file's record up to date with what git has done: puts it on the new HEAD, gives
-//! restored work back to its owners, and drops what has been committed or taken back.
-//!
-//! All three make the layers again, by replaying old ones on the way to a known state.
+//! Brings a file's diff up to date with the saves that wait in its record, and with HEAD.
 
 use std::path::Path;
 
-use leasefs_api::ids::SessionId;
-use leasefs_syntax::nodes::text;
-use rustc_hash::FxHashSet;
+use leasefs_api::ids::TextId;
 
-use super::merge::{Overlap, merge, text_of};
-use super::views;
-use super::work::{File, Layer, Owner, State, Text, Texts, Unavailable, Work, steps};
+use super::attribute::Search;
+use super::blame::{Blame, Diff, Owners, Ownership, Shares, just, union};
+use super::work::{How, Owner, PastSave, Save, Shelf, State, Texts, Unavailable, Work};
+use super::{functions, save};
 
-impl Work {
-    /// Whether [`settle`] could change anything while HEAD stays.
-    pub fn is_unsettled(&self) -> bool {
-        !self.unchecked.is_empty() || self.layers.iter().any(|layer| layer.may_restore)
-    }
-
-    /// Whether some of it may turn out to be other owners' shelved work.
-    pub fn may_have_returned(&self) -> bool {
-        !self.shelves.is_empty() && self.layers.iter().any(|layer| layer.may_restore)
-    }
-
-    /// Puts the record on the file as it was committed. What its first save found there beyond
-    /// that is nobody's.
-    pub fn base_on(&mut self, committed: State) {
-        let found = Layer::new(None, std::mem::replace(&mut self.base, committed));
-        let layers = std::mem::take(&mut self.layers);
-        [found]
-            .into_iter()
-            .chain(layers)
-            .for_each(|layer| self.push(layer));
-        self.is_based = true;
-    }
+/// The file at HEAD now.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub state: State,
+    /// For a moved file, what HEAD has under its old name.
+    pub origin: State,
+    /// HEAD has left commits behind, as at a reset, so their lines may be uncommitted again.
+    pub drops_commits: bool,
 }
 
-/// `head` is the file at HEAD now.
+/// `head` is needed only if HEAD may have moved.
 pub fn settle(
     path: &Path,
     work: &mut Work,
-    head: State,
+    head: Option<Head>,
     texts: &mut dyn Texts,
 ) -> Result<(), Unavailable> {
-    if head != work.base {
-        rebase(path, work, head, texts)?;
+    let is_committed = head.is_some_and(|it| it.state == work.top());
+    if is_committed && !work.may_have_returned() {
+        (work.blame, work.saves) = (Blame::clean(work.top()), Vec::new());
     }
-    while let Some(place) = work.layers.iter().position(|layer| layer.may_restore) {
-        reclaim(path, work, place, texts)?;
-    }
-    for owner in std::mem::take(&mut work.unchecked) {
-        let is_theirs = |session: &SessionId| *session == owner;
-        let layers = work.layers.iter().flat_map(|layer| &layer.owner);
-        if layers.filter(|it| is_theirs(it)).count() > 1
-            && views::changes(path, work, &is_theirs, texts)?.is_empty()
-        {
-            remake(path, work, work.base, &[owner], texts)?;
+    let mut has_new_lines = false;
+    for save in std::mem::take(&mut work.saves) {
+        if let Some(blame) = save::append(&work.blame, &save) {
+            work.advance(&save, blame);
+        } else if !work.apply_without_texts(&save) {
+            let blame = match save.may_restore() || work.blame.top.is_none() {
+                true => restore(path, work, &save, texts)?,
+                false => save::apply(path, &work.blame, &save, texts)?,
+            };
+            work.advance(&save, blame);
+            has_new_lines = true;
         }
+    }
+    if let Some(head) = head {
+        work.moved.take_if(|_| head.state.is_some() || is_committed);
+        work.base = head.state;
+        let base = match work.moved {
+            Some(_) => head.origin.or(work.blame.base),
+            None => head.state,
+        };
+        if base != work.blame.base {
+            work.blame = rebase(path, &work.blame, base, head.drops_commits, texts)?;
+            (work.first, has_new_lines) = (None, true);
+        }
+    }
+    if has_new_lines && matches!(work.blame.ownership, Ownership::Shared(_)) {
+        let mut diff = work.blame.load(path, texts)?;
+        functions::share(path, &mut diff, &[]);
+        work.blame = diff.into_blame();
     }
     Ok(())
 }
 
+/// The diff of a shelf that was stored with saves still waiting.
+fn settled(path: &Path, shelf: &Shelf, texts: &mut dyn Texts) -> Result<Diff, Unavailable> {
+    let mut work = Work::new(shelf.blame.base, None);
+    (work.blame, work.saves) = (shelf.blame.clone(), shelf.saves.clone());
+    settle(path, &mut work, None, texts)?;
+    work.blame.load(path, texts)
+}
+
+/// If `wanted` is HEAD with the changes that `is_taken` picks for some owner, gives that owner, and
+/// the changes below and above `wanted`.
+fn split_at(
+    diff: &Diff,
+    wanted: State,
+    is_taken: impl Fn(&Owners, &Owner) -> bool,
+) -> Option<(Owner, [Shares; 2])> {
+    let (wanted, shares) = (wanted?, &diff.shares);
+    shares.owners().into_iter().find_map(|owner| {
+        let selection = diff.select(|place| is_taken(&shares.changes[place].owners, owner));
+        let halves = (selection.halves).filter(|_| TextId::of(&selection.text) == wanted.text)?;
+        let with = |changes| Shares {
+            changes,
+            makers: shares.makers.clone(),
+            mode_changers: shares.mode_changers.clone(),
+        };
+        Some((owner.clone(), halves.map(with)))
+    })
+}
+
+/// Takes in a save that removes work or brings it back. Its lines keep the owners that they have,
+/// or had when they were discarded. Only the rest is the saver's.
+fn restore(
+    path: &Path,
+    work: &Work,
+    save: &Save,
+    texts: &mut dyn Texts,
+) -> Result<Blame, Unavailable> {
+    let mut diff = Diff::between([work.blame.base, save.state], texts)?;
+    // A file that was removed has no lines to keep.
+    let before = work
+        .blame
+        .top
+        .map(|_| work.blame.load(path, texts))
+        .transpose()?;
+    let is_others = |owners: &Owners, owner: &Owner| owners.iter().any(|it| it != owner);
+    let keeps_mode = work.blame.top.map(|it| it.mode) == save.state.map(|it| it.mode);
+    let before_with_lines = before
+        .as_ref()
+        .filter(|it| keeps_mode && it.top != diff.top);
+    if let Some((owner, [mut kept, _])) =
+        before_with_lines.and_then(|it| split_at(it, save.state, is_others))
+    {
+        if kept.makers.contains(&owner) && !kept.changes.is_empty() {
+            kept.makers = union(kept.changes.iter().map(|it| &it.owners));
+        }
+        diff.shares = kept;
+        return Ok(diff.into_blame());
+    }
+    let mut search = Search::new(path, &diff);
+    before.iter().for_each(|it| search.take_from(it));
+    // The shelf that led to this very text knows best.
+    let mut shelves: Vec<&Shelf> = work
+        .shelves
+        .iter()
+        .rev()
+        .filter(|it| it.may_return_by(save))
+        .collect();
+    shelves.sort_by_key(|it| it.top() != save.state);
+    for shelf in shelves {
+        search.take_from(&settled(path, shelf, texts)?);
+    }
+    if save.how == How::Undo {
+        let mut saves = texts.past_saves(path)?;
+        saves.retain(|it| it.at < save.at);
+        let is_uncommitted = |it: &PastSave| it.states[0] == work.blame.base || it.at >= work.since;
+        saves.truncate(
+            saves
+                .iter()
+                .rposition(is_uncommitted)
+                .map_or(0, |last| last + 1),
+        );
+        saves.retain(is_written);
+        search.take_from_saves(&saves, false, texts)?;
+    }
+    // A new text in place of a removed file is of no use without that removal.
+    let removers = work
+        .blame
+        .owners()
+        .into_iter()
+        .filter(|_| !save.may_restore());
+    let owners = Owners::new(removers.chain([&save.owner]).cloned().collect());
+    Ok(search.finish(&owners).into_blame())
+}
+
+/// Whether the save's lines are its owner's own, or upstream's.
+fn is_written(save: &PastSave) -> bool {
+    !matches!(save.how, How::Replace | How::Undo)
+}
+
+/// The same file, as changes of another `base`.
 fn rebase(
     path: &Path,
-    work: &mut Work,
-    head: State,
-    texts: &mut dyn Texts,
-) -> Result<(), Unavailable> {
-    work.moved_from.take_if(|_| head.is_some());
-    if let Some(same) = work.layers.iter().rposition(|layer| layer.state == head) {
-        work.layers.drain(..=same);
-        work.base = head;
-        return Ok(());
-    }
-    let mut committed = Vec::new();
-    for owner in work.owners() {
-        if views::only(path, work, &|session| session == owner, texts)?.state == head {
-            committed.push(owner.clone());
-            break;
-        }
-    }
-    remake(path, work, head, &committed, texts)
-}
-
-/// Makes the layers again on `base`, but for those of `dropped`.
-fn remake(
-    path: &Path,
-    work: &mut Work,
+    blame: &Blame,
     base: State,
-    dropped: &[SessionId],
+    drops_commits: bool,
     texts: &mut dyn Texts,
-) -> Result<(), Unavailable> {
-    let (target, old_base, old) = (work.top(), work.base, std::mem::take(&mut work.layers));
-    work.base = base;
-    let is_kept = |layer: &Layer| layer.owner.as_ref().is_none_or(|it| !dropped.contains(it));
-    let kept = steps(old_base, &old).filter(|(_, layer)| is_kept(layer));
-    let rest = replay(path, work, kept, target, texts)?;
-    // What the dropped did to the others' lines is in no commit yet.
-    close(work, target, rest.or(dropped.first().cloned()), texts)
+) -> Result<Blame, Unavailable> {
+    if base == blame.top {
+        return Ok(Blame::clean(base));
+    }
+    if let (Ownership::Sole(owner @ Some(_)), None) = (&blame.ownership, blame.top) {
+        return Ok(Blame::sole(base, None, owner.clone()));
+    }
+    let is_shared = matches!(blame.ownership, Ownership::Shared(_));
+    let earlier = is_shared.then(|| blame.load(path, texts)).transpose()?;
+    let is_own = |owners: &Owners, owner: &Owner| owners.contains(owner);
+    if let Some((_, [_, left])) = earlier.as_ref().and_then(|it| split_at(it, base, is_own)) {
+        let mut diff = Diff::between([base, blame.top], texts)?;
+        diff.shares = left;
+        return Ok(diff.into_blame());
+    }
+    let mut saves = texts.past_saves(path)?;
+    if let Some(owner) = sole_saver(&saves, [base, blame.top]).filter(|it| blame.is_only_of(it)) {
+        return Ok(Blame::sole(base, blame.top, owner.clone()));
+    }
+    saves.retain(is_written);
+    if blame.top.is_none() {
+        let removal = saves
+            .first()
+            .filter(|it| it.states[1].is_none() && drops_commits);
+        return Ok(Blame::sole(
+            base,
+            None,
+            removal.and_then(|it| it.owner.clone()),
+        ));
+    }
+    let mut search = Search::new(path, &Diff::between([base, blame.top], texts)?);
+    search.take_from(&earlier.map_or_else(|| blame.load(path, texts), Ok)?);
+    search.take_from_saves(&saves, !drops_commits, texts)?;
+    Ok(search.finish(&just(&None)).into_blame())
 }
 
-/// Splits the layer at `place` into shelved work that it brought back, and the rest.
-fn reclaim(
-    path: &Path,
-    work: &mut Work,
-    place: usize,
-    texts: &mut dyn Texts,
-) -> Result<(), Unavailable> {
-    let mut above = work.layers.split_off(place).into_iter();
-    let Some(restoring) = above.next() else {
-        return Ok(());
-    };
-    let target = restoring.state;
-    let mut shelves = std::mem::take(&mut work.shelves);
-    let leads_there = |layers: &[Layer]| layers.last().is_some_and(|top| top.state == target);
-    let mut order: Vec<usize> = (0..shelves.len()).rev().collect();
-    order.sort_by_key(|&shelf| !leads_there(&shelves[shelf].layers));
-    for shelf in order {
-        if work.top() == target {
-            break;
+/// The owner whose edits alone led from one state to the other, which is the present one.
+fn sole_saver(newest_first: &[PastSave], [from, mut to]: [State; 2]) -> Option<&Owner> {
+    let owner = &newest_first.first()?.owner;
+    for save in newest_first {
+        if save.owner != *owner || save.states[1] != to || !is_written(save) {
+            return None;
         }
-        let mut tried = work.clone();
-        let shelved = steps(shelves[shelf].base, &shelves[shelf].layers);
-        replay(path, &mut tried, shelved, target, texts)?;
-        if distance(tried.top(), target, texts)? < distance(work.top(), target, texts)? {
-            *work = tried;
-            shelves[shelf].layers.clear();
+        to = save.states[0];
+        if to == from {
+            return Some(owner);
         }
     }
-    shelves.retain(|shelf| !shelf.layers.is_empty());
-    work.shelves = shelves;
-    work.layers.iter_mut().for_each(|it| it.may_restore = false);
-    work.push(Layer::new(restoring.owner, target));
-    above.for_each(|layer| work.push(layer));
-    Ok(())
-}
-
-/// Adds each layer's change to `work`. Where that overlaps, the side that `target` has more of
-/// wins. Gives the owner of the last layer that overlapped.
-fn replay<'a>(
-    path: &Path,
-    work: &mut Work,
-    layers: impl Iterator<Item = (State, &'a Layer)>,
-    target: State,
-    texts: &mut dyn Texts,
-) -> Result<Owner, Unavailable> {
-    let wanted = text_of(target, texts)?;
-    let wanted: FxHashSet<&[u8]> = text::lines(&wanted).collect();
-    let is_closer = |overlap: &Overlap| {
-        let [ours, theirs] = [&overlap.ours, &overlap.theirs]
-            .map(|side| text::lines(side).collect::<FxHashSet<_>>());
-        let kept = |one: &FxHashSet<&[u8]>, other: &FxHashSet<&[u8]>| {
-            one.difference(other)
-                .filter(|line| wanted.contains(*line))
-                .count()
-        };
-        let (of_ours, of_theirs) = (kept(&ours, &theirs), kept(&theirs, &ours));
-        of_ours > of_theirs || (of_theirs == 0 && ours.is_subset(&theirs))
-    };
-    let mut last = None;
-    for (beneath, layer) in layers {
-        let sides = [beneath, layer.state, work.top()];
-        let mut merged = merge(path, sides, &is_closer, texts)?;
-        if let Some(file) = target.filter(|_| !merged.overlaps.is_empty() && sides.contains(&None))
-        {
-            // A file that is there in the end was only emptied on the way.
-            let text = texts.put(Text::default());
-            let sides = sides.map(|side| side.or(Some(File { text, ..file })));
-            merged = merge(path, sides, &is_closer, texts)?;
-        }
-        if merged.overlaps.is_empty() && merged.state != target && !sides.contains(&merged.state) {
-            // Of two additions at one place, either may have come first.
-            let other = merge(path, [beneath, work.top(), layer.state], &is_closer, texts)?;
-            if other.overlaps.is_empty()
-                && distance(other.state, target, texts)? < distance(merged.state, target, texts)?
-            {
-                merged = other;
-            }
-        }
-        if !merged.overlaps.is_empty() {
-            last.clone_from(&layer.owner);
-        }
-        work.push(Layer {
-            state: merged.state,
-            ..layer.clone()
-        });
-    }
-    Ok(last)
-}
-
-/// Ends the stack at `target`. A difference of order or blank space comes from replaying, and so
-/// is the top layer's. Any other is `owner`'s.
-fn close(
-    work: &mut Work,
-    target: State,
-    owner: Owner,
-    texts: &mut dyn Texts,
-) -> Result<(), Unavailable> {
-    if work.top() == target {
-        return Ok(());
-    }
-    let [reached, wanted] = [text_of(work.top(), texts)?, text_of(target, texts)?];
-    let [reached, wanted] = [&reached, &wanted].map(|source| {
-        let mut tokens: Vec<&[u8]> = text::tokens(source).filter(|it| *it != b",").collect();
-        tokens.sort_unstable();
-        tokens
-    });
-    let layer = match work.layers.last() {
-        Some(top) if reached == wanted => Layer {
-            state: target,
-            ..top.clone()
-        },
-        _ => Layer::new(owner, target),
-    };
-    work.push(layer);
-    Ok(())
-}
-
-/// Roughly how many bytes differ.
-fn distance(one: State, other: State, texts: &mut dyn Texts) -> Result<usize, Unavailable> {
-    let hunks = text::line_hunks(&text_of(one, texts)?, &text_of(other, texts)?);
-    let bytes: usize = hunks
-        .iter()
-        .map(|hunk| hunk.old.len() + hunk.new.len())
-        .sum();
-    Ok(bytes + usize::from(one.map(|it| it.mode) != other.map(|it| it.mode)))
+    None
 }

@@ -1,160 +1,391 @@
-//! What follows from a file's layers: some sessions' own changes, HEAD with only those, and the
-//! tree without them.
+//! What follows from a file's diff: HEAD with only some sessions' changes, and the file without
+//! them. The record must be settled.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use leasefs_api::ids::SessionId;
-use leasefs_syntax::nodes::text;
-use rustc_hash::{FxHashMap, FxHashSet};
+use leasefs_syntax::nodes::{Version, text};
+use rustc_hash::FxHashSet;
 
-use super::merge::{Merged, Overlap, merge, syntax_errors, text_of, whole};
-use super::work::{Layer, Owner, State, Texts, Unavailable, Work, steps};
+use super::align::{differs_by_comma, has_words, overlap};
+use super::blame::{Blame, Change, Diff, Owners, Ownership, union};
+use super::work::{File, FileMode, Owner, State, Text, Texts, Unavailable, Work, text_of};
+use super::{entries, functions};
 
 /// Chooses the sessions that a view is about.
 pub type Chosen<'a> = &'a dyn Fn(&SessionId) -> bool;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+type Kept<'a> = &'a dyn Fn(&Owner) -> bool;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct View {
     pub state: State,
-    /// The others whose lines could not be told apart from the chosen sessions'.
+    /// The others whose lines cannot be taken apart from the chosen sessions'.
     pub entangled: Vec<Owner>,
+    /// The addresses of the nodes where that is so.
+    pub nodes: Vec<String>,
 }
 
-fn is_of(layer: &Layer, chosen: Chosen) -> bool {
-    layer.owner.as_ref().is_some_and(chosen)
-}
-
-/// The chosen sessions' changes, each as the file before and after. There is one, unless a later
-/// change of theirs sits on a peer's lines.
-pub fn changes(
-    path: &Path,
-    work: &Work,
-    chosen: Chosen,
-    texts: &mut dyn Texts,
-) -> Result<Vec<[State; 2]>, Unavailable> {
-    let mut changes: Vec<[State; 2]> = Vec::new();
-    for (beneath, layer) in steps(work.base, &work.layers).filter(|(_, it)| is_of(it, chosen)) {
-        if let Some([_, after]) = changes.last_mut() {
-            let merged = merge(path, [beneath, layer.state, *after], &|_| true, texts)?;
-            // Taking a peer's change back merges into nothing.
-            if merged.overlaps.is_empty()
-                && gained_words([*after, merged.state], texts)?
-                    == gained_words([beneath, layer.state], texts)?
-            {
-                *after = merged.state;
-                continue;
-            }
-        }
-        changes.push([beneath, layer.state]);
-    }
-    changes.retain(|[before, after]| before != after);
-    Ok(changes)
-}
-
-/// How many more of each word there are after a change.
-fn gained_words(
-    [before, after]: [State; 2],
-    texts: &mut dyn Texts,
-) -> Result<FxHashMap<Vec<u8>, isize>, Unavailable> {
-    let (before, after) = (text_of(before, texts)?, text_of(after, texts)?);
-    let mut gained = FxHashMap::default();
-    for hunk in text::line_hunks(&before, &after) {
-        for (lines, sign) in [(&before[hunk.old], -1), (&after[hunk.new], 1)] {
-            for word in text::tokens(lines).filter(|it| *it != b",") {
-                *gained.entry(word.to_vec()).or_default() += sign;
-            }
+impl View {
+    fn of(state: State) -> Self {
+        Self {
+            state,
+            ..Self::default()
         }
     }
-    gained.retain(|_, count| *count != 0);
-    Ok(gained)
 }
 
-/// HEAD plus the chosen sessions' work, and the others' lines that it cannot do without.
+/// HEAD with the chosen sessions' changes, and those of others that they cannot do without.
 pub fn only(
     path: &Path,
     work: &Work,
     chosen: Chosen,
     texts: &mut dyn Texts,
 ) -> Result<View, Unavailable> {
-    let mut view = View {
-        state: work.base,
-        entangled: Vec::new(),
-    };
-    let all: Vec<_> = steps(work.base, &work.layers).collect();
-    for (place, &(beneath, layer)) in all.iter().enumerate() {
-        if is_of(layer, chosen) {
-            let merged = merge_soundly(path, [beneath, layer.state, view.state], true, texts)?;
-            view.take(merged, &all[..place], chosen, texts)?;
+    if !work.owners().into_iter().any(chosen) {
+        return Ok(View::of(work.base));
+    }
+    let is_kept = |owner: &Owner| owner.as_ref().is_some_and(chosen);
+    let mut view = select(path, &work.blame, &is_kept, texts)?.view(path, &is_kept);
+    let movers = work.moved.iter().filter(|it| !it.by.iter().any(is_kept));
+    for mover in movers.flat_map(|it| it.by.iter()) {
+        if !view.entangled.contains(mover) {
+            view.entangled.push(mover.clone());
         }
     }
     Ok(view)
 }
 
-/// The file as the chosen sessions last left it, for one that must never be merged.
-pub fn through_last(work: &Work, chosen: Chosen) -> View {
-    let last = work.layers.iter().rposition(|layer| is_of(layer, chosen));
-    let layers = &work.layers[..last.map_or(0, |last| last + 1)];
-    let mut view = View {
-        state: layers.last().map_or(work.base, |layer| layer.state),
-        entangled: Vec::new(),
-    };
-    for layer in layers.iter().filter(|layer| !is_of(layer, chosen)) {
-        view.entangle(&layer.owner);
+/// As [`only`], for a file that must never be put together from parts, such as a lock file.
+pub fn whole(work: &Work, chosen: Chosen) -> View {
+    let is_kept = |owner: &Owner| owner.as_ref().is_some_and(chosen);
+    if !work.owners().into_iter().any(chosen) {
+        return View::of(work.base);
     }
-    view
+    let (kept, others): (Vec<_>, Vec<_>) =
+        work.blame.owners().into_iter().partition(|it| is_kept(it));
+    let is_intact = |shares: &[Change]| shares.iter().all(|it| it.owners.len() == 1);
+    match (&work.first, &work.blame.ownership) {
+        (Some((first, state)), Ownership::Shared(shares))
+            if kept == [first] && is_intact(&shares.changes) =>
+        {
+            View::of(*state)
+        }
+        _ => View {
+            entangled: others.into_iter().cloned().collect(),
+            ..View::of(work.top())
+        },
+    }
 }
 
-/// The tree minus the chosen sessions' work. Lines that others have built on stay.
+/// The file without the chosen sessions' changes. Those that others have built on stay. If they
+/// moved the file and others have changed it, this is the file to move back.
 pub fn without(
     path: &Path,
     work: &Work,
     chosen: Chosen,
     texts: &mut dyn Texts,
 ) -> Result<View, Unavailable> {
-    let mut view = View {
-        state: work.top(),
-        entangled: Vec::new(),
-    };
-    let all: Vec<_> = steps(work.base, &work.layers).collect();
-    for (place, &(beneath, layer)) in all.iter().enumerate().rev() {
-        if is_of(layer, chosen) {
-            let merged = merge_soundly(path, [layer.state, beneath, view.state], false, texts)?;
-            view.take(merged, &all[place + 1..], chosen, texts)?;
-        }
+    let is_kept = |owner: &Owner| !owner.as_ref().is_some_and(chosen);
+    let others: Vec<&Owner> = work
+        .blame
+        .owners()
+        .into_iter()
+        .filter(|it| is_kept(it))
+        .collect();
+    if others.is_empty() && work.moved.iter().all(|it| !it.by.iter().any(is_kept)) {
+        return Ok(View::of(work.base));
+    }
+    let selected = select(path, &work.blame, &is_kept, texts)?;
+    // What was there before the mount, and a file without lines, can only come back whole.
+    if let Some((first, state)) = &work.first
+        && others == [first]
+        && (first.is_none() || selected.diff.as_ref().is_some_and(Diff::is_opaque))
+    {
+        return Ok(View::of(*state));
+    }
+    let mut view = selected.view(path, &|it| !is_kept(it));
+    if view.entangled.is_empty() && !selected.shared.is_empty() {
+        view.entangled = others.into_iter().cloned().collect();
     }
     Ok(view)
 }
 
-/// The lines that each owner has added to the file, whether or not they are still there.
-pub fn added_lines(
-    work: &Work,
-    chosen: Chosen,
+/// Gives a session's changes that stay after its undo to those who built on them.
+pub fn give_up_shared(
+    path: &Path,
+    work: &mut Work,
+    session: &SessionId,
     texts: &mut dyn Texts,
-) -> Result<Vec<(SessionId, Vec<u8>)>, Unavailable> {
-    let mut added = Vec::new();
-    for (beneath, layer) in steps(work.base, &work.layers) {
-        if let Some(owner) = layer.owner.as_ref().filter(|owner| chosen(owner)) {
-            let (before, after) = (text_of(beneath, texts)?, text_of(layer.state, texts)?);
-            let hunks = text::line_hunks(&before, &after).into_iter();
-            let lines = hunks.flat_map(|hunk| after[hunk.new].to_vec());
-            added.push((owner.clone(), lines.collect()));
+) -> Result<(), Unavailable> {
+    let is_kept = |owner: &Owner| owner.as_ref() != Some(session);
+    let Selected {
+        diff: Some(mut diff),
+        shared,
+        ..
+    } = select(path, &work.blame, &is_kept, texts)?
+    else {
+        return Ok(());
+    };
+    let others =
+        |owners: &Owners| Owners::new(owners.iter().filter(|it| is_kept(it)).cloned().collect());
+    let all_others = others(&union(diff.shares.changes.iter().map(|it| &it.owners)));
+    for place in shared.into_iter().filter(|_| !all_others.is_empty()) {
+        let change = &mut diff.shares.changes[place];
+        change.owners = Some(others(&change.owners))
+            .filter(|it| !it.is_empty())
+            .unwrap_or(all_others.clone());
+        change.entries.clear();
+    }
+    if diff.shares.makers.contains(&Some(session.clone())) && !all_others.is_empty() {
+        diff.shares.makers = all_others;
+    }
+    work.blame = diff.into_blame();
+    Ok(())
+}
+
+/// What a session's changes are changes of. For one that did not move the file, that is the file
+/// that HEAD has under its old name.
+pub fn base_for(work: &Work, session: &SessionId) -> State {
+    let is_mover = work
+        .moved
+        .iter()
+        .any(|it| it.by.contains(&Some(session.clone())));
+    if is_mover { work.base } else { work.blame.base }
+}
+
+/// Whether anyone but the session has changed the file's text or mode.
+pub fn has_others(work: &Work, session: &SessionId) -> bool {
+    !work.blame.is_only_of(&Some(session.clone()))
+}
+
+struct Selected {
+    state: State,
+    /// `None` where one owner made all changes.
+    diff: Option<Diff>,
+    /// The changes that were taken although they are also, or only, of owners that are not kept.
+    shared: Vec<usize>,
+}
+
+impl Selected {
+    fn view(&self, path: &Path, is_own: Kept) -> View {
+        let Some(diff) = self.diff.as_ref().filter(|_| !self.shared.is_empty()) else {
+            return View::of(self.state);
+        };
+        let owners = union(
+            self.shared
+                .iter()
+                .map(|&it| &diff.shares.changes[it].owners),
+        );
+        View {
+            state: self.state,
+            entangled: owners.iter().filter(|it| !is_own(it)).cloned().collect(),
+            nodes: functions::addresses(path, diff, &self.shared),
         }
     }
-    Ok(added)
+}
+
+fn syntax_errors(path: &Path, text: Text) -> usize {
+    Version::of(path, text).syntax_errors()
+}
+
+/// HEAD with the changes of the owners that are kept. If that does not parse as well as HEAD and
+/// the file do, it gets the changes that touch those too, and failing that all.
+fn select(
+    path: &Path,
+    blame: &Blame,
+    is_kept: Kept,
+    texts: &mut dyn Texts,
+) -> Result<Selected, Unavailable> {
+    let owners = blame.owners();
+    let kept = owners.iter().filter(|it| is_kept(it)).count();
+    let Some(top) = blame.top.filter(|_| kept > 0 && kept < owners.len()) else {
+        let state = if kept > 0 { blame.top } else { blame.base };
+        return Ok(Selected {
+            state,
+            diff: None,
+            shared: Vec::new(),
+        });
+    };
+    let diff = blame.load(path, texts)?;
+    let (shares, has_kept) = (&diff.shares, |owners: &Owners| owners.iter().any(is_kept));
+    let mut taken: Vec<bool> = shares
+        .changes
+        .iter()
+        .map(|it| has_kept(&it.owners))
+        .collect();
+    if diff.is_new_file() && !taken.contains(&true) && !has_kept(&shares.makers) {
+        // A mode cannot be committed without its file.
+        taken.fill(true);
+    }
+    for nested in functions::nested(&diff) {
+        let header = &shares.changes[nested.header];
+        if taken[nested.inner] && !taken[nested.header] {
+            let block = shares.changes.iter().zip(&mut taken).skip(nested.header);
+            for (change, taken) in block.take_while(|it| it.0.new.start < nested.end) {
+                *taken |= change.owners == header.owners;
+            }
+        }
+    }
+    let mut allowed = None;
+    let mut is_sound = |text: &Text| {
+        let is_known = *text == diff.base || *text == diff.top;
+        let found = if is_known {
+            0
+        } else {
+            syntax_errors(path, text.clone())
+        };
+        let in_both =
+            || syntax_errors(path, diff.base.clone()) + syntax_errors(path, diff.top.clone());
+        found == 0 || found <= *allowed.get_or_insert_with(in_both)
+    };
+    let mut picked = vec![false; taken.len()];
+    let mut text = Text::from(with_entries(&diff, &taken, &mut picked, is_kept));
+    if !is_sound(&text) {
+        let mut rest = &mut taken[..];
+        for run in shares.changes.chunk_by(Change::touches) {
+            let of_run;
+            (of_run, rest) = rest.split_at_mut(run.len());
+            of_run.fill(of_run.contains(&true));
+        }
+        picked.fill(false);
+        text = diff.select(|place| taken[place]).text.into();
+    }
+    if !is_sound(&text) {
+        taken.fill(true);
+        text = diff.top.clone();
+    }
+    let is_shared = |&place: &usize| {
+        let change = &shares.changes[place];
+        let is_apart = picked[place] && !change.entries.is_empty();
+        let is_anyones = change.is_layout && has_kept(&change.owners);
+        taken[place] && !is_apart && !is_anyones && !change.owners.iter().all(is_kept)
+    };
+    let shared = (0..taken.len()).filter(is_shared).collect();
+    let takes_mode = has_kept(&shares.mode_changers) || shares.mode_changers.is_empty();
+    let mode = match top.mode {
+        _ if diff.is_opaque() && !taken.contains(&true) && !has_kept(&shares.mode_changers) => {
+            blame.base.map_or(top.mode, |it| it.mode)
+        }
+        FileMode::Regular if !takes_mode => FileMode::Executable,
+        FileMode::Executable if !takes_mode => FileMode::Regular,
+        mode => mode,
+    };
+    let state = Some(File {
+        text: texts.put(text),
+        mode,
+    });
+    Ok(Selected {
+        state,
+        diff: Some(diff),
+        shared,
+    })
+}
+
+/// As [`Diff::select`], with lists put together entry by entry. `picked` gets the changes in those.
+fn with_entries(diff: &Diff, taken: &[bool], picked: &mut [bool], is_kept: Kept) -> Vec<u8> {
+    let base = &diff.base;
+    // Each run is read with the line before and after it, which no two may share.
+    let is_near =
+        |one: &Change, next: &Change| text::newlines(&base[one.old.end..next.old.start]) < 2;
+    let (mut lines, mut at, mut first) = (Vec::new(), 0, 0);
+    for run in diff.shares.changes.chunk_by(is_near) {
+        let places = first..first + run.len();
+        first = places.end;
+        let taken = &taken[places.clone()];
+        let is_mixed = taken.contains(&true)
+            && (taken.contains(&false) || run.iter().any(|it| !it.entries.is_empty()));
+        let (start, end) = (run[0].old.start, run[run.len() - 1].old.end);
+        let above = text::lines(&base[at..start])
+            .next_back()
+            .map_or(0, <[u8]>::len);
+        let below = text::lines(&base[end..]).next().map_or(0, <[u8]>::len);
+        let list = (is_mixed && entries::needs_picking(diff, run))
+            .then(|| entries::pick(diff, start - above..end + below, run, taken, is_kept));
+        if let Some(list) = list.flatten() {
+            text::push_lines(&mut lines, &base[at..start - above]);
+            text::push_lines(&mut lines, &list);
+            picked[places].fill(true);
+            at = end + below;
+            continue;
+        }
+        for (change, &is_taken) in run.iter().zip(taken) {
+            text::push_lines(&mut lines, &base[at..change.old.start]);
+            text::push_lines(&mut lines, diff.sides(change)[usize::from(is_taken)]);
+            at = change.old.end;
+        }
+    }
+    text::push_lines(&mut lines, &base[at..]);
+    lines
+}
+
+/// For questions about lines, to which the file's language makes no difference.
+fn plain_diff(work: &Work, texts: &mut dyn Texts) -> Result<Diff, Unavailable> {
+    work.blame.load(Path::new(""), texts)
+}
+
+fn sessions<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<SessionId> {
+    let owners = changes.flat_map(|it| it.owners.iter().flatten());
+    owners
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .cloned()
+        .collect()
+}
+
+/// The sessions that have added a line that `is_wanted` picks.
+pub fn owners_of_lines(
+    work: &Work,
+    is_wanted: impl Fn(&[u8]) -> bool,
+    texts: &mut dyn Texts,
+) -> Result<Vec<SessionId>, Unavailable> {
+    let diff = plain_diff(work, texts)?;
+    let changes = diff.shares.changes.iter();
+    Ok(sessions(changes.filter(|it| {
+        !it.is_layout && is_wanted(diff.sides(it)[1])
+    })))
+}
+
+/// The sessions that made the file executable, or took that away.
+pub fn mode_changers(work: &Work) -> Vec<&SessionId> {
+    let states = [work.blame.base, work.blame.top];
+    let is_executable = states.map(|it| it.is_some_and(|file| file.mode == FileMode::Executable));
+    match &work.blame.ownership {
+        Ownership::Shared(shares) => shares.mode_changers.iter().flatten().collect(),
+        Ownership::Sole(owner) => Vec::from_iter(
+            owner
+                .as_ref()
+                .filter(|_| is_executable[0] != is_executable[1]),
+        ),
+    }
 }
 
 /// The sessions that lose work if the file gets the text `kept`.
 pub fn owners_beyond(
     work: &Work,
     kept: &[u8],
-    _: &mut dyn Texts,
+    texts: &mut dyn Texts,
 ) -> Result<Vec<SessionId>, Unavailable> {
-    let kept = Some(leasefs_api::ids::TextId::of(kept));
-    let mut texts = work.layers.iter().map(|it| it.state.map(|it| it.text));
-    let first = texts.position(|it| it == kept).map_or(0, |kept| kept + 1);
-    let owners = work.layers[first..].iter().flat_map(|layer| &layer.owner);
-    let owners: std::collections::BTreeSet<_> = owners.cloned().collect();
-    Ok(Vec::from_iter(owners))
+    let (base, top) = (
+        text_of(work.blame.base, texts)?,
+        text_of(work.top(), texts)?,
+    );
+    let is_shared = matches!(work.blame.ownership, Ownership::Shared(_));
+    if *top == *kept && base != top {
+        return Ok(Vec::new());
+    } else if !is_shared || *base == *kept {
+        return Ok(work.owners().into_iter().cloned().collect());
+    }
+    let (diff, hunks) = (plain_diff(work, texts)?, text::line_hunks(kept, &top));
+    let is_lost = |change: &&Change| {
+        let near = &hunks[hunks.partition_point(|it| it.new.end < change.new.start)..];
+        near.iter().take(2).any(|it| match change.new.is_empty() {
+            true => it.new.start <= change.new.start && !it.old.is_empty(),
+            false => overlap(&it.new, &change.new),
+        })
+    };
+    Ok(sessions(diff.shares.changes.iter().filter(is_lost)))
 }
 
 /// The sessions of whose changes the text `staged` has any.
@@ -163,100 +394,58 @@ pub fn owners_within(
     staged: &[u8],
     texts: &mut dyn Texts,
 ) -> Result<Vec<SessionId>, Unavailable> {
-    let hunks = text::line_hunks(&text_of(work.base, texts)?, staged).into_iter();
-    let new_lines = hunks.flat_map(|hunk| text::lines(&staged[hunk.new]));
-    let new_lines: FxHashSet<&[u8]> = new_lines.filter(|it| !text::is_blank(it)).collect();
-    let added = added_lines(work, &|_| true, texts)?.into_iter();
-    let taken = added.filter(|(_, added)| text::lines(added).any(|it| new_lines.contains(it)));
-    Ok(taken.map(|(owner, _)| owner).collect())
+    let diff = plain_diff(work, texts)?;
+    let (added, missing) = (
+        text::line_hunks(&diff.base, staged),
+        text::line_hunks(staged, &diff.top),
+    );
+    let added_lines = added
+        .iter()
+        .flat_map(|it| text::lines(&staged[it.new.clone()]));
+    let added_lines: FxHashSet<&[u8]> = added_lines.collect();
+    let is_within = |change: &&Change| {
+        let [old, new] = diff.sides(change);
+        if new.is_empty() {
+            let next = added.partition_point(|it| it.old.end <= change.old.start);
+            return has_words(old)
+                && added
+                    .get(next)
+                    .is_some_and(|it| overlap(&it.old, &change.old));
+        }
+        let next = missing.partition_point(|it| it.new.end <= change.new.start);
+        text::lines(new).any(|line| has_words(line) && added_lines.contains(line))
+            && !missing
+                .get(next)
+                .is_some_and(|it| overlap(&it.new, &change.new))
+            && !differs_by_comma(old, new)
+    };
+    Ok(sessions(diff.shares.changes.iter().filter(is_within)))
 }
 
-/// The owner of the layer since which the file has not parsed as well as it does at HEAD.
+/// The owner of the changes because of which the file does not parse as well as it does at HEAD.
 pub fn syntax_error_owner(
     path: &Path,
     work: &Work,
     texts: &mut dyn Texts,
 ) -> Result<Option<Owner>, Unavailable> {
-    let mut errors = |state| Ok(syntax_errors(path, text_of(state, texts)?));
-    let now = errors(work.top())?;
-    if now == 0 {
+    let now = syntax_errors(path, text_of(work.top(), texts)?);
+    if now == 0 || now <= syntax_errors(path, text_of(work.blame.base, texts)?) {
         return Ok(None);
     }
-    let at_head = errors(work.base)?;
-    if now > at_head {
-        let all: Vec<_> = steps(work.base, &work.layers).collect();
-        for (beneath, layer) in all.into_iter().rev() {
-            if errors(beneath)? <= at_head {
-                return Ok(Some(layer.owner.clone()));
-            }
-        }
+    if let Ownership::Sole(owner) = &work.blame.ownership {
+        return Ok(Some(owner.clone()));
     }
-    Ok(None)
-}
-
-/// Picking sides line by line may leave half of a peer's change behind. The side is then taken whole.
-fn merge_soundly(
-    path: &Path,
-    sides: [State; 3],
-    takes_ours: bool,
-    texts: &mut dyn Texts,
-) -> Result<Merged, Unavailable> {
-    let merged = merge(path, sides, &|_| takes_ours, texts)?;
-    let mut errors = |state| Ok(syntax_errors(path, text_of(state, texts)?));
-    if sides.contains(&merged.state) {
-        return Ok(merged);
-    }
-    let found = errors(merged.state)?;
-    if found > 0 && found > errors(sides[1])? + errors(sides[2])? {
-        return whole(sides, &|_| takes_ours, texts);
-    }
-    Ok(merged)
-}
-
-impl View {
-    fn entangle(&mut self, owner: &Owner) {
-        if !self.entangled.contains(owner) {
-            self.entangled.push(owner.clone());
-        }
-    }
-
-    /// Moves on to a merged state, and notes who among `others` changed the lines that overlapped.
-    fn take(
-        &mut self,
-        Merged { state, overlaps }: Merged,
-        others: &[(State, &Layer)],
-        chosen: Chosen,
-        texts: &mut dyn Texts,
-    ) -> Result<(), Unavailable> {
-        self.state = state;
-        if overlaps.is_empty() {
-            return Ok(());
-        }
-        let disputed: FxHashSet<&[u8]> = overlaps.iter().flat_map(disputed_lines).collect();
-        let others = others.iter().filter(|(_, layer)| !is_of(layer, chosen));
-        let mut found = false;
-        for &(beneath, layer) in others.clone() {
-            let (before, after) = (text_of(beneath, texts)?, text_of(layer.state, texts)?);
-            let touches = |lines: &[u8]| text::lines(lines).any(|line| disputed.contains(line));
-            let mut hunks = text::line_hunks(&before, &after).into_iter();
-            if hunks.any(|hunk| touches(&before[hunk.old]) || touches(&after[hunk.new])) {
-                self.entangle(&layer.owner);
-                found = true;
-            }
-        }
-        // An empty file, a mode or a blank line has nothing to tell its author by.
-        for (_, layer) in others.filter(|_| !found) {
-            self.entangle(&layer.owner);
-        }
-        Ok(())
-    }
-}
-
-/// The lines by which the other side differs from the layer's base.
-fn disputed_lines(overlap: &Overlap) -> Vec<&[u8]> {
-    let [base, theirs] = [&overlap.base, &overlap.theirs].map(|side| {
-        let lines = text::lines(side).filter(|line| !text::is_blank(line));
-        lines.collect::<FxHashSet<_>>()
-    });
-    base.symmetric_difference(&theirs).copied().collect()
+    let diff = work.blame.load(path, texts)?;
+    let errors_without = |owner: &&Owner| {
+        let others = diff.select(|place| !diff.shares.changes[place].owners.contains(*owner));
+        // Of a shared function's owners, the first is the less likely to have broken it.
+        let is_first = work.first.as_ref().is_some_and(|it| it.0 == **owner);
+        (syntax_errors(path, others.text.into()), is_first)
+    };
+    Ok(diff
+        .shares
+        .owners()
+        .into_iter()
+        .min_by_key(errors_without)
+        .cloned())
 }

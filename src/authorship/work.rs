@@ -1,20 +1,26 @@
 //! One file's uncommitted work.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
 pub use leasefs_api::FileMode;
 use leasefs_api::RepoPath;
 use leasefs_api::ids::{CommitId, SessionId, TextId};
+use serde::{Deserialize, Serialize};
+
+use super::blame::{Blame, Owners, Ownership, just, union};
 
 /// As many discards of one file can be brought back with their owners.
 const MOST_SHELVES: usize = 8;
+/// With more saves than this waiting, a record should be settled, so that no question has to wait for many.
+const MOST_WAITING: usize = 8;
 
 pub type Text = Arc<[u8]>;
 
-/// `None` is nobody: the change was there before the mount, or came round it.
+/// `None` is nobody: the change was there before the mount, was made outside it, or was pulled.
 pub type Owner = Option<SessionId>;
 
 /// `None` is a file that is not there.
@@ -36,6 +42,16 @@ pub struct Unavailable(pub String);
 pub trait Texts {
     fn get(&mut self, id: TextId) -> Result<Text, Unavailable>;
     fn put(&mut self, text: Text) -> TextId;
+    /// The file's latest saves, newest first.
+    fn past_saves(&mut self, path: &Path) -> Result<Vec<PastSave>, Unavailable>;
+}
+
+pub(super) fn text_of(state: State, texts: &mut dyn Texts) -> Result<Text, Unavailable> {
+    state.map_or_else(|| Ok(Text::default()), |file| texts.get(file.text))
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// How a change came about.
@@ -44,32 +60,87 @@ pub trait Texts {
 pub enum How {
     #[default]
     Edit,
-    /// A patch, or a version brought back. It may be shelved work, which keeps its owners.
+    /// A patch. It may be shelved work, which keeps its owners.
     Restore,
-    /// Git moving between versions, or an undo. As `Restore`, and what it covers is shelved.
+    /// Git moving between versions. As `Restore`, and what it covers is shelved.
     Replace,
+    /// `leasefs undo` or `retry`. As `Replace`, and lines that it puts back are their writers' again.
+    Undo,
     /// `leasefs pull` brings it from upstream, so it is nobody's.
     Pull,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Layer {
+pub struct Save {
     pub owner: Owner,
-    /// The file with this layer and all beneath it.
+    /// The file after it.
     pub state: State,
-    /// It has yet to be compared with the shelves.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub may_restore: bool,
+    pub how: How,
+    pub at: Timestamp,
+    /// It only added these bytes, after the file's last line end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub appended: Option<Range<usize>>,
+}
+
+impl Save {
+    pub fn new(owner: Owner, state: State, how: How, at: Timestamp) -> Self {
+        Self {
+            owner,
+            state,
+            how,
+            at,
+            appended: None,
+        }
+    }
+
+    pub(super) fn may_restore(&self) -> bool {
+        !matches!(self.how, How::Edit | How::Pull)
+    }
+}
+
+/// A save as the journal has it.
+#[derive(Clone)]
+pub struct PastSave {
+    pub owner: Owner,
+    /// Before and after.
+    pub states: [State; 2],
+    pub how: How,
+    pub at: Timestamp,
+}
+
+/// HEAD has the file under another name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Move {
+    pub from: RepoPath,
+    pub by: Owners,
 }
 
 /// Work that was discarded or stashed, as it was just before.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shelf {
-    pub base: State,
-    pub layers: Vec<Layer>,
+    pub blame: Blame,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub saves: Vec<Save>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved: Option<Move>,
+    /// A plain removal of the file covered it, which may have been the first half of a save.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_removal: bool,
     pub at: Timestamp,
 }
 
+impl Shelf {
+    /// The same lines written anew are their writer's own.
+    pub fn may_return_by(&self, save: &Save) -> bool {
+        save.may_restore() || self.is_removal
+    }
+
+    pub fn top(&self) -> State {
+        self.saves.last().map_or(self.blame.top, |save| save.state)
+    }
+}
+
+/// This is a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Work {
     /// The commit that was HEAD when `base` was taken.
@@ -77,133 +148,253 @@ pub struct Work {
     pub base: State,
     /// `base` is the file at `commit`. Until then it is only what the first save replaced.
     pub is_based: bool,
-    /// Lowest first. The last one's state is on the disk.
-    pub layers: Vec<Layer>,
     /// The permission bits that the file had at first, since git knows only one of them.
     pub permissions: Option<u32>,
-    /// The lowest layer brought the file here from there.
-    pub moved_from: Option<RepoPath>,
+    pub moved: Option<Move>,
+    /// Its base is `base`, or for a moved file the one that HEAD has under the old name.
+    pub(super) blame: Blame,
+    /// The saves that `blame` lacks, oldest first.
+    pub(super) saves: Vec<Save>,
+    /// The file as its first owner left it, if that owner has not saved since and HEAD has stayed.
+    pub(super) first: Option<(Owner, State)>,
+    /// When the file began to differ from HEAD.
+    pub(super) since: Timestamp,
     /// Oldest first.
-    pub shelves: Vec<Shelf>,
-    /// Owners whose latest saves may have taken their earlier ones back.
-    pub(super) unchecked: Vec<SessionId>,
-}
-
-impl Layer {
-    pub fn new(owner: Owner, state: State) -> Self {
-        Self {
-            owner,
-            state,
-            may_restore: false,
-        }
-    }
-}
-
-/// Each layer with the state beneath it.
-pub(super) fn steps(
-    base: State,
-    layers: &[Layer],
-) -> impl Iterator<Item = (State, &Layer)> + Clone {
-    let beneath = std::iter::once(base).chain(layers.iter().map(|layer| layer.state));
-    beneath.zip(layers)
+    pub(super) shelves: Vec<Shelf>,
 }
 
 impl Work {
+    /// A file that has no changes from `base` yet.
+    pub fn new(base: State, commit: Option<CommitId>) -> Self {
+        Self {
+            commit,
+            base,
+            blame: Blame::clean(base),
+            ..Self::default()
+        }
+    }
+
+    /// Forgets all but the shelves.
+    pub fn start_over(&mut self, base: State, commit: Option<CommitId>) {
+        *self = Self {
+            shelves: std::mem::take(&mut self.shelves),
+            ..Self::new(base, commit)
+        };
+    }
+
     /// The file as it is on the disk.
     pub fn top(&self) -> State {
-        self.layers.last().map_or(self.base, |layer| layer.state)
-    }
-
-    /// The sessions with a layer, each once, lowest first.
-    pub fn owners(&self) -> Vec<&SessionId> {
-        let mut owners = Vec::new();
-        for owner in self.layers.iter().flat_map(|layer| &layer.owner) {
-            if !owners.contains(&owner) {
-                owners.push(owner);
-            }
-        }
-        owners
-    }
-
-    /// The owners, and those whose shelved work may have come back.
-    pub fn claimants(&self) -> impl Iterator<Item = &SessionId> {
-        let may_restore = self.layers.iter().any(|layer| layer.may_restore);
-        let shelves = self.shelves.iter().filter(move |_| may_restore);
-        let layers = shelves.flat_map(|shelf| &shelf.layers).chain(&self.layers);
-        layers.flat_map(|layer| &layer.owner)
+        self.saves.last().map_or(self.blame.top, |save| save.state)
     }
 
     /// Whether the file may differ from HEAD.
     pub fn has_changes(&self) -> bool {
-        !self.layers.is_empty()
+        self.top() != self.base || !self.saves.is_empty()
+    }
+
+    /// The sessions with a change, by name. Before the record is settled, some may have none left.
+    pub fn owners(&self) -> Vec<&SessionId> {
+        let movers = self.moved.iter().flat_map(|it| it.by.iter());
+        let savers = self.saves.iter().map(|save| &save.owner);
+        let all = self.blame.owners().into_iter().chain(movers).chain(savers);
+        let all: BTreeSet<_> = all.flatten().filter(|_| self.top() != self.base).collect();
+        Vec::from_iter(all)
+    }
+
+    /// The owners, and those whose shelved work may have come back or has just been removed.
+    pub fn claimants(&self) -> impl Iterator<Item = &SessionId> {
+        let is_open = self.may_have_returned() || (self.top().is_none() && self.base.is_some());
+        let shelves = self.shelves.iter().filter(move |_| is_open);
+        let shelved = shelves.flat_map(|shelf| {
+            let savers = shelf.saves.iter().map(|save| &save.owner);
+            shelf.blame.owners().into_iter().chain(savers).flatten()
+        });
+        self.owners().into_iter().chain(shelved)
+    }
+
+    /// The file, or for one that was removed its last text, with the sessions that had work in that.
+    pub fn last_existing(&self) -> Option<(File, Vec<&SessionId>)> {
+        if let Some(file) = self.top() {
+            return Some((file, self.owners()));
+        }
+        let blame = &self.shelves.last()?.blame;
+        Some((blame.top?, blame.owners().into_iter().flatten().collect()))
     }
 
     /// Nothing would be lost with this record.
     pub fn is_empty(&self) -> bool {
-        self.owners().is_empty() && self.shelves.is_empty()
+        self.owners().is_empty() && self.shelves.is_empty() && self.saves.is_empty()
+    }
+
+    /// Whether [`super::settle`] has anything to do while HEAD stays.
+    pub fn is_unsettled(&self) -> bool {
+        !self.saves.is_empty()
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.saves.len() > MOST_WAITING
+    }
+
+    /// Whether git or an undo has changed who owns what, in a way that only settling will tell.
+    pub fn may_have_returned(&self) -> bool {
+        self.saves.iter().any(Save::may_restore)
     }
 
     /// Every text that the record needs.
     pub fn texts(&self) -> impl Iterator<Item = TextId> {
-        let shelves = self.shelves.iter().map(|shelf| (shelf.base, &shelf.layers));
-        let stacks = shelves.chain([(self.base, &self.layers)]);
-        stacks
-            .flat_map(|(base, layers)| layers.iter().map(|layer| layer.state).chain([base]))
-            .flatten()
-            .map(|file| file.text)
+        let shelved = self
+            .shelves
+            .iter()
+            .map(|shelf| (&shelf.blame, &shelf.saves));
+        let all = shelved.chain([(&self.blame, &self.saves)]);
+        let states = all.flat_map(|(blame, saves)| {
+            (saves.iter().map(|save| save.state)).chain([blame.base, blame.top])
+        });
+        let others = [self.base, self.first.as_ref().and_then(|it| it.1)];
+        states.chain(others).flatten().map(|file| file.text)
     }
 
-    /// Notes a change from `before` to `after`. What lies between the last change and `before` went
-    /// round the mount.
-    pub fn record(&mut self, owner: Owner, before: State, after: State, how: How, at: Timestamp) {
-        self.push(Layer::new(None, before));
-        let is_second_half = self.layers.last().is_some_and(|top| top.may_restore);
-        if how == How::Replace && !is_second_half && !self.layers.is_empty() {
-            if self.shelves.len() == MOST_SHELVES {
-                self.shelves.remove(0);
-            }
-            self.shelves.push(Shelf {
-                base: self.base,
-                layers: self.layers.clone(),
-                at,
+    /// Notes a save, without reading any text. If the file was not as recorded `before` it, that
+    /// difference is nobody's.
+    pub fn record(&mut self, before: State, save: Save) {
+        if self.top() == self.base {
+            self.since = save.at;
+        }
+        self.push(Save::new(None, before, How::Edit, save.at));
+        self.push(save);
+    }
+
+    pub(super) fn push(&mut self, mut save: Save) {
+        if save.state == self.top() {
+            return;
+        }
+        let is_continued = |last: &mut Save| {
+            last.owner == save.owner && last.how == How::Edit && save.how == How::Edit
+        };
+        if let Some(last) = self.saves.pop_if(is_continued) {
+            let both = last.appended.zip(save.appended);
+            save.appended = both.map(|(first, second)| first.start..second.end);
+            return self.push(save);
+        }
+        if save.how == How::Edit && save.state == self.base && !self.may_have_returned() {
+            self.saves.clear();
+        }
+        if !self.saves.is_empty() || !self.apply_without_texts(&save) {
+            self.saves.push(save);
+        }
+    }
+
+    /// Takes in a save whose effect on the owners is plain from ids alone. Tells whether it was one.
+    pub(super) fn apply_without_texts(&mut self, save: &Save) -> bool {
+        let (base, top, state) = (self.blame.base, self.blame.top, save.state);
+        let is_back = |it: &Shelf| {
+            let is_whole = it.saves.is_empty() && it.top() == state && it.may_return_by(save);
+            is_whole && (it.blame.base == base || (it.moved.is_some() && self.base.is_none()))
+        };
+        let may_restore = save.may_restore() || top.is_none();
+        let shelf = self
+            .shelves
+            .iter()
+            .rposition(is_back)
+            .filter(|_| may_restore);
+        let is_own = match save.how {
+            How::Edit | How::Pull => self.blame.is_only_of(&save.owner),
+            How::Restore | How::Replace => self.blame.is_clean(),
+            How::Undo => false,
+        };
+        let (mut moved, first) = (self.moved.clone(), self.first.clone());
+        let blame = if state == self.base || state.is_none() {
+            moved = None;
+            Blame::sole(self.base, state, save.owner.clone())
+        } else if let Some(shelf) = shelf {
+            let shelf = self.shelves.remove(shelf);
+            moved = shelf.moved;
+            shelf.blame
+        } else if let Some((owner, _)) = first.filter(|it| it.1 == state) {
+            Blame::sole(base, state, owner)
+        } else if state == base
+            || (is_own && !(may_restore && self.shelves.iter().any(|it| it.may_return_by(save))))
+        {
+            Blame::sole(base, state, save.owner.clone())
+        } else {
+            return false;
+        };
+        self.advance(save, blame);
+        self.moved = moved;
+        true
+    }
+
+    /// Makes `blame` the one after `save`, and keeps what is needed of the one before.
+    pub(super) fn advance(&mut self, save: &Save, blame: Blame) {
+        let earlier = std::mem::replace(&mut self.blame, blame);
+        self.first = match (&earlier.ownership, &self.blame.ownership) {
+            (_, Ownership::Sole(_)) => None,
+            (Ownership::Sole(owner), _) => Some((owner.clone(), earlier.top)),
+            _ => self.first.take(),
+        };
+        self.first
+            .take_if(|it| it.0 == save.owner || save.may_restore());
+        let is_lost = match save.how {
+            // Git removes a file before it writes another version.
+            How::Replace if earlier.top.is_none() => save.state == self.base,
+            How::Replace | How::Undo => true,
+            _ => save.state.is_none() && !earlier.is_only_of(&save.owner),
+        };
+        if is_lost && earlier.top != self.base {
+            self.shelve(Shelf {
+                blame: earlier,
+                saves: Vec::new(),
+                moved: self.moved.clone(),
+                is_removal: !save.may_restore(),
+                at: save.at,
             });
         }
-        if let Some(owner) = owner.clone().filter(|it| !self.unchecked.contains(it)) {
-            self.unchecked.push(owner);
-        }
-        self.push(Layer {
-            owner,
-            state: after,
-            may_restore: how != How::Edit,
-        });
     }
 
-    /// Adds a layer on top. One that returns to an earlier state takes back all that came since.
-    pub(super) fn push(&mut self, layer: Layer) {
-        if layer.state == self.top() {
-            return;
+    pub(super) fn shelve(&mut self, shelf: Shelf) {
+        if self.shelves.len() >= MOST_SHELVES {
+            self.shelves.remove(0);
         }
-        let same = steps(self.base, &self.layers).position(|(it, _)| it == layer.state);
-        if let Some(same) = same {
-            self.layers.truncate(same);
-            self.moved_from.take_if(|_| same == 0);
-            return;
-        }
-        self.layers
-            .pop_if(|top| top.owner == layer.owner && top.may_restore == layer.may_restore);
-        self.layers.push(layer);
+        self.shelves.push(shelf);
     }
 
-    /// Makes one session's layers another's.
+    /// Puts the record on the file as it was committed. What its first save found there beyond
+    /// that is nobody's. Call it before the record is first settled.
+    pub fn base_on(&mut self, committed: State) {
+        self.is_based = true;
+        if let (Ownership::Sole(owner), None) = (&self.blame.ownership, &self.moved) {
+            let first = Save::new(owner.clone(), self.blame.top, How::Edit, self.since);
+            let saves = std::mem::take(&mut self.saves);
+            self.blame = Blame::sole(committed, self.base, None);
+            self.base = committed;
+            [first]
+                .into_iter()
+                .chain(saves)
+                .for_each(|save| self.push(save));
+        }
+    }
+
+    /// Makes one session's work another's.
     pub fn reassign(&mut self, from: &SessionId, to: &SessionId) {
-        let shelved = self.shelves.iter_mut().flat_map(|shelf| &mut shelf.layers);
-        for layer in shelved.chain(&mut self.layers) {
-            if layer.owner.as_ref() == Some(from) {
-                layer.owner = Some(to.clone());
+        let (from, to) = (Some(from.clone()), Some(to.clone()));
+        let shelved = self
+            .shelves
+            .iter_mut()
+            .map(|it| (&mut it.blame, &mut it.saves, &mut it.moved));
+        for (blame, saves, moved) in
+            shelved.chain([(&mut self.blame, &mut self.saves, &mut self.moved)])
+        {
+            blame.reassign(&from, &just(&to));
+            for save in saves.iter_mut().filter(|it| it.owner == from) {
+                save.owner.clone_from(&to);
+            }
+            for moved in moved.iter_mut().filter(|it| it.by.contains(&from)) {
+                Arc::make_mut(&mut moved.by).remove(&from);
+                moved.by = union([&moved.by, &just(&to)]);
             }
         }
-        for layer in std::mem::take(&mut self.layers) {
-            self.push(layer);
+        if let Some(first) = self.first.as_mut().filter(|it| it.0 == from) {
+            first.0 = to;
         }
     }
 }

@@ -137,6 +137,12 @@ impl Client {
     }
 
     pub fn call(&self, request: Request) -> Result<Reply, Failure> {
+        let is_undo = matches!(request, Request::Undo(_));
+        let changes_files = is_undo
+            || matches!(
+                request,
+                Request::Batch { .. } | Request::Pull { .. } | Request::Retry { .. }
+            );
         let envelope = Envelope {
             root: RepoPath(self.mount_point.clone()),
             directory: RepoPath(self.directory.clone()),
@@ -145,7 +151,15 @@ impl Client {
             review: self.review.clone(),
             request,
         };
-        self.exchange(&envelope)
+        let mut answer = self.exchange(&envelope);
+        if let (Ok(Reply::Done(done)), true) = (&mut answer, is_undo) {
+            crate::unstage::undone_files(self.root(), done);
+        }
+        if changes_files && matches!(answer, Err(Failure::Error(_))) {
+            // Any files that changed are being changed back, and the next request waits for that.
+            let _ = self.call(Request::Inbox { peek: true });
+        }
+        answer
     }
 
     /// `None` if the front leaves the job to the caller.

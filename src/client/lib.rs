@@ -11,6 +11,7 @@ pub mod pull;
 pub mod sent;
 pub mod setup;
 pub mod signals;
+mod unstage;
 pub mod usage;
 pub mod view;
 pub mod workspace;

@@ -164,6 +164,7 @@ pub fn admit_removal(
     is_dir: bool,
 ) -> Result<()> {
     guard_set_aside(checkout, who, path)?;
+    crate::losses::guard_symlink(checkout, who, path)?;
     let rule = |tx: &mut Transaction| leases::admit_removal(tx, who, path, is_dir);
     // One held file is reason enough, and recording all of a bulk change holds up every save.
     if let Some(file) = lease_sync::sample_bulk_of_peers(checkout, &who.session, path)?
@@ -305,6 +306,29 @@ pub fn note_refused_node(checkout: &mut Checkout, who: &Identity, refusal: &Refu
     }
 }
 
+/// Whether the caller is a command such as `sed`, and some of its edits have landed.
+fn has_changed_other_files(checkout: &Checkout, who: &Identity, refused: &Path) -> bool {
+    let latest = leasefs_store::Filter {
+        states: &[EntryState::Saved],
+        session: Some(&who.session),
+        limit: 8,
+        ..Default::default()
+    };
+    let is_its_edit = |it: crate::history::Landed| {
+        let is_edit = it.entry.before.is_some() && it.entry.after.is_some();
+        is_edit
+            && *it.entry.path != *refused
+            && it.details.who.is_some_and(|by| by.process == who.process)
+    };
+    let is_shell = ["bash", "dash", "sh", "zsh"].contains(&&*who.program);
+    let is_command = who.is_shell_command || who.origin == Origin::Named;
+    is_command
+        && !is_shell
+        && who.git.is_none()
+        && (checkout.history.journal().find(&latest))
+            .is_ok_and(|all| all.into_iter().map(Into::into).any(is_its_edit))
+}
+
 /// The error number for a system call, explained on the caller's standard error.
 pub fn explain(checkout: &mut Checkout, who: &Arc<Identity>, error: &SaveError) -> i32 {
     tracing::debug!(%error, "refused");
@@ -313,6 +337,9 @@ pub fn explain(checkout: &mut Checkout, who: &Arc<Identity>, error: &SaveError) 
             checkout.refusals.remember(who, refusal);
             note_refused_node(checkout, who, refusal);
             checkout.tell(who, refusal);
+            if has_changed_other_files(checkout, who, &refusal.path) {
+                checkout.tell(who, leasefs_api::wording::work::HALF_LANDED);
+            }
             return libc::EACCES;
         }
         SaveError::Io(error) if error.kind() == io::ErrorKind::NotFound => return libc::ENOENT,

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use leasefs_api::ids::SessionId;
-use leasefs_authorship::{How, Layer};
+use leasefs_authorship::{How, Save, Work};
 use leasefs_host::policy::FILE_NAME;
 use leasefs_host::sessions::Identity;
 use leasefs_host::treatment::holds_rules;
@@ -14,13 +14,13 @@ use leasefs_leases::{self as leases, Saved};
 use leasefs_syntax::nodes::NodeId;
 
 use crate::checkout::Checkout;
-use crate::committed::state_at;
+use crate::committed::{settle_work, state_at};
 use crate::error::report;
 use crate::history::Landed;
 use crate::state::file_states::{FileState, PendingDelete, Provisional};
 use crate::state::grants::{Grant, Step, Verdict};
 use crate::state::reads::Read;
-use crate::{lease_sync, policy_reload};
+use crate::{lease_sync, losses, policy_reload};
 
 /// In a moved folder, files past this many keep their ids only if someone holds or changed them.
 const MOST_FOLLOWED: usize = 500;
@@ -149,12 +149,19 @@ fn record(checkout: &mut Checkout, landed: &Landed, verdict: Option<&Verdict>) {
     let (path, [before, after]) = (&*entry.path, landed.states());
     checkout.history.note_applied(entry);
     checkout.reads.publish(path, entry.id);
-    let owner = (details.who.is_some() && !details.is_synced).then(|| entry.session.clone());
+    losses::tell_of_mode(checkout, landed);
+    let save = Save {
+        appended: details.appended.clone(),
+        ..Save::new(landed.owner(), after, details.how, entry.at)
+    };
     let head = checkout.git.position().commit.as_ref();
     checkout.authorship.update(path, before, head, |work| {
         work.permissions = work.permissions.or(details.permissions);
-        work.record(owner, before, after, details.how, entry.at);
+        work.record(before, save);
     });
+    if checkout.authorship.get(path).is_some_and(Work::is_overdue) {
+        report("settling a file's work", settle_work(checkout, path, false));
+    }
     lease_sync::queue(checkout, landed, verdict);
 }
 
@@ -165,13 +172,15 @@ fn take_in_move(checkout: &mut Checkout, left: &Landed, arrived: &Landed, has_ro
         checkout.history.note_applied(entry);
         checkout.reads.publish(&entry.path, entry.id);
     }
+    // An undo may have written the file just before, and what that covered is shelved under this name.
+    report("settling a file's work", settle_work(checkout, from, false));
     let (mover, file) = (Some(left.entry.session.clone()), left.states()[0]);
     let head = checkout.git.position().commit.clone();
     let committed = report(
         "reading HEAD",
         state_at(checkout, head.as_ref(), from, file),
     );
-    let files = [committed.flatten().or(file), file];
+    let files = [committed.flatten(), file];
     (checkout.authorship).record_move(&mover, [from, to], files, head.as_ref(), left.entry.at);
     lease_sync::follow_move(checkout, left, arrived, has_room);
 }
@@ -256,11 +265,8 @@ fn forget_temporary(checkout: &mut Checkout, path: &Path) {
         checkout.history.remove([path], &entries),
     );
     if let Some(mut work) = checkout.authorship.get(path).cloned() {
-        let owner = work
-            .layers
-            .last()
-            .and_then(|Layer { owner, .. }| owner.clone());
-        work.record(owner, work.top(), None, How::Edit, checkout.now);
+        let maker = work.owners().first().copied().cloned();
+        work.record(work.top(), Save::new(maker, None, How::Edit, checkout.now));
         checkout.authorship.put(path, work);
     }
     checkout.syntax_error_owners.forget(path);

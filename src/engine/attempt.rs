@@ -63,6 +63,11 @@ impl Attempt {
     }
 }
 
+/// Whether the caller is git bringing in other people's commits.
+pub fn brings_upstream(who: &Identity) -> bool {
+    (who.git.iter()).any(|git| ["merge", "pull", "rebase"].contains(&git.subcommand.as_str()))
+}
+
 /// What a program's changes are to authorship.
 pub fn how(who: &Identity) -> How {
     match who.git_effect() {

@@ -64,6 +64,7 @@ pub struct Checkout {
 
     pub open_files: OpenFiles,
     pub grants: Grants,
+    pub interrupted: crate::interrupted::Interrupted,
     pub file_states: FileStates,
 
     pub reads: Reads,

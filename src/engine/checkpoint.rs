@@ -25,7 +25,7 @@ impl Checkpoints {
         }
     }
 
-    /// Whether what format 1 knew of authorship has been taken over.
+    /// Whether older formats have been taken over, and their daemons shut out.
     pub fn is_upgraded(&self) -> bool {
         self.is_upgraded
     }
@@ -46,9 +46,13 @@ pub struct Progress {
     /// In authorship, and not yet in the ledger.
     #[serde(rename = "unbooked")]
     pub unrecorded: Vec<RangeInclusive<u64>>,
+    /// The requests among `open` that change several files.
+    pub requests: Vec<RangeInclusive<u64>>,
+    /// Requests that landed in part, and have yet to be taken back.
+    pub interrupted: Vec<RangeInclusive<u64>>,
     /// The commit that authorship is on.
     pub head: Option<CommitId>,
-    /// What format 1 knew of authorship has been taken over.
+    /// Older formats have been taken over, and their daemons shut out.
     pub is_upgraded: bool,
 }
 
@@ -92,6 +96,8 @@ pub fn store(checkout: &mut Checkout) -> Result<(), StoreError> {
                 .map(|it| it.entry.id.run()),
         ),
         unrecorded: runs(waiting.chain(unlogged.map(|saved| saved.entry.run()))),
+        requests: checkout.grants.request_entries().collect(),
+        interrupted: checkout.interrupted.runs().to_vec(),
         head: checkout.git.position().commit.clone(),
         is_upgraded: checkout.checkpoints.is_upgraded,
     };

@@ -1,12 +1,15 @@
 //! Files as git has them, and keeping authorship on top of HEAD.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use leasefs_api::ids::{CommitId, TextId};
-use leasefs_authorship::{File, FileMode, State, Text, Texts, Work, settle};
+use leasefs_authorship::settle::{self, Head};
+use leasefs_authorship::{File, FileMode, State, Text, Texts, Work};
 
 use crate::checkout::Checkout;
-use crate::error::Result;
+use crate::error::{Result, report};
+use crate::history::Landed;
 use crate::world::FileContent;
 
 /// The file at a commit. Where git would take the file in hand, `like`, for the same but for its
@@ -78,30 +81,111 @@ pub fn state_at(
     }))
 }
 
-/// The file's record, on HEAD as it was last seen and with all that git restored given to its
-/// owners. `has_moved` says that the file may differ from its last commit's.
+/// The file's record, with all saves taken in, on HEAD as it was last seen. `has_moved` says that
+/// the file may differ from its last commit's.
 pub fn settle_work(checkout: &mut Checkout, path: &Path, has_moved: bool) -> Result<Option<Work>> {
-    let Some(mut work) = checkout.authorship.get(path).cloned() else {
-        return Ok(None);
-    };
-    let is_in_git = checkout.world.repository().is_some() && !work.layers.is_empty();
-    let needs_head = is_in_git && (has_moved || !work.is_based);
+    let work = checkout.authorship.get(path).cloned();
+    work.map(|work| settle_on_head(checkout, path, work, has_moved, false))
+        .transpose()
+}
+
+fn settle_on_head(
+    checkout: &mut Checkout,
+    path: &Path,
+    mut work: Work,
+    has_moved: bool,
+    drops_commits: bool,
+) -> Result<Work> {
+    let is_in_git = checkout.world.repository().is_some();
+    let needs_head = is_in_git && (has_moved || (!work.is_based && work.has_changes()));
     if !needs_head && !work.is_unsettled() {
-        return Ok(Some(work));
+        return Ok(work);
     }
-    let mut head = work.base;
+    let mut head = None;
     if needs_head {
-        let commit = checkout.git.position().commit.clone();
-        head = state_at(checkout, commit.as_ref(), path, work.top().or(work.base))?;
-        if !work.is_based && head != work.top() {
+        let (commit, like) = (
+            checkout.git.position().commit.clone(),
+            work.top().or(work.base),
+        );
+        let state = state_at(checkout, commit.as_ref(), path, like)?;
+        if !work.is_based && state != work.top() {
             let then = state_at(checkout, work.commit.as_ref(), path, work.base)?;
             work.base_on(then);
         }
+        let moved = work.moved.as_ref();
+        let origin = moved.map(|it| state_at(checkout, commit.as_ref(), &it.from, like));
+        head = Some(Head {
+            state,
+            origin: origin.transpose()?.flatten(),
+            drops_commits,
+        });
         (work.commit, work.is_based) = (commit, true);
     }
     settle::settle(path, &mut work, head, &mut checkout.history.texts())?;
     checkout.authorship.put(path, work.clone());
+    Ok(work)
+}
+
+/// Puts authorship on the HEAD that has just replaced `old`. `changed` has the files in which the
+/// two differ, if that is known.
+pub fn follow_commit(
+    checkout: &mut Checkout,
+    old: Option<&CommitId>,
+    changed: Option<&BTreeSet<PathBuf>>,
+) {
+    let is_changed = |path: &Path| changed.is_none_or(|all| all.contains(path));
+    let recorded = checkout.authorship.all().filter(|(path, work)| {
+        is_changed(path) || work.moved.as_ref().is_some_and(|it| is_changed(&it.from))
+    });
+    let mut paths: BTreeSet<PathBuf> = recorded.map(|(path, _)| path.to_owned()).collect();
+    paths.extend(changed.into_iter().flatten().cloned());
+    let drops_commits = !paths.is_empty() && old.is_some_and(|old| !is_behind_head(checkout, old));
+    for path in paths {
+        let work = report("following a commit", work_to_follow(checkout, &path, old));
+        let settle = |work| settle_on_head(checkout, &path, work, true, drops_commits);
+        report("following a commit", work.flatten().map(settle).transpose());
+    }
+}
+
+/// A file that was as HEAD had it comes to differ when HEAD moves without it. Its earlier saves
+/// then say whose that difference is.
+fn work_to_follow(
+    checkout: &mut Checkout,
+    path: &Path,
+    old: Option<&CommitId>,
+) -> Result<Option<Work>> {
+    let known = checkout.authorship.get(path).cloned();
+    if known.as_ref().is_some_and(Work::has_changes) {
+        return Ok(known);
+    }
+    let Some(last_write) = checkout.history.last_write(path)? else {
+        return Ok(None);
+    };
+    let Some(last) = checkout.history.journal().get(last_write.last.0)? else {
+        return Ok(None);
+    };
+    let mut work = known.unwrap_or_default();
+    work.start_over(Landed::from(last).states()[1], old.cloned());
+    work.is_based = true;
     Ok(Some(work))
+}
+
+/// Whether the commit is among HEAD's nearest ancestors.
+fn is_behind_head(checkout: &Checkout, commit: &CommitId) -> bool {
+    const MOST_SEARCHED: usize = 256;
+    let mut found = Vec::from_iter(checkout.git.position().commit.clone());
+    for at in 0..MOST_SEARCHED {
+        let Some((repository, next)) = checkout.world.repository().zip(found.get(at)) else {
+            break;
+        };
+        let mut parents = repository.parents(next).unwrap_or_default();
+        if parents.contains(commit) {
+            return true;
+        }
+        parents.retain(|it| !found.contains(it));
+        found.extend(parents);
+    }
+    false
 }
 
 /// The permission bits that give a file `mode`, starting from those that it has or had.

@@ -170,6 +170,7 @@ impl Engine {
                     })
                 });
                 git_guard::follow(&mut self.checkout, &who, has_let_go_of_index);
+                output.tasks.has_edits = !self.checkout.interrupted.runs().is_empty();
                 output.outcome = Some(outcome);
             }
             Input::Event {
@@ -309,13 +310,21 @@ impl Engine {
             Ok(Answer::Reply(reply)) => Outcome::Reply(encode(Ok(reply), is_text)),
             Err(failure) => Outcome::Reply(encode(Err(failure), is_text)),
             Ok(Answer::Again(after, turns)) => {
-                output.tasks.has_edits = !reconcile::abandoned(&self.checkout).is_empty();
+                output.tasks.has_edits = reconcile::has_files_to_put_back(&self.checkout);
                 let turns = turns.into_iter().map(Into::into).collect();
                 Outcome::Again { after, turns }
             }
             Ok(Answer::Edit(grant, effects, reply)) => {
+                let changes_several = grant.request_entries().is_some();
                 let (receipt, reply) =
                     (self.checkout.grants.add(grant), encode(Ok(reply), is_text));
+                if changes_several {
+                    // So that the next engine knows which entries belong together.
+                    report(
+                        "storing a checkpoint",
+                        checkpoint::store(&mut self.checkout),
+                    );
+                }
                 Outcome::Edit {
                     receipt,
                     effects,
@@ -378,6 +387,9 @@ fn fail(checkout: &mut Checkout, receipt: Receipt, applied: usize, errno: i32) -
         grant.is_request,
         grant.steps.last().and_then(|it| it.landed.clone()),
     );
+    if let Some(entries) = grant.request_entries().filter(|_| applied > 0) {
+        checkout.interrupted.add(entries);
+    }
     let abandoned = grant
         .steps
         .iter()

@@ -24,10 +24,19 @@ use crate::lease_sync::SaverView;
 use crate::state::grants::Step;
 use crate::state::open_files::Writer;
 use crate::world::{FileContent, source_text};
-use crate::{apply, bypass, large_file, lease_sync, save, unseen};
+use crate::{apply, bypass, large_file, lease_sync, open_editor, save, unseen};
 
 /// A write that ends on a multiple of this probably came from a full buffer, with more to follow.
 const BUFFER: usize = 1024;
+
+/// What a save takes on the state disk, besides its text.
+const SPACE_FOR_AN_ENTRY: u64 = 64 << 10;
+
+/// The free space on the state disk, if a save might not fit. Each write is then checked, since a
+/// shell misses an error from `close()`.
+fn little_space(checkout: &Checkout) -> Option<u64> {
+    (checkout.history.journal().free_space()).filter(|free| *free < LARGEST_TEXT)
+}
 
 /// The drafts that are being judged as they are written. It only saves work: after a restart each
 /// is judged from its start.
@@ -117,6 +126,7 @@ impl Drafts {
         }
         note_open(checkout, who, draft);
         let is_alone = draft.is_new_file
+            && little_space(checkout).is_none()
             && !save::needs_verdict(checkout, &attempt_of(who, draft, None), path)?;
         Ok(if is_alone {
             Outcome::Unwatched
@@ -134,6 +144,19 @@ impl Drafts {
     ) -> Result<Outcome> {
         let path = Path::new(&draft.path);
         note_open(checkout, who, draft);
+        if let Some(free) = little_space(checkout) {
+            let written = match &content {
+                Content::Whole(bytes) | Content::Appended(bytes) => bytes.len() as u64,
+                Content::Continued { kept, bytes } => kept + bytes.len() as u64,
+                Content::Digest(_) => 0,
+            };
+            if free < written + SPACE_FOR_AN_ENTRY {
+                return Err(leasefs_store::StoreError::Full.into());
+            } else if !save::needs_verdict(checkout, &attempt_of(who, draft, Some(&content)), path)?
+            {
+                return Ok(Outcome::Proceed);
+            }
+        }
         let mut judging = match (self.0.remove(&draft.id), content) {
             (Some(mut judging), Content::Continued { kept, bytes })
                 if judging.can_continue(checkout, path, kept) =>
@@ -357,6 +380,11 @@ impl JudgedDraft {
         })?;
         let proven = progress
             .advance(&view.context(), prefix, &mut view.allocator())
+            .or_else(|it| {
+                open_editor::merge(&who, view, prefix, &it)
+                    .map(|_| None)
+                    .ok_or(it)
+            })
             .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?;
         let (mut changes, mut finished) = (Vec::new(), None);
         if let Some(proven) = proven {

@@ -4,10 +4,10 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | The entry point | `dispatch` |
-//! | Starting, and time passing | `recovery`, `upgrade`, `periodic_tasks` |
+//! | Starting, and time passing | `recovery`, `upgrade`, `interrupted`, `periodic_tasks` |
 //! | Commands | `requests` |
 //! | Kinds of change | `drafts`, `moves`, `nesting` |
-//! | Granting or refusing | `git_guard`, `save`, `losses`, `unseen`, `admission` |
+//! | Granting or refusing | `git_guard`, `save`, `losses`, `unseen`, `open_editor`, `admission` |
 //! | Comparing with other workspaces and sessions | `changes`, `siblings` |
 //! | Changes that nobody asks for | `reconcile`, `bypass`, `policy_reload`, `mail` |
 //! | Recording what has landed | `apply`, `committed`, `checkpoint` |
@@ -28,12 +28,14 @@ mod git_guard;
 mod git_state;
 mod habits;
 mod history;
+mod interrupted;
 pub mod large_file;
 mod lease_sync;
 mod losses;
 mod mail;
 mod moves;
 mod nesting;
+mod open_editor;
 mod periodic_tasks;
 mod policy_reload;
 mod reconcile;

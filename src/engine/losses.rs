@@ -4,14 +4,20 @@
 use std::path::Path;
 
 use leasefs_api::ids::SessionId;
-use leasefs_authorship::views;
+use leasefs_api::wording::hints::Hint;
+use leasefs_api::wording::work::{link_in_use, mode_taken_back};
+use leasefs_authorship::{FileMode, Work, views};
+use leasefs_host::sessions::{Identity, Origin};
+use leasefs_leases as leases;
 use leasefs_syntax::nodes::{Role, Version, text};
 use leasefs_syntax::verdict::NodeChange;
 use rustc_hash::FxHashSet;
 
+use crate::admission;
 use crate::checkout::Checkout;
 use crate::committed::settle_work;
-use crate::error::Result;
+use crate::error::{Result, report};
+use crate::history::Landed;
 use crate::lease_sync::ParsedFile;
 use crate::state::reads::Read;
 
@@ -39,26 +45,19 @@ fn lost<'a>(
     lost
 }
 
-/// The peers with uncommitted lines, still there in `before`, that `is_hit` picks.
+/// The peers with uncommitted lines that `is_hit` picks.
 fn owners_of(
     checkout: &mut Checkout,
     saver: &SessionId,
     path: &Path,
-    before: &[u8],
     is_hit: impl Fn(&[u8]) -> bool,
 ) -> Result<Vec<SessionId>> {
     let Some(work) = settle_work(checkout, path, false)? else {
         return Ok(Vec::new());
     };
-    let present: Set = lines(before).collect();
-    let mut owners = Vec::new();
-    for (owner, added) in
-        views::added_lines(&work, &|it| it != saver, &mut checkout.history.texts())?
-    {
-        if lines(&added).any(|it| present.contains(it) && is_hit(it)) && !owners.contains(&owner) {
-            owners.push(owner);
-        }
-    }
+    let is_wanted = |added: &[u8]| lines(added).any(&is_hit);
+    let mut owners = views::owners_of_lines(&work, is_wanted, &mut checkout.history.texts())?;
+    owners.retain(|it| it != saver);
     Ok(owners)
 }
 
@@ -93,23 +92,83 @@ pub fn outside_nodes(
     if names.is_empty() && comments.is_empty() {
         return Ok(Vec::new());
     }
-    owners_of(checkout, saver, path, before.text(), |line| {
+    owners_of(checkout, saver, path, |line| {
         comments.contains(line) || words(line).any(|word| names.contains(word))
     })
 }
 
-/// For a file that belongs to its last writer.
-pub fn in_unleased(
+/// For a file that belongs to its last writer, or a saver that cannot have seen what it replaces.
+pub fn in_lines(
     checkout: &mut Checkout,
     saver: &SessionId,
     path: &Path,
     [before, after]: [&[u8]; 2],
 ) -> Result<Vec<SessionId>> {
-    if !has_peers(checkout, saver, path) {
+    if !has_peers(checkout, saver, path) || after.starts_with(before) {
         return Ok(Vec::new());
     }
     let gone = lost(lines(before), lines(after));
-    owners_of(checkout, saver, path, before, |line| gone.contains(line))
+    owners_of(checkout, saver, path, |line| gone.contains(line))
+}
+
+/// The peers who changed the symlink that is there now.
+pub fn of_symlink(checkout: &Checkout, who: &Identity, path: &Path) -> Vec<SessionId> {
+    let is_link = |work: &&Work| work.top().is_some_and(|it| it.mode == FileMode::Symlink);
+    let work = checkout.authorship.get(path).filter(is_link);
+    let owners = work.into_iter().flat_map(Work::owners);
+    owners.filter(|it| who.is_peer_of(it)).cloned().collect()
+}
+
+/// A symlink has no node to lease, so replacing a peer's is refused once.
+pub fn guard_symlink(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<()> {
+    if who.origin == Origin::Person || who.checks_out() {
+        return Ok(());
+    }
+    for owner in of_symlink(checkout, who, path) {
+        let refusal = link_in_use(&path.into(), &owner, checkout.now);
+        let is_repeated = (checkout.refusals.last(&who.session))
+            .is_some_and(|it| it.path == refusal.path && it.reason == refusal.reason);
+        admission::check(checkout, who, path, |tx| {
+            match !is_repeated && leases::is_protected(tx, &owner) && leases::is_at_work(tx, &owner)
+            {
+                true => {
+                    Err(leases::refuse_over_work(tx, who, (&owner, None), refusal.clone()).into())
+                }
+                false => Ok(()),
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// A `chmod` has happened by the time that the engine hears of it, so both sides can only be told.
+pub fn tell_of_mode(checkout: &mut Checkout, landed: &Landed) {
+    let Landed { entry, details } = landed;
+    let Some(who) = details.who.as_ref().filter(|it| !it.checks_out()) else {
+        return;
+    };
+    let is_chmod = matches!(landed.states(), [Some(old), Some(new)] if old.mode != new.mode);
+    if !is_chmod || !has_peers(checkout, &who.session, &entry.path) {
+        return;
+    }
+    let work = report(
+        "settling a file's work",
+        settle_work(checkout, &entry.path, false),
+    )
+    .flatten();
+    for owner in work
+        .iter()
+        .flat_map(views::mode_changers)
+        .filter(|it| who.is_peer_of(it))
+    {
+        let wording = mode_taken_back(&who.session, &entry.path, owner, entry.id);
+        checkout.tell(
+            who,
+            Hint::Warning(&format!("{}; {}", wording.detail, wording.action)),
+        );
+        let (by, owner) = (who.session.clone(), owner.clone());
+        (checkout.fleet).defer(move |tx| leases::tell_of_git(tx, &by, &owner, &wording));
+    }
 }
 
 /// A file that is replaced as written is merged with nothing. If it puts nodes back as they were

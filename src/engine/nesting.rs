@@ -84,10 +84,11 @@ pub fn work_of_peers(checkout: &mut Checkout, who: &Identity) -> Vec<PeersFile> 
     let paths = checkout.authorship.paths_of(is_peer);
     let file_at = |path: PathBuf| {
         let work = report("settling work", settle_work(checkout, &path, false))??;
-        let mut states = work.layers.iter().rev().filter_map(|layer| layer.state);
-        let file = states.next().filter(|it| it.mode != FileMode::Symlink)?;
+        let (file, owners) = work
+            .last_existing()
+            .filter(|it| it.0.mode != FileMode::Symlink)?;
         let text = report("reading work", checkout.history.text(Some(file.text)))?;
-        let owners = work.owners().into_iter().filter(|it| is_peer(it));
+        let owners = owners.into_iter().filter(|it| is_peer(it));
         let owners: Vec<_> = owners.cloned().collect();
         let is_worth_keeping = !owners.is_empty() && !large_file::is_stand_in(&text);
         is_worth_keeping.then_some(PeersFile { path, owners, text })

@@ -95,7 +95,7 @@ impl PeriodicTasks {
             git_guard::sweep(checkout);
             changes::describe(checkout);
         }
-        done.has_edits = !reconcile::abandoned(checkout).is_empty();
+        done.has_edits = reconcile::has_files_to_put_back(checkout);
         let is_idle = later(self.last_change, PAUSE) <= now;
         if has_store && lease_sync::is_worth_catching_up(checkout, is_idle) {
             done.is_busy |= lease_sync::catch_up_on(checkout, RECORDED_AT_ONCE);
@@ -148,6 +148,9 @@ fn prune(checkout: &mut Checkout) -> Result<bool> {
 /// Puts back the files that were removed for a save which will not come.
 pub fn put_back(checkout: &mut Checkout, turns: &[PathBuf]) -> Result<Outcome> {
     let paths = reconcile::abandoned(checkout);
+    if paths.is_empty() && !checkout.interrupted.runs().is_empty() {
+        return crate::interrupted::take_back(checkout, turns);
+    }
     if paths.iter().any(|path| !turns.contains(path)) {
         let turns = paths.into_iter().map(Into::into).collect();
         return Ok(Outcome::Again {

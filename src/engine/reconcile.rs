@@ -129,6 +129,11 @@ fn must_return(checkout: &Checkout, deleted: &PendingDelete) -> bool {
         || details.who.as_ref().is_some_and(was_stopped)
 }
 
+/// Whether the front has to ask for the engine's own changes.
+pub fn has_files_to_put_back(checkout: &Checkout) -> bool {
+    !checkout.interrupted.runs().is_empty() || !abandoned(checkout).is_empty()
+}
+
 /// The files that were removed for a save which will not come, and have to be put back.
 pub fn abandoned(checkout: &Checkout) -> Vec<PathBuf> {
     let is_abandoned = |deleted: &PendingDelete| {

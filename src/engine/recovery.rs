@@ -52,9 +52,8 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
         through: newest,
         ..Progress::default()
     });
-    let records = stored.work.into_iter();
-    let records = records
-        .filter_map(|(path, it)| Some((path, report("reading work", serde_json::from_str(&it))?)));
+    let records = leasefs_authorship::read_records(stored.work).into_iter();
+    let records = records.filter_map(|(path, it)| Some((path, report("reading work", it)?)));
     let mut checkout = Checkout {
         mount: parts.mount,
         now,
@@ -71,6 +70,7 @@ pub fn open(mut parts: Parts, now: Timestamp) -> Result<Checkout> {
         git_runs: Default::default(),
         open_files: Default::default(),
         grants: Default::default(),
+        interrupted: Default::default(),
         file_states: Default::default(),
         reads: Reads::new(progress.through, &stored.reads),
         shown: Default::default(),
@@ -201,6 +201,14 @@ fn replay(checkout: &mut Checkout, progress: &Progress) -> Result<()> {
             || (is_missing && details.pending_delete.is_some())
             || (on_disk.is_none() && landed.may_be_temporary());
         unapplied.extend((!is_applied && is_as_before).then_some(entry.id));
+    }
+    let is_cut_off = |run: &&RangeInclusive<u64>| unapplied.iter().any(|it| run.contains(&it.0));
+    for run in progress
+        .interrupted
+        .iter()
+        .chain(progress.requests.iter().filter(is_cut_off))
+    {
+        checkout.interrupted.add(run.clone());
     }
     checkout.history.remove([], &unapplied)?;
     new.retain(|landed| !unapplied.contains(&landed.entry.id));

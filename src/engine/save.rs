@@ -8,6 +8,7 @@ use leasefs_api::ids::TextId;
 use leasefs_api::wording::hints::Hint;
 use leasefs_api::wording::history::{ANOTHER_CHECKOUT, EntryReason};
 use leasefs_api::wording::refusals::Reason;
+use leasefs_api::wording::work::UPSTREAM;
 use leasefs_authorship::{FileMode, How, Text};
 use leasefs_host::policy::FILE_NAME;
 use leasefs_host::sessions::Identity;
@@ -18,7 +19,7 @@ use leasefs_syntax::nodes::{NodeId, Version, has_grammar, text};
 use leasefs_syntax::verdict::{self, Conflict, Landing, NodeChange};
 
 use crate::admission::{self, Refused};
-use crate::attempt::{Attempt, Base};
+use crate::attempt::{Attempt, Base, brings_upstream};
 use crate::changes;
 use crate::checkout::Checkout;
 use crate::error::{Result, report};
@@ -27,7 +28,7 @@ use crate::lease_sync::{NEVER, Saver, SaverView};
 use crate::state::grants::{Step, Verdict};
 use crate::state::reads::Read;
 use crate::world::{FileContent, source_text};
-use crate::{apply, bypass, lease_sync, losses, mail, unseen};
+use crate::{apply, bypass, lease_sync, losses, mail, open_editor, unseen};
 
 /// The file that a save would replace. One that is only just deleted still counts.
 pub fn current(
@@ -176,6 +177,7 @@ fn plan_step(
         return Ok(());
     }
     let before = current(checkout, attempt, path)?;
+    losses::guard_symlink(checkout, &who, path)?;
     let [old, draft] = [&before, &new].map(|it| source_text(it.as_ref()));
     let is_judged = needs_verdict(checkout, attempt, path)?;
     tracing::debug!(is_judged, session = %who.session, "saving");
@@ -235,9 +237,12 @@ fn write_entry(
         .collect();
     let git = who.git.as_ref().map(|git| git.subcommand.as_str());
     let is_synced = matches!(attempt.base, Base::Synced);
+    // The puller has not seen what it pulled, and its older copy must not take that back.
+    let is_pulled = attempt.how == How::Pull || brings_upstream(who);
     let details = EntryDetails {
         reason: EntryReason::Changed { git, nodes: &nodes }.to_string(),
         merged: written.is_some()
+            || is_pulled
             || matches!(attempt.base, Base::Appended | Base::Restored | Base::Synced),
         by_checkout: who.checks_out(),
         who: Some(Arc::clone(who)),
@@ -249,6 +254,8 @@ fn write_entry(
     };
     let session = if is_synced {
         ANOTHER_CHECKOUT
+    } else if is_pulled {
+        UPSTREAM
     } else {
         &who.session
     };
@@ -258,7 +265,7 @@ fn write_entry(
     if let Some(written) = written {
         checkout.history.add_text(&written, entry)?;
     }
-    let losers = losers(checkout, who, step, sides);
+    let losers = losers(checkout, attempt, step, sides);
     step.losers = report("looking for lost lines", losers).unwrap_or_default();
     if !step.losers.is_empty() && !who.checks_out() {
         let (path, peers) = (&path.as_path().into(), &step.losers);
@@ -269,19 +276,27 @@ fn write_entry(
 
 fn losers(
     checkout: &mut Checkout,
-    who: &Identity,
+    attempt: &Attempt,
     step: &Step,
     sides: [Option<&FileContent>; 2],
 ) -> Result<Vec<leasefs_api::ids::SessionId>> {
-    let (path, saver) = (&step.path, &who.session);
+    let (path, who, saver) = (&step.path, &attempt.who, &attempt.who.session);
+    if sides[0].is_some_and(FileContent::is_symlink) {
+        return Ok(losses::of_symlink(checkout, who, path));
+    }
+    let [before, after] = sides.map(source_text);
     let Some(Verdict {
         against, landing, ..
     }) = &step.verdict
     else {
-        let [before, after] = sides.map(source_text);
-        return losses::in_unleased(checkout, saver, path, [&before, &after]);
+        return losses::in_lines(checkout, saver, path, [&before, &after]);
     };
     let mut losers = losses::outside_nodes(checkout, saver, path, [against, &landing.version])?;
+    // Its copy may be from a read under another name, such as that of a chat that has exited since.
+    let is_blind = matches!(attempt.base, Base::Read) && checkout.reads.of(saver, path).is_empty();
+    if is_blind && !who.checks_out() {
+        losers.extend(losses::in_lines(checkout, saver, path, [&before, &after])?);
+    }
     let pending_delete = checkout
         .file_states
         .deleted(path)
@@ -293,9 +308,9 @@ fn losers(
         let reads = checkout.reads.of(saver, path);
         let file = lease_sync::file(checkout, path)?;
         losers.extend(losses::by_old_copy(file, saver, &reads, &landing.changes));
-        losers.sort();
-        losers.dedup();
     }
+    losers.sort();
+    losers.dedup();
     Ok(losers)
 }
 
@@ -317,6 +332,9 @@ fn judge(
             // An empty text is nobody's old copy, so it has no stale nodes.
             context.exact |= draft.is_empty() && view.history.last().is_some_and(|it| it.seen);
             verdict::judge(&context, draft.clone(), &mut view.allocator())
+                .or_else(|conflict| {
+                    open_editor::merge(&who, view, draft, &conflict).ok_or(conflict)
+                })
                 .map_err(|conflict| admission::refuse_stale(checkout, &who, path, &conflict))?
         }
     };

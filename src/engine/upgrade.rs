@@ -1,5 +1,6 @@
-//! Takes over from format 1, which had no record of authorship. It kept a `touch` in the ledger for
-//! each session and file with uncommitted saves, and those saves are still in the journal.
+//! Shuts daemons of older formats out of the fleet, and takes over from format 1. That had no record
+//! of authorship. It kept a `touch` in the ledger for each session and file with uncommitted saves,
+//! and those saves are still in the journal.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,7 +8,7 @@ use std::path::Path;
 use leasefs_api::RepoPath;
 use leasefs_api::ids::{CheckoutId, EntryId, SessionId};
 use leasefs_api::wording::history::{ANOTHER_CHECKOUT, OUTSIDER};
-use leasefs_authorship::{File, How, State, Texts, Work};
+use leasefs_authorship::{File, How, Save, State, Texts, Work};
 use leasefs_store::{EntryState, Filter, Record};
 use serde::Deserialize;
 
@@ -58,7 +59,7 @@ pub fn upgrade(checkout: &mut Checkout) -> Result<()> {
                 });
             }
         }
-        [fence()]
+        [fence(), leasefs_leases::fence()]
             .into_iter()
             .filter(|it| !records.contains(it))
             .collect()
@@ -103,8 +104,8 @@ fn rebuild(checkout: &mut Checkout, path: &Path, touches: &[Touch]) -> Result<()
         .map(|file| file.mode)
         .unwrap_or_default();
     let state = |text: Option<_>| text.map(|text| File { text, mode });
-    let mut work = Work::default();
-    (work.base, work.is_based) = (entries.last().map_or(at_head, |it| state(it.before)), true);
+    let mut work = Work::new(entries.last().map_or(at_head, |it| state(it.before)), None);
+    work.is_based = true;
     let has_saves = !entries.is_empty();
     for Landed { entry, details } in entries.into_iter().rev().map(Landed::from) {
         let owner = Some(entry.session).filter(|it| ![OUTSIDER, ANOTHER_CHECKOUT].contains(&&**it));
@@ -114,17 +115,17 @@ fn rebuild(checkout: &mut Checkout, path: &Path, touches: &[Touch]) -> Result<()
             How::Edit
         };
         work.record(
-            owner,
             state(entry.before),
-            state(entry.after),
-            how,
-            entry.at,
+            Save::new(owner, state(entry.after), how, entry.at),
         );
     }
     // A touch with no save stood for a mode, a symlink or an empty file.
     let [text, text_on_disk] = [work.top(), on_disk].map(|state| state.map(|file| file.text));
     let owner = (!has_saves || text == text_on_disk).then(|| last.session.clone());
-    work.record(owner, work.top(), on_disk, How::Edit, checkout.now);
+    work.record(
+        work.top(),
+        Save::new(owner, on_disk, How::Edit, checkout.now),
+    );
     checkout.authorship.put(path, work);
     settle_work(checkout, path, true).map(drop)
 }

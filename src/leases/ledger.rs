@@ -77,7 +77,7 @@ impl Ledger {
             *self = Self::default();
         }
         let mut tables = self.tables();
-        for record in &update.records {
+        for record in update.records.iter().filter(|it| **it != fence()) {
             if let Some(table) = tables.iter_mut().find(|table| table.kind() == record.kind) {
                 table.load(record)?;
             }
@@ -105,5 +105,15 @@ impl Ledger {
     pub fn take_back(&mut self) {
         self.log.clear();
         self.tables().into_iter().for_each(Table::take_back);
+    }
+}
+
+/// A daemon of format 2 cannot read this record, so it changes nothing in the fleet and asks for an
+/// upgrade.
+pub fn fence() -> Record {
+    Record {
+        kind: "counter".to_owned(),
+        key: "format".to_owned(),
+        value: Some("\"format 3\"".to_owned()),
     }
 }

@@ -16,7 +16,7 @@ pub mod timers;
 mod transaction;
 
 pub use glob::{Glob, is_glob};
-pub use ledger::Ledger;
+pub use ledger::{Ledger, fence};
 pub use node_ref::{NodeRef, bare_name};
 pub use rules::admission::{
     Stage, admit, admit_checkout_removal, admit_path, admit_removal, admit_writer, blocking_leases,

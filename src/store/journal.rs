@@ -28,6 +28,7 @@ const SCHEMA: Schema = Schema {
     migrations: &[
         include_str!("sqlite/history-1.sql"),
         include_str!("sqlite/history-2.sql"),
+        include_str!("sqlite/history-3.sql"),
     ],
     checked_tables: &[],
 };
@@ -155,6 +156,11 @@ impl Journal {
 
     pub fn in_memory() -> Result<Self, StoreError> {
         Database::in_memory(&SCHEMA).map(|database| Self { database })
+    }
+
+    /// How many bytes are free on the journal's disk, if that can be told.
+    pub fn free_space(&self) -> Option<u64> {
+        self.database.free_space()
     }
 
     pub fn add(&mut self, new: &NewEntry) -> Result<Entry, StoreError> {

@@ -11,6 +11,7 @@ mod conflicts;
 mod dashboard;
 mod database;
 mod decisions;
+mod exact;
 mod faults;
 mod fleet;
 mod git;

@@ -29,7 +29,7 @@ fn marked(change: &AuthoredChange, mark: char) -> String {
     marked.join("\n")
 }
 
-/// Each session is shown only its own lines, and each new line is shown.
+/// Each session is shown only its own lines, unless the diff says that they are shared, and each new line is shown.
 pub fn check_diff(model: &Model, head: &Tree, changes: &[AuthoredChange]) -> Checked {
     let all_marked = |path: &str, session: Option<&str>, mark| {
         let is_wanted = |it: &&AuthoredChange| {
@@ -39,6 +39,12 @@ pub fn check_diff(model: &Model, head: &Tree, changes: &[AuthoredChange]) -> Che
         marked.collect::<Vec<_>>().join("\n")
     };
     for AuthoredChange { session, path, .. } in changes {
+        let is_shared = |it: &AuthoredChange| {
+            (&it.session, &it.path) == (session, path) && it.diff.starts_with("shared with")
+        };
+        if changes.iter().any(is_shared) {
+            continue;
+        }
         let [added, removed] = ['+', '-'].map(|it| all_marked(name(&**path), Some(session), it));
         for line in without(&added, &removed) {
             ensure!(
@@ -46,7 +52,9 @@ pub fn check_diff(model: &Model, head: &Tree, changes: &[AuthoredChange]) -> Che
                 "a diff adds a line that its session did not write\n{session}: {line}\n{changes:?}"
             );
         }
-        for line in without(&removed, &added) {
+        // Whoever removes a file removes what others had changed in it too.
+        let is_there = model.tree.contains_key(name(&**path));
+        for line in without(&removed, &added).filter(|_| is_there) {
             ensure!(
                 model.removers.has(line, session),
                 "a diff removes a line that its session did not\n{session}: {line}\n{changes:?}"

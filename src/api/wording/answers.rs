@@ -111,9 +111,10 @@ impl Success<'_> {
 
 /// A line that follows an answer.
 pub enum Remark<'a> {
-    /// A commit takes lines that are not the committer's. `None` is nobody's.
-    TakesLines(&'a RepoPath, &'a [Option<SessionId>]),
-    LinesStay(&'a RepoPath, &'a [Option<SessionId>]),
+    /// A commit takes lines of this node or file that are not the committer's. `None` is nobody's.
+    TakesLines(&'a str, &'a [Option<SessionId>]),
+    LinesStay(&'a str, &'a [Option<SessionId>]),
+    TooLargeToUndo(&'a RepoPath),
     WayBack(EntryId, EntryId),
 }
 
@@ -136,15 +137,19 @@ pub fn way_back(first: EntryId, last: EntryId) -> String {
 impl Display for Remark<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::TakesLines(path, by) => write!(
+            Self::TakesLines(place, by) => write!(
                 f,
-                "In {path} it also takes uncommitted lines by {}, which these changes sit on.",
+                "This includes uncommitted changes to {place} by {}, because one of you edited lines that the other wrote.",
                 owners(by)
             ),
-            Self::LinesStay(path, by) => write!(
+            Self::LinesStay(place, by) => write!(
                 f,
-                "In {path} some lines stay, because {} built on them.",
+                "The changes to {place} stay, and now belong to {}, because one of you edited lines that the other wrote.",
                 owners(by)
+            ),
+            Self::TooLargeToUndo(path) => write!(
+                f,
+                "{path} stays as it is, because it is too large for leasefs to keep a copy; remove it, or restore it with git."
             ),
             Self::WayBack(first, last) => write!(f, "{} brings it back.", way_back(*first, *last)),
         }

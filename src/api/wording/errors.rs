@@ -131,15 +131,21 @@ pub enum Problem<'a> {
     NoRepository,
     #[error("{0} is too large for `leasefs commit`; commit it with git first")]
     TooLargeToCommit(&'a RepoPath),
-    #[error("your changes to {} sit on changes that {} is still working on; let them commit first", .0, printable(.1))]
-    SitsOnLiveWork(&'a RepoPath, &'a str),
+    #[error("your changes to {} cannot be taken apart from those that {} is still working on; let them commit first", .0, printable(.1))]
+    SitsOnLiveWork(&'a str, &'a str),
+    #[error(
+        "nothing was changed: {0} is over {1} MiB, so leasefs could not bring it back; change or remove that file yourself"
+    )]
+    TooLargeToReplace(&'a RepoPath, u64),
     #[error("{} has not shared its text of {} (it is unmounted, or the file is large); mount it, or merge {} with git", printable(.0), .1, printable(.2.unwrap_or("its branch")))]
     NotShared(&'a str, &'a RepoPath, Option<&'a str>),
     #[error(
         "nothing was saved: the changed files, old and new, come to over {0} MiB; change fewer at once"
     )]
     LargeBatch(usize),
-    #[error("the disk failed this after {0} of {1} files: {2}; mend that, then run it again")]
+    #[error(
+        "the disk failed this after {0} of {1} files: {2}; those are being changed back, so mend that, then run it again"
+    )]
     NotWritten(usize, usize, &'a str),
 }
 

@@ -27,6 +27,7 @@ pub enum EntryReason<'a> {
     OpenedInPlace,
     WrittenInPlace,
     WentRound,
+    Interrupted,
     KeptNewerText(&'a [&'a str]),
 }
 
@@ -53,6 +54,7 @@ impl Display for EntryReason<'_> {
             Self::ReplacedByBackup => f.write_str("a backup replaced it"),
             Self::OpenedInPlace => f.write_str("it was opened for writing in place"),
             Self::WrittenInPlace => f.write_str("it was written in place"),
+            Self::Interrupted => f.write_str("an interrupted command's change was taken back"),
             Self::WentRound => f.write_str("it was changed without going through the mount"),
             Self::KeptNewerText(nodes) => write!(
                 f,

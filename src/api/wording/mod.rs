@@ -13,6 +13,7 @@ pub mod orders;
 pub mod outages;
 pub mod refusals;
 pub mod turns;
+pub mod work;
 
 /// The first few of a list, for a line of bounded length.
 pub fn some_of<T: AsRef<str>>(names: &[T]) -> String {

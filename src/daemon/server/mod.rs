@@ -6,6 +6,7 @@ mod commands;
 mod engines;
 mod inputs;
 mod log;
+mod moved;
 mod open;
 mod paths;
 mod post;

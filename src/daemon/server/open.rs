@@ -158,6 +158,11 @@ impl Opener {
     pub fn open(&self, tree: &Arc<WorkingTree>) -> Result<Opened, Error> {
         let source = beneath(&self.startup.root, &tree.top);
         let folder = private_folder(self.state_of(&tree.top))?;
+        let top = self.world.disk.metadata(&tree.top)?;
+        report(
+            "looking for a moved checkout's state",
+            super::moved::follow(&folder, &top),
+        );
         let (journal, mut warnings) = Journal::open(&folder)?;
         let shared = self.shared_fleet(tree, &mut warnings)?;
         let fleet = Arc::new(

@@ -12,8 +12,6 @@ use leasefs_host::policy::{Commits, Mode, Policy};
 use leasefs_host::sessions::{Identity, Origin};
 use leasefs_leases::timers::Timer;
 use leasefs_leases::{self as leases, NodeRef, Transaction};
-use leasefs_syntax::nodes::text;
-use rustc_hash::FxHashSet;
 
 use super::discards::peers_work;
 use super::history;
@@ -273,14 +271,8 @@ fn owners_in(
         let peers = work.owners().into_iter().filter(|it| is_peer(it));
         return Ok(peers.cloned().collect());
     }
-    let (before, after) = (
-        checkout.history.text(work.base.map(|it| it.text))?,
-        source_text(staged),
-    );
-    let hunks = text::line_hunks(&before, &after).into_iter();
-    let new_lines = hunks.flat_map(|hunk| text::lines(&after[hunk.new]));
-    let new_lines: FxHashSet<&[u8]> = new_lines.filter(|it| !text::is_blank(it)).collect();
-    let added = views::added_lines(work, &is_peer, &mut checkout.history.texts())?.into_iter();
-    let taken = added.filter(|(_, added)| text::lines(added).any(|it| new_lines.contains(it)));
-    Ok(taken.map(|(owner, _)| owner).collect())
+    let mut owners =
+        views::owners_within(work, &source_text(staged), &mut checkout.history.texts())?;
+    owners.retain(is_peer);
+    Ok(owners)
 }

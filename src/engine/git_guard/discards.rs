@@ -8,7 +8,7 @@ use std::sync::Arc;
 use leasefs_api::ids::{EntryId, SessionId, TextId};
 use leasefs_api::wording::git::{GitHint, GitReason};
 use leasefs_api::{Refusal, RepoPath};
-use leasefs_authorship::Work;
+use leasefs_authorship::{Work, views};
 use leasefs_host::git::{GitEffect, Index, Pathspecs, Reach};
 use leasefs_host::policy::{FinishedWork, Human, Policy};
 use leasefs_host::sessions::{Identity, Origin, Process};
@@ -35,29 +35,20 @@ pub fn is_stopped(policy: &Policy, who: &Identity, is_held: bool) -> bool {
     }
 }
 
-/// The caller's peers with a layer from `first` up.
-fn peers_from(work: &Work, who: &Identity, first: usize) -> Vec<SessionId> {
-    let owners = work.layers[first..].iter().flat_map(|layer| &layer.owner);
-    let mut peers: Vec<_> = owners.filter(|it| who.is_peer_of(it)).cloned().collect();
-    peers.sort();
-    peers.dedup();
-    peers
+fn peers_in(work: &Work, who: &Identity) -> Vec<SessionId> {
+    let peers = work.owners().into_iter().filter(|it| who.is_peer_of(it));
+    peers.cloned().collect()
 }
 
 /// The file's record as it is now, if a peer has work in it.
 pub fn peers_work(checkout: &mut Checkout, who: &Identity, path: &Path) -> Result<Option<Work>> {
-    // What git has just brought back may be a peer's, though its layer does not say so yet.
-    let may_have_peers = |work: &Work| {
-        let shelved = work.shelves.iter().flat_map(|shelf| &shelf.layers);
-        let layers = work.layers.iter().chain(shelved);
-        !work.layers.is_empty() && layers.flat_map(|it| &it.owner).any(|it| who.is_peer_of(it))
-    };
+    let may_have_peers = |work: &Work| work.claimants().any(|it| who.is_peer_of(it));
     if !checkout.authorship.get(path).is_some_and(may_have_peers) || !checkout.is_governed(path) {
         return Ok(None);
     }
     bypass::read(checkout, path)?;
     let work = settle_work(checkout, path, false)?;
-    Ok(work.filter(|work| !peers_from(work, who, 0).is_empty()))
+    Ok(work.filter(|work| !peers_in(work, who).is_empty()))
 }
 
 /// Judges all that a command is about to discard, before it has changed anything.
@@ -84,13 +75,22 @@ pub fn admit_plan(
             unread => unread.insert(repository.index()?),
         };
         let staged = (index.get(&path).map(|id| repository.blob(id, &path))).transpose()?;
-        let staged = staged.flatten().map(|text| TextId::of(&text));
-        let first = first_layer_lost(&work, reach, staged, || has_tracked_sibling(index, &path));
-        let owners = first.map_or(Vec::new(), |first| peers_from(&work, who, first));
+        let staged = staged.flatten();
+        let staged_id = staged.as_deref().map(TextId::of);
+        if !is_reached(&work, reach, staged_id, || {
+            has_tracked_sibling(index, &path)
+        }) {
+            continue;
+        }
+        let mut owners = match staged.filter(|_| matches!(reach, Reach::Unstaged)) {
+            Some(kept) => views::owners_beyond(&work, &kept, &mut checkout.history.texts())?,
+            None => peers_in(&work, who),
+        };
+        owners.retain(|it| who.is_peer_of(it));
         if !owners.is_empty() {
             admit_discard(checkout, who, &path, &owners, true)?;
             run.expected.insert(path);
-        } else if first.is_some() {
+        } else {
             run.spared.insert(path, work.top());
         }
     }
@@ -107,7 +107,7 @@ pub fn admit_wiping(checkout: &mut Checkout, who: &Identity) -> Result<()> {
 pub fn admit_whole_files(checkout: &mut Checkout, who: &Identity, paths: &[PathBuf]) -> Result<()> {
     for path in paths {
         if let Some(work) = peers_work(checkout, who, path)? {
-            admit_discard(checkout, who, path, &peers_from(&work, who, 0), true)?;
+            admit_discard(checkout, who, path, &peers_in(&work, who), true)?;
         }
     }
     Ok(())
@@ -123,27 +123,22 @@ fn named_paths(checkout: &Checkout, who: &Identity, typed: &[String]) -> Vec<Pat
         .collect()
 }
 
-/// The lowest layer that a command takes from a file, if it takes any. The index has `staged`.
-fn first_layer_lost(
+/// Whether a command replaces the file. The index has `staged`.
+fn is_reached(
     work: &Work,
     reach: Reach,
     staged: Option<TextId>,
     is_in_tracked_folder: impl Fn() -> bool,
-) -> Option<usize> {
-    let is_reached = match reach {
+) -> bool {
+    match reach {
         Reach::All => true,
         Reach::Tracked => staged.is_some() || work.base.is_some(),
         Reach::Staged => staged != work.base.map(|it| it.text),
         Reach::Untracked { in_new_folders } => {
             staged.is_none() && work.top().is_some() && (in_new_folders || is_in_tracked_folder())
         }
-        Reach::Unstaged if staged == work.base.map(|it| it.text) => staged.is_some(),
-        Reach::Unstaged => {
-            let mut texts = work.layers.iter().map(|it| it.state.map(|it| it.text));
-            return staged.map(|_| texts.position(|it| it == staged).map_or(0, |kept| kept + 1));
-        }
-    };
-    is_reached.then_some(0)
+        Reach::Unstaged => staged.is_some(),
+    }
 }
 
 fn has_tracked_sibling(index: &Index, path: &Path) -> bool {
@@ -172,7 +167,7 @@ pub fn admit_file(
     if run.is_some_and(|run| run.spared.get(path) == Some(&work.top())) {
         return Ok(());
     }
-    let owners = peers_from(&work, who, 0);
+    let owners = peers_in(&work, who);
     admit_discard(checkout, who, path, &owners, false)?;
     if is_patch {
         return Ok(());

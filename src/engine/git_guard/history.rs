@@ -9,6 +9,7 @@ use std::sync::Arc;
 use leasefs_api::RepoPath;
 use leasefs_api::ids::{CommitId, SessionId};
 use leasefs_api::wording::git::{GitHint, GitReason, Undone};
+use leasefs_authorship::Work;
 use leasefs_host::sessions::Identity;
 use leasefs_leases as leases;
 
@@ -41,7 +42,7 @@ pub fn admit(
     if !recent.is_empty() && repository.parents(new)?.contains(old) {
         let changed = repository.changed_paths(old, new)?;
         for (commit, maker) in &recent {
-            let reverted = reverted_path(checkout, repository, commit, new, &changed)?;
+            let reverted = reverted_path(checkout, who, repository, commit, new, &changed)?;
             found.extend(reverted.map(|path| (commit, maker, Some(RepoPath(path)))));
         }
     } else if !recent.is_empty() {
@@ -134,6 +135,7 @@ fn ancestors(
 /// A file among `changed` that `new` has as it was before `commit`, though the working tree does not.
 fn reverted_path(
     checkout: &Checkout,
+    who: &Identity,
     repository: &dyn Repository,
     commit: &CommitId,
     new: &CommitId,
@@ -157,14 +159,13 @@ fn reverted_path(
         };
         let committed = at(new)?;
         // `leasefs commit` may take a file back while a peer's work stays in the tree.
-        let mut layers = checkout
-            .authorship
-            .get(&path)
-            .into_iter()
-            .flat_map(|it| &it.layers);
+        let is_left_to_peers = |work: &Work| {
+            work.owners().into_iter().any(|it| who.is_peer_of(it))
+                && work.owners().into_iter().any(|it| who.commits_for(it))
+        };
         if committed == at(&parent)?
             && committed != on_disk.as_ref().map(FileContent::file)
-            && !layers.any(|layer| layer.state == committed)
+            && !checkout.authorship.get(&path).is_some_and(is_left_to_peers)
         {
             return Ok(Some(path));
         }

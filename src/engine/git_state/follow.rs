@@ -12,7 +12,7 @@ use leasefs_leases::{self as leases, Committers};
 
 use super::{GitState, Move, Position, WritingGit, Written};
 use crate::checkout::Checkout;
-use crate::committed::settle_work;
+use crate::committed::{follow_commit, settle_work};
 use crate::error::report;
 use crate::lease_sync;
 use crate::repository::Repository;
@@ -129,10 +129,7 @@ fn read_head(checkout: &mut Checkout, by: &Committers) {
         }
     }
 
-    let recorded = checkout.authorship.all().map(|(path, _)| path.to_owned());
-    for path in recorded.filter(|it| is_changed(it)).collect::<Vec<_>>() {
-        report("following a commit", settle_work(checkout, &path, true));
-    }
+    follow_commit(checkout, old.commit.as_ref(), changed.as_ref());
     lease_sync::note_head_moved(checkout, by, &is_changed);
 }
 

@@ -1,10 +1,11 @@
 //! A journal entry as the engine reads it: all that is needed to take the change in, now or after a crash.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use leasefs_api::Refusal;
 use leasefs_api::ids::{EntryId, TextId};
-use leasefs_authorship::{File, FileMode, How, State};
+use leasefs_authorship::{File, FileMode, How, Owner, State};
 use leasefs_host::sessions::Identity;
 use leasefs_store::Entry;
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,9 @@ pub struct EntryDetails {
     pub who: Option<Arc<Identity>>,
     #[serde(skip_serializing_if = "is_default")]
     pub how: How,
+    /// It only added these bytes, after the file's last line end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub appended: Option<Range<usize>>,
     /// Before and after.
     #[serde(skip_serializing_if = "is_default")]
     pub modes: [FileMode; 2],
@@ -97,6 +101,15 @@ impl Landed {
         let [before, after] = self.details.modes;
         [(self.entry.before, before), (self.entry.after, after)]
             .map(|(text, mode)| text.map(|text| File { text, mode }))
+    }
+
+    pub fn owner(&self) -> Owner {
+        let is_own = |_: &_| !self.details.is_synced && self.details.how != How::Pull;
+        self.details
+            .who
+            .as_ref()
+            .filter(is_own)
+            .map(|who| who.session.clone())
     }
 
     /// It makes a file that its maker may remove or rename in a moment.

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use leasefs_api::ids::{EntryId, TextId};
 use leasefs_authorship::{File, State, Text, Texts};
 use leasefs_store::{Checkpoint, Entry, EntryState, Journal, NewEntry, StoreError};
+use leasefs_syntax::nodes::text::is_binary;
 
 use crate::error::Result;
 use crate::world::FileContent;
@@ -90,6 +91,12 @@ impl History {
         mut details: EntryDetails,
     ) -> Result<Landed> {
         details.modes = [before, after].map(|side| side.map(|it| it.mode).unwrap_or_default());
+        details.appended = before.zip(after).and_then(|(before, after)| {
+            let is_append = before.text.ends_with(b"\n") && after.text.starts_with(&before.text);
+            let added = before.text.len()..after.text.len();
+            let is_lines = || !added.is_empty() && !is_binary(&after.text[added.clone()]);
+            (is_append && before.mode == after.mode && is_lines()).then_some(added)
+        });
         details.permissions = before.and_then(|file| file.permissions);
         let mut entry = self.journal.add(&NewEntry {
             at,

@@ -1,10 +1,16 @@
 //! The texts that authorship works with: the journal's, and those made since the last checkpoint.
 
+use std::path::Path;
+
 use leasefs_api::ids::TextId;
-use leasefs_authorship::{Text, Texts, Unavailable};
-use leasefs_store::Journal;
+use leasefs_authorship::{PastSave, Text, Texts, Unavailable};
+use leasefs_store::{EntryState, Filter, Journal};
 use rustc_hash::FxHashMap;
 
+use super::Landed;
+
+/// A line with no known owner is looked for in so many saves.
+const MOST_PAST_SAVES: u32 = 256;
 const MOST_CACHED_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
@@ -53,6 +59,23 @@ impl Texts for Reader<'_> {
             cache.cached.insert(id, text.clone());
         }
         Ok(text)
+    }
+
+    fn past_saves(&mut self, path: &Path) -> Result<Vec<PastSave>, Unavailable> {
+        let entries = self.journal.find(&Filter {
+            states: EntryState::LANDINGS,
+            path: Some(path),
+            limit: MOST_PAST_SAVES,
+            ..Filter::default()
+        });
+        let entries = entries.map_err(|error| Unavailable(error.to_string()))?;
+        let save = |landed: Landed| PastSave {
+            owner: landed.owner(),
+            states: landed.states(),
+            how: landed.details.how,
+            at: landed.entry.at,
+        };
+        Ok(entries.into_iter().map(Landed::from).map(save).collect())
     }
 
     fn put(&mut self, text: Text) -> TextId {

@@ -106,7 +106,8 @@ pub fn record_change(
             .map(|it| it.unlogged.push(Arc::clone(&saved)))
             .is_some();
         checkout.lease_sync.unindexed.insert(entry.path.clone());
-        let is_restored = details.how == How::Restore && saved.who.git.is_none();
+        let is_restored =
+            details.how == How::Undo && entry.state == leasefs_store::EntryState::Saved;
         defer_as_of(checkout, entry.at, move |tx| {
             leases::record_save(tx, &saved);
             if is_restored {

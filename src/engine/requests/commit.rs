@@ -5,6 +5,7 @@ use std::path::Path;
 use leasefs_api::ids::SessionId;
 use leasefs_api::wording::answers::{Remark, Success};
 use leasefs_api::wording::errors::Problem;
+use leasefs_api::wording::work::place;
 use leasefs_api::{Bytes, CommitPlan, Failure, PlannedFile, Reply, RepoPath, StagedFile};
 use leasefs_authorship::views::{self, Chosen, View};
 use leasefs_authorship::{State, Work};
@@ -37,7 +38,7 @@ pub fn only(
             &mut checkout.history.texts(),
         )?)
     } else {
-        Ok(views::through_last(work, chosen))
+        Ok(views::whole(work, chosen))
     }
 }
 
@@ -99,7 +100,7 @@ fn files_of(
         if !view.entangled.is_empty() {
             guard(call.checkout, &path, &work, &view)?;
             plan.notes
-                .push(Remark::TakesLines(&path, &view.entangled).to_string());
+                .push(Remark::TakesLines(&place(&path, &view.nodes), &view.entangled).to_string());
         }
         let found = call.checkout.history.content(view.state)?;
         if found.as_ref().is_some_and(|it| is_stand_in(&it.text)) {
@@ -111,7 +112,8 @@ fn files_of(
                 .is_some_and(|it| it.owners().into_iter().any(chosen))
         };
         let origin = work
-            .moved_from
+            .moved
+            .map(|it| it.from)
             .filter(|it| !is_own(it) && call.checkout.world.kind(it).is_none());
         let mode = found.as_ref().map(|it| it.mode).unwrap_or_default();
         plan.files.extend(origin.map(|path| PlannedFile {
@@ -132,15 +134,12 @@ fn guard_live_work(
     work: &Work,
     view: &View,
 ) -> Result<(), Failure> {
-    let mover = work.layers.first().and_then(|layer| layer.owner.as_ref());
+    let mut movers = work.moved.iter().flat_map(|it| it.by.iter().flatten());
     let is_at_work = |it: &&SessionId| {
         view.entangled.iter().flatten().any(|owner| owner == *it) && target::is_live(checkout, it)
     };
-    if let Some(mover) = mover
-        .filter(is_at_work)
-        .filter(|_| work.moved_from.is_some())
-    {
-        return Err(Problem::SitsOnLiveWork(path, mover).into());
+    if let Some(mover) = movers.find(is_at_work) {
+        return Err(Problem::SitsOnLiveWork(&path.to_string(), mover).into());
     }
     if !checkout.is_leased(path) {
         return Ok(());
@@ -165,7 +164,7 @@ fn guard_live_work(
             .map(|lease| lease.session.clone())
     });
     holder.map_or(Ok(()), |holder| {
-        Err(Problem::SitsOnLiveWork(path, &holder).into())
+        Err(Problem::SitsOnLiveWork(&place(path, &view.nodes), &holder).into())
     })
 }
 

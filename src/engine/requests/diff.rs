@@ -5,17 +5,18 @@ use std::path::Path;
 
 use leasefs_api::ids::SessionId;
 use leasefs_api::wording::answers::file_change;
+use leasefs_api::wording::work::shared_with;
 use leasefs_api::{AuthoredChange, Reply};
 use leasefs_authorship::{State, Work, views};
 use leasefs_leases::NodeRef;
-use leasefs_syntax::nodes::{Version, text};
+use leasefs_syntax::nodes::{Node, Version, text};
 use leasefs_syntax::verdict::unified_diff;
 
 use super::call::{Answered, Call};
 use super::target;
 use crate::checkout::Checkout;
 use crate::committed::settle_work;
-use crate::error::Result;
+use crate::error::{Result, SaveError};
 use crate::lease_sync::node_in;
 use crate::world::{Access, source_text};
 use crate::{bypass, lease_sync};
@@ -46,24 +47,32 @@ pub fn whole_diff(before: &Version, after: &Version, node: &NodeRef) -> String {
     diffs.collect()
 }
 
-/// The lines that lie in no node, such as imports and comments.
-fn loose_lines(version: &Version) -> Vec<u8> {
-    let (source, nodes) = (version.text(), version.nodes());
-    let starts = [0]
-        .into_iter()
-        .chain(nodes.iter().map(|node| node.range.end));
-    let ends = nodes
-        .iter()
-        .map(|node| node.range.start)
-        .chain([source.len()]);
-    let gaps = starts
-        .zip(ends)
-        .filter_map(|(start, end)| source.get(start..end));
-    let lines = gaps.flat_map(text::lines);
+/// What lies between the nodes, such as imports and comments, with the first line of each node that
+/// both versions have. Where two of these differ is what the nodes' own diffs do not show.
+fn outline(version: &Version, other: &Version, newer: &Version) -> Vec<u8> {
+    let is_in = |one: &Version, node: &Node| one.node(&node.id).is_some();
+    // Blank lines and brackets come and go with nodes.
+    let has_same_nodes = version.nodes().len() == other.nodes().len()
+        && version.nodes().iter().all(|it| is_in(other, it));
+    let (source, mut lines, mut at) = (version.text(), Vec::new(), 0);
+    for node in version.nodes().iter().map(Some).chain([None]) {
+        let range = node.map_or(source.len()..source.len(), |it| it.range.clone());
+        let gap = text::lines(source.get(at..range.start).unwrap_or_default());
+        for (place, line) in gap.enumerate() {
+            let is_whole_line =
+                line.ends_with(b"\n") && (place > 0 || text::line_start(source, at) == at);
+            if (has_same_nodes && is_whole_line) || line.iter().copied().any(text::is_word_byte) {
+                lines.extend(as_lines(line));
+            }
+        }
+        let common = node
+            .filter(|it| is_in(other, it))
+            .and_then(|it| newer.node(&it.id));
+        let first_line = common.and_then(|it| text::lines(newer.node_text(it)).next());
+        lines.extend(as_lines(first_line.unwrap_or_default()));
+        at = range.end;
+    }
     lines
-        .filter(|line| line.iter().copied().any(text::is_word_byte))
-        .flat_map(as_lines)
-        .collect()
 }
 
 /// The file's work as it stands, if it is still governed.
@@ -88,16 +97,24 @@ pub fn diff(call: &mut Call, session: Option<&str>) -> Answered {
         };
         for owner in work.owners().into_iter().filter(|owner| is_wanted(owner)) {
             let texts = &mut call.checkout.history.texts();
-            let own = views::changes(&path, &work, &|it| it == owner, texts);
-            for states in own.map_err(crate::error::SaveError::from)? {
-                let parts = parts(call.checkout, &path, &work, states)?.into_iter();
-                changes.extend(parts.map(|(node, diff)| AuthoredChange {
+            let own =
+                views::only(&path, &work, &|it| it == owner, texts).map_err(SaveError::from)?;
+            let mut others = own.entangled.clone();
+            others.retain(|it| {
+                !work.moved.iter().any(|moved| moved.by.contains(it)) || !own.nodes.is_empty()
+            });
+            let states = [views::base_for(&work, owner), own.state];
+            for (node, mut diff) in parts(call.checkout, &path, &work, states)? {
+                if !others.is_empty() && (node.is_file() || own.nodes.contains(&node.address)) {
+                    diff.insert_str(0, &shared_with(&others));
+                }
+                changes.push(AuthoredChange {
                     session: owner.to_string(),
                     path: node.path,
                     node_id: node.id.to_string(),
                     address: node.address,
                     diff,
-                }));
+                });
             }
         }
     }
@@ -117,7 +134,7 @@ fn parts(
     ];
     let [old_mode, new_mode] = states.map(|state| state.map(|file| file.mode));
     let [old, new] = [&before, &after].map(|it| it.clone().map(|it| it.text).unwrap_or_default());
-    let is_moved = work.moved_from.is_some() && before.is_none();
+    let is_moved = work.moved.is_some() && before.is_none();
     let (mut parts, mut rest) = (Vec::new(), String::new());
     if checkout.is_leased(path) {
         let file = lease_sync::file(checkout, path)?;
@@ -135,7 +152,10 @@ fn parts(
             let diff = node_diff(&before, &after, &node);
             parts.extend((!diff.is_empty() && !is_renamed).then_some((node, diff)));
         }
-        rest = unified_diff(&loose_lines(&before), &loose_lines(&after));
+        rest = unified_diff(
+            &outline(&before, &after, &after),
+            &outline(&after, &before, &after),
+        );
     }
     if parts.is_empty() {
         rest = unified_diff(&old, &new);
@@ -145,7 +165,7 @@ fn parts(
     if !is_told {
         rest.insert_str(
             0,
-            &file_change(old_mode, new_mode, work.moved_from.as_ref()),
+            &file_change(old_mode, new_mode, work.moved.as_ref().map(|it| &it.from)),
         );
     }
     if !rest.is_empty() {

@@ -221,7 +221,7 @@ pub fn start_run(call: &Call, intent: Option<String>, is_human: bool) -> Answere
 /// Only the `leasefs run` that a session hangs on can end it.
 pub fn end_run(call: &mut Call, session: SessionId) -> Answered {
     let process = call.who.process;
-    call.checkout.reads.forget(&session);
+    // Its reads stay, since the chat may be resumed under this name with its copies.
     call.checkout.fleet.defer(move |tx| {
         if (tx.ledger.presence.get(&session)).is_some_and(|it| it.anchor == Some(process)) {
             leases::end_session(tx, &session, Resolution::Release);

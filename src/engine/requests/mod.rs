@@ -80,7 +80,7 @@ fn prepare(call: &mut Call, request: &Request) -> Result<Option<Answer>, Failure
     if needs == Needs::Nothing {
         return Ok(None);
     }
-    if !reconcile::abandoned(checkout).is_empty() {
+    if reconcile::has_files_to_put_back(checkout) {
         return Ok(Some(Answer::Again(RESTORE_WAIT, Vec::new())));
     }
     for path in checkout.open_files.written_in_place() {

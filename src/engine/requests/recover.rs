@@ -127,7 +127,7 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
         let mut landings = find(call.checkout, &filter)?;
         landings.splice(..0, rest_of_outside_write(call.checkout, &landed)?);
         let (edits, paths) = reverse(call, &landings, exact)?;
-        let edits = Rewrite::new(edits, Base::Restored, How::Restore);
+        let edits = Rewrite::new(edits, Base::Restored, How::Undo);
         return rewrite(call, edits, Success::BroughtBack.done(paths));
     }
     if entry.state == EntryState::Partial && !exact {

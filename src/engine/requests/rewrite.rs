@@ -1,5 +1,6 @@
 //! Changes files on the caller's behalf, through the same verdict as its own saves: all of them or none.
 
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use leasefs_api::ids::EntryId;
 use leasefs_api::wording::answers::Remark;
 use leasefs_api::wording::errors::Problem;
-use leasefs_api::{Done, Failure, Refusal, Reply};
+use leasefs_api::{Done, Failure, Refusal, Reply, RepoPath};
 use leasefs_authorship::How;
 use leasefs_mount::protocol::{Effect, LARGEST_TEXT, RawPath};
 use leasefs_store::EntryState;
@@ -138,7 +139,17 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
     if let Some(preview) = super::review::check(call, &rewrite.edits, &done)? {
         return Ok(Reply::Preview(preview).into());
     }
-    let (who, mut effects) = (&call.who, Vec::new());
+    let (who, mut effects, mut too_large) = (&call.who, Vec::new(), None);
+    // Git has what a pull replaces.
+    let mut keep = |path: &Path, file: Option<&FileContent>| {
+        if rewrite.how == How::Pull || !file.is_some_and(|it| is_stand_in(&it.text)) {
+            return Ok(());
+        }
+        too_large = Some(RepoPath::from(path));
+        Err(SaveError::from(io::Error::from(
+            io::ErrorKind::FileTooLarge,
+        )))
+    };
     let steps = moves::planning(call.checkout, who, |checkout, steps| {
         let mut written = None;
         let mut plan = |edit: &Edit| {
@@ -150,6 +161,7 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
                         ..Attempt::new(who, rewrite.base.clone())
                     };
                     let old = current(checkout, path)?;
+                    keep(path, old.as_ref())?;
                     let step = save::plan(checkout, &mut attempt, path, new.clone())?;
                     let mut new = new.clone();
                     new.iter_mut()
@@ -167,6 +179,7 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
                     let Some(file) = file else {
                         return Ok(());
                     };
+                    keep(from, Some(&file))?;
                     admission::admit_removal(checkout, who, from, false)?;
                     admission::admit_path(checkout, who, to)?;
                     moves::plan_move(checkout, who, [from, to], &file, steps)?;
@@ -184,6 +197,9 @@ pub fn rewrite(call: &mut Call, rewrite: Rewrite, mut done: Done) -> Answered {
         }
         together(refusals).map_or(Ok(()), |refusal| Err(refusal.into()))
     });
+    if let Some(path) = too_large {
+        return Err(Problem::TooLargeToReplace(&path, LARGEST_TEXT >> 20).into());
+    }
     let (steps, mut marks) = (steps.map_err(Failure::from)?, rewrite.marks);
     let entry = |step: &Step| step.landed.as_ref().map(|it| it.entry.id);
     let entries: Vec<EntryId> = steps.iter().filter_map(entry).collect();

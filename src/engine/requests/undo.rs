@@ -6,23 +6,25 @@ use std::path::{Path, PathBuf};
 use leasefs_api::ids::SessionId;
 use leasefs_api::wording::answers::{Remark, Success};
 use leasefs_api::wording::errors::{Denial, Problem};
+use leasefs_api::wording::work::place;
 use leasefs_api::{Failure, RepoPath, UndoScope};
 use leasefs_authorship::views::{self, View};
-use leasefs_authorship::{How, Work};
+use leasefs_authorship::{How, Move, Work};
 use leasefs_host::sessions::Origin;
 use leasefs_leases::{self as leases, NodeRef, Watched};
 use leasefs_store::{EntryState, Filter};
 use leasefs_syntax::verdict;
 
-use super::call::{Answered, Call, done};
+use super::call::{Answer, Answered, Call, done};
 use super::diff::current_work;
 use super::recover::{find, reverse};
 use super::rewrite::{self, Edit, Rewrite, rewrite};
 use super::target::{self, target};
 use crate::attempt::Base;
 use crate::checkout::Checkout;
-use crate::error::SaveError;
+use crate::error::{SaveError, report};
 use crate::history::Landed;
+use crate::large_file::is_stand_in;
 use crate::world::{FileContent, source_text};
 use crate::{admission, lease_sync};
 
@@ -31,7 +33,7 @@ const MOST_SEARCHED: u32 = 5_000;
 fn undoing(edits: Vec<Edit>) -> Rewrite {
     Rewrite {
         state: EntryState::Undone,
-        ..Rewrite::new(edits, Base::Restored, How::Replace)
+        ..Rewrite::new(edits, Base::Restored, How::Undo)
     }
 }
 
@@ -106,32 +108,39 @@ fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) ->
     let mut paths = checkout.authorship.paths_of(|it| it == session);
     paths.retain(|path| is_wanted(path));
     let (mut edits, mut undone, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
-    let mut refilled = BTreeSet::new();
+    let (mut refilled, mut shared) = (BTreeSet::new(), Vec::new());
     for path in paths {
         let work = current_work(checkout, &path)?;
-        let Some(mut work) = work.filter(|work| work.owners().contains(&session)) else {
+        let Some(work) = work.filter(|work| work.owners().contains(&session)) else {
             continue;
         };
         let shown = RepoPath::from(path.as_path());
         let origin = moved_with_peers(checkout, &work, session)?;
-        if let Some(origin) = &origin {
-            // Without this, the move would count as the making of the file.
-            work.base = checkout.authorship.get(origin).and_then(|it| it.base);
+        let view = without(checkout, &path, &work, session)?;
+        let [now, new] = [work.top(), view.state].map(|it| checkout.history.content(it));
+        let (now, new) = (now?, new?);
+        if now.iter().chain(&new).any(|it| is_stand_in(&it.text)) {
+            remarks.push(Remark::TooLargeToUndo(&shown).to_string());
+            // Half of a move would leave the file in two places.
+            refilled.extend(work.moved.map(|it| it.from.0));
+            continue;
         }
-        let View { state, entangled } = without(checkout, &path, &work, session)?;
-        if !entangled.is_empty() {
-            remarks.push(Remark::LinesStay(&shown, &entangled).to_string());
+        if !view.entangled.is_empty() {
+            remarks
+                .push(Remark::LinesStay(&place(&shown, &view.nodes), &view.entangled).to_string());
         }
-        if state != work.top() || origin.is_some() {
+        if views::has_others(&work, session) {
+            shared.push(path.clone());
+        }
+        if view.state != work.top() || origin.is_some() {
             undone.push(shown.key());
         }
-        if state != work.top() {
+        if view.state != work.top() {
             let permissions = work.permissions;
-            let new = checkout
-                .history
-                .content(state)?
-                .map(|it| FileContent { permissions, ..it });
-            edits.push(Edit::Write(path.clone(), new));
+            edits.push(Edit::Write(
+                path.clone(),
+                new.map(|it| FileContent { permissions, ..it }),
+            ));
         }
         if let Some(origin) = origin {
             refilled.insert(origin.clone());
@@ -142,7 +151,8 @@ fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) ->
     let is_own = *session == call.who.session;
     let mut done = match (undone.is_empty(), is_own) {
         (true, false) if remarks.is_empty() => return Err(Problem::NoWork(session).into()),
-        (true, _) => Success::NothingToUndo,
+        (true, _) if remarks.is_empty() => Success::NothingToUndo,
+        (true, _) => Success::NothingChanged,
         (false, true) => Success::UndidFiles,
         (false, false) => Success::Discarded(session),
     }
@@ -152,7 +162,31 @@ fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) ->
         shows_way_back: true,
         ..undoing(edits)
     };
-    rewrite(call, edits, done)
+    let answer = rewrite(call, edits, done)?;
+    if matches!(answer, Answer::Edit(..)) && !shared.is_empty() {
+        report(
+            "handing on shared lines",
+            give_up_shared(call.checkout, session, &shared),
+        );
+    }
+    Ok(answer)
+}
+
+/// What stays in these files is no longer the session's.
+fn give_up_shared(
+    checkout: &mut Checkout,
+    session: &SessionId,
+    paths: &[PathBuf],
+) -> Result<(), SaveError> {
+    for path in paths {
+        if let Some(mut work) = checkout.authorship.get(path).cloned() {
+            views::give_up_shared(path, &mut work, session, &mut checkout.history.texts())?;
+            checkout.authorship.put(path, work);
+            checkout.syntax_error_owners.forget(path);
+        }
+    }
+    // No journal entry would bring this back after a crash.
+    Ok(crate::checkpoint::store(checkout)?)
 }
 
 /// Where the session moved the file from, if peers have work in it that has to go back with it.
@@ -161,24 +195,18 @@ fn moved_with_peers(
     work: &Work,
     session: &SessionId,
 ) -> Result<Option<PathBuf>, SaveError> {
-    let is_mover = work
-        .layers
-        .first()
-        .is_some_and(|it| it.owner.as_ref() == Some(session));
-    let has_peers = work
-        .layers
-        .iter()
-        .any(|it| it.owner.as_ref() != Some(session));
-    let Some(origin) = work
-        .moved_from
+    let is_own = |it: &&Move| it.by.iter().flatten().eq([session]);
+    let Some(moved) = work
+        .moved
         .as_ref()
-        .filter(|_| is_mover && has_peers && work.top().is_some())
+        .filter(is_own)
+        .filter(|_| views::has_others(work, session))
     else {
         return Ok(None);
     };
-    Ok(rewrite::current(checkout, origin)?
+    Ok(rewrite::current(checkout, &moved.from)?
         .is_none()
-        .then(|| origin.0.clone()))
+        .then(|| moved.from.0.clone()))
 }
 
 fn undo_last_save(call: &mut Call) -> Answered {

@@ -2,6 +2,7 @@
 //! reached the disk.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -65,6 +66,18 @@ pub struct Grant {
     pub is_request: bool,
 }
 
+impl Grant {
+    /// The entries of a request that changes several files.
+    pub fn request_entries(&self) -> Option<RangeInclusive<u64>> {
+        let mut ids = self
+            .steps
+            .iter()
+            .flat_map(|it| &it.landed)
+            .map(|it| it.entry.id.0);
+        Some(ids.next()?..=ids.next_back()?).filter(|_| self.is_request)
+    }
+}
+
 #[derive(Default)]
 pub struct Grants {
     open: BTreeMap<u64, Grant>,
@@ -106,6 +119,10 @@ impl Grants {
 
     pub fn landing_at(&self, path: &Path) -> Option<&Landed> {
         self.by_path.get(path)?.as_ref()
+    }
+
+    pub fn request_entries(&self) -> impl Iterator<Item = RangeInclusive<u64>> {
+        self.open.values().filter_map(Grant::request_entries)
     }
 
     pub fn landings(&self) -> impl Iterator<Item = &Landed> {

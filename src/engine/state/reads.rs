@@ -140,11 +140,6 @@ impl Reads {
         self.unstored.clear();
     }
 
-    pub fn forget(&mut self, session: &SessionId) {
-        self.readers.remove(session);
-        self.unstored.remove(session);
-    }
-
     pub fn trim(&mut self) {
         let readers = &mut self.readers;
         let size = |reader: &Reader| reader.first.len() + 4 * reader.later.len();

@@ -186,6 +186,10 @@ impl Database {
         }
     }
 
+    pub fn free_space(&self) -> Option<u64> {
+        free_space(&self.folder)
+    }
+
     fn roll_back(&self) {
         if !self.connection.is_autocommit() {
             let _ = self.connection.execute_batch("ROLLBACK");
@@ -296,12 +300,17 @@ fn locked(path: &Path) -> StoreError {
     ))
 }
 
+fn free_space(folder: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(folder)
+        .ok()
+        .filter(|it| it.f_blocks > 0)?;
+    let is_root = rustix::process::geteuid().is_root();
+    Some(disk.f_frsize * if is_root { disk.f_bfree } else { disk.f_bavail })
+}
+
 fn explain(path: &Path, error: &rusqlite::Error) -> StoreError {
     // SQLite reports some writes to a full disk, such as to its shared index, as I/O errors.
-    let no_room = || {
-        let folder = path.parent().unwrap_or(path);
-        rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < 64 << 10)
-    };
+    let no_room = || free_space(path.parent().unwrap_or(path)).is_some_and(|it| it < 64 << 10);
     match error.sqlite_error_code() {
         _ if is_damage(error) => damaged(path),
         Some(ErrorCode::DiskFull) => StoreError::Full,
