@@ -12,6 +12,7 @@ import gate
 import saves
 import scale
 import turns
+import workspaces
 import worktrees
 from filesystems import FILESYSTEMS
 from options import Options
@@ -40,6 +41,7 @@ PARTS: dict[str, Callable[[Rig, Options], None]] = {
     "turns": turns.run,
     "try": worktrees.run_start,
     "worktrees": worktrees.run,
+    "workspaces": workspaces.run,
 }
 # The part that each row belongs to, where rows can be chosen.
 ROWS = {

@@ -7,6 +7,7 @@ import sys
 import traceback
 from pathlib import Path
 
+import workspaces
 from makers import AIDER_COMMAND, AIDER_VARIABLES, WITH_TOOLS, Cli
 from stage import SHOP, Script, Stage, mounted
 
@@ -144,6 +145,12 @@ def run(binary: Path, agent: str, trial: str) -> None:
         command = cli.command.split()
         if script in (after_init, two_terminals):
             stage.run(SET_UP.format(rule=OWN_RULE, file=cli.instructions, kind=kind), "setup")
+        if script is workspaces.in_a_workspace:
+            stage.run(workspaces.INSTALL, "setup")
+            command = workspaces.START + command
+        if script is workspaces.with_its_worktree_option:
+            stage.run("leasefs init --yes --agent claude-code;" + workspaces.INSTALL, "setup")
+            command[1:1] = ["--worktree", "task"]
         if script is two_terminals:
             chat = cli.command.replace(" --standalone", "") + ' "$0"'
             both = f"leasefs run --name first -- {chat}; {chat}; opencode2 service stop"
@@ -151,15 +158,19 @@ def run(binary: Path, agent: str, trial: str) -> None:
         stage.play(script(stage, kind, cli), command, cli.variables, cli.settings)
 
 
-TRIALS = {
-    it.__name__: it for it in (without_setup, after_a_finished_peer, after_init, two_terminals)
+FOR_ALL = (without_setup, after_a_finished_peer, after_init)
+FOR_SOME = {
+    two_terminals: ["opencode-2"],
+    workspaces.in_a_workspace: ["claude-code", "codex"],
+    workspaces.with_its_worktree_option: ["claude-code"],
 }
+TRIALS = {it.__name__: it for it in (*FOR_ALL, *FOR_SOME)}
 
 
 def trials_of(agent: str) -> list[str]:
     if agent not in WITH_TOOLS:
         return ["writes_an_old_copy"]
-    return [trial for trial in TRIALS if trial != "two_terminals" or agent == "opencode-2"]
+    return [name for name, trial in TRIALS.items() if trial in FOR_ALL or agent in FOR_SOME[trial]]
 
 
 def main(binary: str, *kinds: str) -> int:

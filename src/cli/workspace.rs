@@ -37,27 +37,27 @@ pub enum Workspace {
     List(Format),
     /// Print a workspace's path
     Path {
-        #[arg(value_name = "WORKSPACE")]
+        #[arg(id = "workspace", value_name = "NAME")]
         name: String,
         #[command(flatten)]
         format: Format,
     },
     /// Remove a workspace, and its branch if that has landed
     Remove {
-        #[arg(value_name = "WORKSPACE", required_unless_present = "landed")]
+        #[arg(id = "workspace", value_name = "NAME", required_unless_present = "landed")]
         name: Option<String>,
         /// Remove it even with uncommitted work or a running agent
         #[arg(long)]
         force: bool,
         /// Remove every idle workspace whose commits its base has, even squashed
-        #[arg(long, conflicts_with_all = ["name", "force"])]
+        #[arg(long, conflicts_with_all = ["workspace", "force"])]
         landed: bool,
         #[command(flatten)]
         format: Format,
     },
     /// Bring back a workspace that was removed in the last 14 days, with its uncommitted work
     Restore {
-        #[arg(value_name = "WORKSPACE")]
+        #[arg(id = "removed", value_name = "NAME")]
         name: String,
         #[command(flatten)]
         format: Format,
@@ -219,13 +219,11 @@ fn noted(added: Added) -> Added {
     added
 }
 
-fn show(Added { workspace, notes }: &Added, format: Format) -> Outcome {
+fn show(added: &Added, format: Format) -> Outcome {
     if !format.json {
-        return print_path(&workspace.path);
+        return print_path(&added.workspace.path);
     }
-    let mut summary = json!(workspace.summary(None)?);
-    summary["notes"] = json!(notes);
-    say(summary)?;
+    say(added.json()?)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -4,7 +4,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leasefs_api::Refusal;
 use leasefs_api::ids::SessionId;
+use leasefs_api::wording::notices::Wording;
 use leasefs_authorship::{FileMode, Text};
 use leasefs_host::git::Plan;
 use leasefs_host::sessions::{Identity, acts_for};
@@ -30,6 +32,10 @@ pub enum CrossCheckoutChange {
     Removal,
     /// Git has begun in a checkout around this one, and will come here too. Gives `Proceed`.
     Recursion(Plan),
+    /// A session that works here is refused a change in another checkout. Gives `Fail`.
+    Refusal(Box<Refusal>),
+    /// A session that works here is to hear of what it did in another checkout. Gives `Proceed`.
+    Notice(Wording),
 }
 
 /// A file as the last of its `owners` left it.
@@ -58,6 +64,13 @@ pub fn cross(
         }
         CrossCheckoutChange::Recursion(plan) => {
             git_guard::admit_recursion(checkout, who, &plan)?;
+            return Ok(Outcome::Proceed);
+        }
+        CrossCheckoutChange::Refusal(refusal) => {
+            return Err(admission::refuse_with(checkout, who, &refusal));
+        }
+        CrossCheckoutChange::Notice(wording) => {
+            (checkout.fleet).transact(|tx| leases::tell_session(tx, &who.session, wording.clone()))?;
             return Ok(Outcome::Proceed);
         }
         CrossCheckoutChange::Out(paths) => moves::planning(checkout, who, |checkout, steps| {

@@ -14,6 +14,7 @@ pub mod outages;
 pub mod refusals;
 pub mod turns;
 pub mod work;
+pub mod workspaces;
 
 /// The first few of a list, for a line of bounded length.
 pub fn some_of<T: AsRef<str>>(names: &[T]) -> String {

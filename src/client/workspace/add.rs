@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use leasefs_host::workspace::Record;
+use serde_json::{Value, json};
 
 use super::creation::{self, Creation, Turn};
 use super::fill::Filling;
@@ -35,6 +36,15 @@ pub struct Added {
     pub workspace: Workspace,
     /// What the user should know before working in it.
     pub notes: Vec<String>,
+}
+
+impl Added {
+    /// As `list` gives it, with the notes.
+    pub fn json(&self) -> Result<Value, Error> {
+        let mut summary = json!(self.workspace.summary(None)?);
+        summary["notes"] = json!(self.notes);
+        Ok(summary)
+    }
 }
 
 /// Where the workspace's branch comes from.

@@ -13,7 +13,7 @@ use leasefs_host::sessions::{Origin, Program, Programs, resolve, tell};
 use leasefs_host::treatment::{
     INDEX_LOCK, guarded_by_lock, holds_rules, is_git_entrance, is_inside_git,
 };
-use leasefs_host::workspace::is_internal;
+use leasefs_host::workspace::{is_internal, source_of_bytecode};
 use leasefs_mount::protocol::{Change, Event, Outcome, RawPath, Request};
 use leasefs_mount::{Caller, CallerRelation, Treatment};
 use parking_lot::Mutex;
@@ -137,7 +137,7 @@ impl Gate {
             }
             Event::Read { path, .. } => {
                 let path = Path::new(path);
-                rules.is_governed(path)
+                rules.is_governed(source_of_bytecode(path).as_deref().unwrap_or(path))
                     || (is_inside_git(path) && is_git_entrance(&rules.in_its_checkout(path)))
             }
             Event::ModeChanged { path, .. } => rules.is_governed(Path::new(path)),

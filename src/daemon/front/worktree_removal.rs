@@ -29,8 +29,8 @@ enum Target {
 pub struct Removals {
     workspaces: Arc<Workspaces>,
     root_is_worktree: bool,
-    /// These may go on.
-    decided: Mutex<VecDeque<(Process, Target)>>,
+    /// With the error number, for a removal that was refused.
+    decided: Mutex<VecDeque<(Process, Target, Option<i32>)>>,
 }
 
 impl Removals {
@@ -54,7 +54,7 @@ impl Removals {
             return false;
         };
         (is_git_removing(&program) || is_rm(&program))
-            && !(self.decided.lock()).contains(&(program.stat.process, target))
+            && self.decision(&program, &target) != Some(None)
     }
 
     /// `ask` asks the engine, and `say` writes to the program's standard error.
@@ -68,15 +68,33 @@ impl Removals {
         let Some(target) = self.target(path) else {
             return Ok(());
         };
-        match &target {
+        let decision = self.decision(program, &target);
+        let refusal = decision.map_or_else(|| self.judge(&target, program, ask, say), Ok)?;
+        if decision.is_none() {
+            let mut decided = self.decided.lock();
+            decided.truncate(MOST_REMEMBERED - 1);
+            decided.push_front((program.stat.process, target, refusal));
+        }
+        refusal.map_or(Ok(()), |errno| Err(io::Error::from_raw_os_error(errno)))
+    }
+
+    fn decision(&self, program: &Program, target: &Target) -> Option<Option<i32>> {
+        let decided = self.decided.lock();
+        let found = decided.iter().find(|it| it.0 == program.stat.process && it.1 == *target);
+        found.map(|(_, _, refusal)| *refusal)
+    }
+
+    /// Gives the error number if the removal is refused.
+    fn judge(&self, target: &Target, program: &Program, ask: impl Fn(Change) -> Outcome, say: impl Fn(&str)) -> io::Result<Option<i32>> {
+        match target {
             // Git goes on to delete this folder even after it has been refused the worktree's files.
             Target::GitDir(folder) if is_git_removing(program) && self.is_in_use(folder) => {
-                return Err(io::Error::from_raw_os_error(libc::EACCES));
+                return Ok(Some(libc::EACCES));
             }
             Target::Tree(top) if self.is_whole(program, top) => {
                 let path = top.join(DOT_GIT).into();
                 if let Outcome::Fail(errno) = ask(Change::Remove { path }) {
-                    return Err(io::Error::from_raw_os_error(errno));
+                    return Ok(Some(errno));
                 }
                 self.keep(top, say)?;
                 // A mount point cannot be removed. The program goes on in the real folder.
@@ -88,10 +106,7 @@ impl Removals {
             }
             _ => {}
         }
-        let mut decided = self.decided.lock();
-        decided.truncate(MOST_REMEMBERED - 1);
-        decided.push_front((program.stat.process, target));
-        Ok(())
+        Ok(None)
     }
 
     fn keep(&self, top: &Path, say: impl Fn(&str)) -> io::Result<()> {
@@ -132,7 +147,9 @@ impl Removals {
         let directory = program.directory_now().unwrap_or_default();
         let names_it = |word: &String| {
             let named = normalized(&directory.join(word));
-            !word.is_empty() && mount_point.join(top).starts_with(named)
+            // `rm` refuses these names.
+            let is_dots = matches!(word.trim_end_matches('/').rsplit('/').next(), Some("" | "." | ".."));
+            !is_dots && mount_point.join(top).starts_with(named)
         };
         // The root is the target of whatever lies in it, which may be another worktree.
         let is_another = || {
@@ -172,5 +189,6 @@ fn is_git_removing(program: &Program) -> bool {
 }
 
 fn is_rm(program: &Program) -> bool {
-    program.stat.name == "rm"
+    let is_recursive = |word: &String| word.starts_with('-') && word.contains(['r', 'R']);
+    program.stat.name == "rm" && program.arguments.iter().any(is_recursive)
 }

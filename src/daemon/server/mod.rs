@@ -13,6 +13,7 @@ mod post;
 mod removal;
 mod renames;
 mod router;
+mod strays;
 mod world;
 
 use std::io;
@@ -72,7 +73,10 @@ pub fn serve() -> io::Result<()> {
                 caller,
                 event,
                 is_repeat,
-            }) => inputs::of_event(&engines.sessions, &policy, &caller, event, is_repeat),
+            }) => {
+                program.clone_from(&caller.program);
+                inputs::of_event(&engines.sessions, &policy, &caller, event, is_repeat)
+            }
             Some(Message::Change {
                 id,
                 caller,

@@ -7,21 +7,23 @@ use leasefs_engine::{CrossCheckoutChange, Input, Kind, World, report};
 use leasefs_host::checkouts::{DOT_GIT, WorkingTree};
 use leasefs_host::sessions::{Identity, Program};
 use leasefs_host::treatment::{INDEX_LOCK, is_inside_git};
+use leasefs_host::workspace::{Record, source_of_bytecode};
 use leasefs_mount::protocol::{Change, Draft, Event, Outcome, RawPath, Receipt, Request};
 
 use super::engines::Engines;
 use super::removal::Removals;
+use super::strays::Strays;
 use super::{commands, paths, renames};
 
 pub struct Router {
     pub engines: Engines,
     removals: Removals,
+    strays: Strays,
 }
 
 impl Router {
     pub fn new(engines: Engines) -> Self {
-        let removals = Removals::default();
-        Self { engines, removals }
+        Self { engines, removals: Removals::default(), strays: Strays::default() }
     }
 
     /// Paths and receipts are the front's. `program` is the caller's.
@@ -40,6 +42,18 @@ impl Router {
                 mut event,
                 repeats,
             } => {
+                match (&event, program) {
+                    (Event::Read { path }, Some(program)) => {
+                        self.strays.note_read(engines, &who, program, path.as_ref());
+                        if source_of_bytecode(path.as_ref()).is_some() {
+                            return None;
+                        }
+                    }
+                    (Event::Touched { path }, _) if Path::new(path).ends_with(Record::FILE_NAME) => {
+                        self.strays.forget_workspaces();
+                    }
+                    _ => {}
+                }
                 tell_others(engines, &who, &event);
                 let top = enter(engines, paths::of_event(&mut event)?, None);
                 let input = Input::Event {
@@ -66,6 +80,9 @@ impl Router {
         let engines = &mut self.engines;
         if !matches!(change, Change::Remove { .. }) {
             self.removals.end(who.process);
+        }
+        if let Some(refusal) = program.and_then(|it| self.strays.judge(engines, &who, it, &change)) {
+            return Some(refusal);
         }
         match &mut change {
             &mut Change::Failed {

@@ -1,5 +1,6 @@
 //! Where workspaces are kept, and what leasefs records about each.
 
+mod build;
 pub mod copy;
 mod record;
 pub mod removed;
@@ -12,6 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use leasefs_api::RepoPath;
+use leasefs_syntax::nodes::has_grammar;
 use serde::{Deserialize, Serialize};
 
 pub use leasefs_mount::shared::FOLDER;
@@ -91,6 +93,21 @@ pub fn noted_by(note: &Path) -> Option<PathBuf> {
         .to_str()?
         .strip_prefix(UNFINISHED_PREFIX)?;
     Some(note.with_file_name(name))
+}
+
+/// `a/b.py` for `a/__pycache__/b.cpython-313.pyc`, which Python reads in its place.
+pub fn source_of_bytecode(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?.strip_suffix(".pyc")?;
+    let cache = path.parent().filter(|it| it.ends_with("__pycache__"))?;
+    Some(cache.with_file_name(format!("{}.py", name.split('.').next()?)))
+}
+
+/// Tools look for files of settings in parent folders too, which for a workspace is harmless.
+pub fn is_source(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let ending = name.rsplit('.').next().unwrap_or_default();
+    let is_data = ["json", "toml", "yaml", "yml", "cfg", "ini", "xml", "md", "rst"].contains(&ending);
+    has_grammar(path) && !is_data && !name.starts_with('.')
 }
 
 /// Resolves `.` and `..` without looking at the disk.

@@ -34,6 +34,15 @@ impl<'a> Rewriter<'a> {
         (copied > 0).then(|| [&new, &text[copied..]].concat())
     }
 
+    /// Whether rustc's list of a crate's dependencies says that the crate holds the checkout's path,
+    /// as a test does that runs `env!("CARGO_BIN_EXE_app")`. Cargo would not notice, and the test
+    /// would run the main checkout's program. `OUT_DIR` serves to include files when compiling.
+    pub fn is_compiled_in(&self, dependencies: &str) -> bool {
+        let variables = dependencies.lines().filter_map(|it| it.strip_prefix("# env-dep:"));
+        let mut variables = variables.filter(|it| !it.starts_with("OUT_DIR="));
+        variables.any(|it| self.text(it.as_bytes()).is_some())
+    }
+
     /// The target for the copy of the symlink at `path`, which is from the checkout's top.
     pub fn link(&self, path: &Path, target: &Path) -> PathBuf {
         if target.is_absolute() {
@@ -47,6 +56,12 @@ impl<'a> Rewriter<'a> {
             false => place,
         }
     }
+}
+
+/// pytest's compiled tests keep the path that they were compiled at, and failures would show it.
+pub fn is_compiled_test(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    name.ends_with(b".pyc") && memchr::memmem::find(name, b"-pytest-").is_some()
 }
 
 fn is_in_name(byte: &u8) -> bool {

@@ -50,7 +50,7 @@ pub struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    /// A folder comes before what is in it. What goes meanwhile is left out, and so are sockets and
+    /// Shallower items come first. What goes meanwhile is left out, and so are sockets and
     /// the like. Folders that may not be read are added to `unreadable`.
     pub fn scan(&self, path: &Path, unreadable: &mut Vec<PathBuf>) -> io::Result<Vec<Item>> {
         let source = self.top.join(path);

@@ -104,6 +104,11 @@ pub(super) fn settle_notices(tx: &mut Transaction, pair: [&SessionId; 2], node: 
     }
 }
 
+/// For a notice that no rule gives.
+pub fn tell_session(tx: &mut Transaction, session: &SessionId, wording: Wording) {
+    notify(tx, session, Notice::new(wording));
+}
+
 pub fn unread(tx: &Transaction, session: &SessionId) -> Vec<Event> {
     tx.ledger.inbox.unread(session)
 }
