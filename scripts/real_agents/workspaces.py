@@ -7,7 +7,7 @@ TOTAL, TAX, _ = (line for line in SHOP.splitlines() if "return" in line)
 START = ["leasefs", "run", "-w", "task", "--"]
 # The dependency is large enough to be copy-on-write.
 INSTALL = """
-echo deps/ > .gitignore; git add .; git commit -qm Ignore
+printf 'deps/\\n__pycache__/\\n' > .gitignore; git add .; git commit -qm Ignore
 mkdir deps; head -c 2M /dev/zero > deps/blob; echo 'BASKET = [1, 2]' > deps/fixtures.py
 """
 TEST = "PYTHONPATH=deps python3 -c 'import shop, fixtures as f; print(\"sum\", shop.total(f.BASKET))'"

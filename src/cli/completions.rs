@@ -62,7 +62,10 @@ impl Completions {
 
 /// An option is known by its value's name, and a positional argument by its own.
 fn with_zsh_names(line: &str) -> String {
-    let argument = line.trim_start_matches(['\'', '*', ':']).split([':', ' ']).next();
+    let argument = line
+        .trim_start_matches(['\'', '*', ':'])
+        .split([':', ' '])
+        .next();
     let line = match argument.filter(|_| line.starts_with('\'')) {
         _ if line.starts_with("#compdef") => format!("{line}{ZSH}"),
         Some("workspace") => line.replace(":_default'", ":_leasefs_workspaces'"),

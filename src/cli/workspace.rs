@@ -44,7 +44,11 @@ pub enum Workspace {
     },
     /// Remove a workspace, and its branch if that has landed
     Remove {
-        #[arg(id = "workspace", value_name = "NAME", required_unless_present = "landed")]
+        #[arg(
+            id = "workspace",
+            value_name = "NAME",
+            required_unless_present = "landed"
+        )]
         name: Option<String>,
         /// Remove it even with uncommitted work or a running agent
         #[arg(long)]

@@ -70,7 +70,8 @@ pub fn cross(
             return Err(admission::refuse_with(checkout, who, &refusal));
         }
         CrossCheckoutChange::Notice(wording) => {
-            (checkout.fleet).transact(|tx| leases::tell_session(tx, &who.session, wording.clone()))?;
+            (checkout.fleet)
+                .transact(|tx| leases::tell_session(tx, &who.session, wording.clone()))?;
             return Ok(Outcome::Proceed);
         }
         CrossCheckoutChange::Out(paths) => moves::planning(checkout, who, |checkout, steps| {

@@ -38,12 +38,28 @@ enum Change {
 
 const CHANGES: [Change; 10] = {
     use Change::*;
-    [Append, Rewrite, Truncate, Chmod, Backdate, Unlink, Rename, LinkAndAppend, MoveFolderOutAndAppend, ChmodAfterUnlink]
+    [
+        Append,
+        Rewrite,
+        Truncate,
+        Chmod,
+        Backdate,
+        Unlink,
+        Rename,
+        LinkAndAppend,
+        MoveFolderOutAndAppend,
+        ChmodAfterUnlink,
+    ]
 };
 
 fn write(top: &Path, how: Change, [one, other]: [u32; 2], text: &str) -> io::Result<()> {
     let [file, other] = [one, other].map(|n| top.join(format!("build/{}/{n}", n % 2)));
-    let append = |path: &Path| File::options().append(true).open(path)?.write_all(text.as_bytes());
+    let append = |path: &Path| {
+        File::options()
+            .append(true)
+            .open(path)?
+            .write_all(text.as_bytes())
+    };
     match how {
         Change::Append => append(&file),
         Change::Rewrite => fs::write(file, text),
@@ -99,11 +115,18 @@ impl Checkouts<'_> {
     fn write(&self, random: &mut TestRng, step: &str) {
         let mut below = |end: usize| random.next_u32() as usize % end;
         let [top, twin] = &self.all[below(self.all.len())];
-        let (how, files) = (CHANGES[below(CHANGES.len())], [(); 2].map(|()| below(FILES as usize) as u32));
+        let (how, files) = (
+            CHANGES[below(CHANGES.len())],
+            [(); 2].map(|()| below(FILES as usize) as u32),
+        );
         let is_reachable = top.join("build").is_dir();
         let outcome = write(top, how, files, step).map_err(|it| it.kind());
         if is_reachable {
-            assert_eq!(outcome, write(twin, how, files, step).map_err(|it| it.kind()), "{step}: {how:?}");
+            assert_eq!(
+                outcome,
+                write(twin, how, files, step).map_err(|it| it.kind()),
+                "{step}: {how:?}"
+            );
         }
     }
 
@@ -124,7 +147,10 @@ fn random_writes_kills_and_unmounts_never_show_in_another_checkout() {
     for seed in 0..rounds(8) {
         let repo = project(&[], INSTALL);
         let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed as u8; 32]);
-        let mut checkouts = Checkouts { repo: &repo, all: Vec::new() };
+        let mut checkouts = Checkouts {
+            repo: &repo,
+            all: Vec::new(),
+        };
         checkouts.add(repo.root.clone());
         for round in 0..5 {
             let step = format!("seed {seed}, round {round}\n");
@@ -160,7 +186,8 @@ fn a_later_workspace_takes_almost_no_disk_and_a_removed_one_gives_its_own_back()
     for name in ["a", "b", "c", "d"] {
         workspace(&repo, name, "");
     }
-    repo.session("d").ok("echo >> _leasefs/d/build/big; leasefs workspace remove d");
+    repo.session("d")
+        .ok("echo >> _leasefs/d/build/big; leasefs workspace remove d");
     crash(&repo);
     let used = repo.run_outside("du -sk repo/_leasefs | cut -f1").stdout;
     assert!(used.trim().parse::<u32>().unwrap() < 3_000, "{used}");
@@ -177,7 +204,10 @@ fn a_reader_of_a_shared_file_sees_its_own_workspaces_writes() {
     reader.read_to_string(&mut text).unwrap();
     write(&path_of(&repo, "a"), Change::Append, [0, 0], "more").unwrap();
     reader.read_to_string(&mut text).unwrap();
-    assert_eq!((&*text, path.metadata().unwrap().ino()), ("0\nmore", before.ino()));
+    assert_eq!(
+        (&*text, path.metadata().unwrap().ino()),
+        ("0\nmore", before.ino())
+    );
     assert_eq!(other.ok("cat build/0/0"), "0\n");
 }
 
@@ -186,8 +216,16 @@ fn a_shared_folder_can_be_renamed_replaced_and_removed_like_any_other() {
     let repo = project(&[], &format!("{INSTALL}; cp build/big big.log; sleep 0.1"));
     let [a, b, c] = ["a", "b", "c"].map(|name| workspace(&repo, name, ""));
     a.ok("mv build old.log && echo x >> old.log/0/0 && echo y > new.log && mv new.log big.log");
-    b.ok("mv build/1/1 ../c/build/1/1 && test ! -e build/1/1 && rm -r build big.log && mkdir build");
-    assert_eq!(a.ok("ls; cat old.log/0/0 big.log"), "big.log\nold.log\nshop.py\n0\nx\ny\n");
+    b.ok(
+        "mv build/1/1 ../c/build/1/1 && test ! -e build/1/1 && rm -r build big.log && mkdir build",
+    );
+    assert_eq!(
+        a.ok("ls; cat old.log/0/0 big.log"),
+        "big.log\nold.log\nshop.py\n0\nx\ny\n"
+    );
     assert_eq!(b.ok("ls . build"), ".:\nbuild\nshop.py\n\nbuild:\n");
-    assert_eq!(c.ok("cat build/0/0 build/1/1; wc -c < big.log"), "0\n1\n2097152\n");
+    assert_eq!(
+        c.ok("cat build/0/0 build/1/1; wc -c < big.log"),
+        "0\n1\n2097152\n"
+    );
 }

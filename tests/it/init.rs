@@ -97,7 +97,7 @@ fn what_was_there_stays_and_comes_back_byte_for_byte() {
     assert!(repo.text(".codex/config.toml").starts_with(codex));
     assert_eq!(
         repo.text("CLAUDE.md")
-            .matches("Sharing this checkout")
+            .matches("Working beside other agents")
             .count(),
         1
     );

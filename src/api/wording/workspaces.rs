@@ -24,8 +24,9 @@ pub fn foreign_source(program: &str, path: &RepoPath, own: &RepoPath) -> Wording
             "{program} loaded {path}, which differs from your workspace's {own}, so it did not run \
              your code. An editable install or a search path outside the workspace probably leads there"
         ),
-        action: "install the project again in the workspace, for example in a virtualenv of its own, \
+        action:
+            "install the project again in the workspace, for example in a virtualenv of its own, \
                  or set the search path, such as PYTHONPATH, to the workspace"
-            .to_owned(),
+                .to_owned(),
     }
 }

@@ -80,12 +80,20 @@ impl Removals {
 
     fn decision(&self, program: &Program, target: &Target) -> Option<Option<i32>> {
         let decided = self.decided.lock();
-        let found = decided.iter().find(|it| it.0 == program.stat.process && it.1 == *target);
+        let found = decided
+            .iter()
+            .find(|it| it.0 == program.stat.process && it.1 == *target);
         found.map(|(_, _, refusal)| *refusal)
     }
 
     /// Gives the error number if the removal is refused.
-    fn judge(&self, target: &Target, program: &Program, ask: impl Fn(Change) -> Outcome, say: impl Fn(&str)) -> io::Result<Option<i32>> {
+    fn judge(
+        &self,
+        target: &Target,
+        program: &Program,
+        ask: impl Fn(Change) -> Outcome,
+        say: impl Fn(&str),
+    ) -> io::Result<Option<i32>> {
         match target {
             // Git goes on to delete this folder even after it has been refused the worktree's files.
             Target::GitDir(folder) if is_git_removing(program) && self.is_in_use(folder) => {
@@ -148,7 +156,10 @@ impl Removals {
         let names_it = |word: &String| {
             let named = normalized(&directory.join(word));
             // `rm` refuses these names.
-            let is_dots = matches!(word.trim_end_matches('/').rsplit('/').next(), Some("" | "." | ".."));
+            let is_dots = matches!(
+                word.trim_end_matches('/').rsplit('/').next(),
+                Some("" | "." | "..")
+            );
             !is_dots && mount_point.join(top).starts_with(named)
         };
         // The root is the target of whatever lies in it, which may be another worktree.

@@ -23,7 +23,11 @@ pub struct Router {
 
 impl Router {
     pub fn new(engines: Engines) -> Self {
-        Self { engines, removals: Removals::default(), strays: Strays::default() }
+        Self {
+            engines,
+            removals: Removals::default(),
+            strays: Strays::default(),
+        }
     }
 
     /// Paths and receipts are the front's. `program` is the caller's.
@@ -49,7 +53,9 @@ impl Router {
                             return None;
                         }
                     }
-                    (Event::Touched { path }, _) if Path::new(path).ends_with(Record::FILE_NAME) => {
+                    (Event::Touched { path }, _)
+                        if Path::new(path).ends_with(Record::FILE_NAME) =>
+                    {
                         self.strays.forget_workspaces();
                     }
                     _ => {}
@@ -81,7 +87,8 @@ impl Router {
         if !matches!(change, Change::Remove { .. }) {
             self.removals.end(who.process);
         }
-        if let Some(refusal) = program.and_then(|it| self.strays.judge(engines, &who, it, &change)) {
+        if let Some(refusal) = program.and_then(|it| self.strays.judge(engines, &who, it, &change))
+        {
             return Some(refusal);
         }
         match &mut change {

@@ -87,27 +87,49 @@ impl Strays {
         let shown = engines.opener.startup.mount_point.join(path);
         let (shown, meant) = (shown.as_path().into(), stray.meant.as_path().into());
         let refusal = stray_write(&stray.workspace, &shown, &meant, Timestamp::now());
-        send(engines, who, &stray, CrossCheckoutChange::Refusal(refusal.into()))
+        send(
+            engines,
+            who,
+            &stray,
+            CrossCheckoutChange::Refusal(refusal.into()),
+        )
     }
 
     /// Tells a session once that a program of its has loaded source that is not its workspace's.
-    pub fn note_read(&mut self, engines: &mut Engines, who: &Arc<Identity>, program: &Program, path: &Path) {
-        let name = who.program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    pub fn note_read(
+        &mut self,
+        engines: &mut Engines,
+        who: &Arc<Identity>,
+        program: &Program,
+        path: &Path,
+    ) {
+        let name = who
+            .program
+            .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         if !RUNNERS.contains(&name) || is_inside_git(path) {
             return;
         }
         let path = source_of_bytecode(path).unwrap_or_else(|| path.to_owned());
         let stray = self.find(engines, who, program, &path);
-        let Some(stray) = stray.filter(|_| !program.serves_every_chat(&engines.root().fleet.policy())) else {
+        let Some(stray) =
+            stray.filter(|_| !program.serves_every_chat(&engines.root().fleet.policy()))
+        else {
             return;
         };
-        let (key, shown) = ((who.session.clone(), stray.top.clone()), engines.opener.startup.mount_point.join(&path));
+        let (key, shown) = (
+            (who.session.clone(), stray.top.clone()),
+            engines.opener.startup.mount_point.join(&path),
+        );
         let text = |path: &Path| {
             let path = reach(engines, path);
-            let is_small = fs::symlink_metadata(&path).is_ok_and(|it| it.is_file() && it.len() <= LARGEST_COMPARED);
+            let is_small = fs::symlink_metadata(&path)
+                .is_ok_and(|it| it.is_file() && it.len() <= LARGEST_COMPARED);
             is_small.then(|| fs::read(path).ok())?
         };
-        if self.told.contains(&key) || !workspace::is_source(&path) || text(&shown) == text(&stray.meant) {
+        if self.told.contains(&key)
+            || !workspace::is_source(&path)
+            || text(&shown) == text(&stray.meant)
+        {
             return;
         }
         self.told.insert(key);
@@ -119,7 +141,13 @@ impl Strays {
         }
     }
 
-    fn find(&mut self, engines: &Engines, who: &Identity, program: &Program, path: &Path) -> Option<Stray> {
+    fn find(
+        &mut self,
+        engines: &Engines,
+        who: &Identity,
+        program: &Program,
+        path: &Path,
+    ) -> Option<Stray> {
         // A subagent may have a worktree of its own, and works from its parent's process.
         let is_subagent = who.chat_id.as_ref().is_some_and(|id| id.contains('/'));
         if !matches!(who.origin, Origin::Agent | Origin::Named) || is_subagent {
@@ -142,7 +170,8 @@ impl Strays {
         if known.is_none_or(|(at, _)| at.elapsed() > LIST_TRUSTED_FOR) {
             let mut all = workspace::worktrees(&reach(engines, common_dir));
             all.retain(|it| it.record.is_some());
-            self.workspaces.insert(common_dir.to_owned(), (Instant::now(), all));
+            self.workspaces
+                .insert(common_dir.to_owned(), (Instant::now(), all));
         }
         Some(&self.workspaces.get(common_dir)?.1)
     }
@@ -150,7 +179,9 @@ impl Strays {
 
 /// Where the program is, and where it and its ancestors in the session were started, nearest first.
 fn folders_of<'a>(who: &'a Identity, program: &'a Program) -> impl Iterator<Item = PathBuf> + 'a {
-    let name = program.lineage().find_map(|it| it.variables.session.as_ref());
+    let name = program
+        .lineage()
+        .find_map(|it| it.variables.session.as_ref());
     let mut is_past_agent = false;
     let session = program.lineage().take_while(move |elder| match who.origin {
         Origin::Named => !elder.is_leasefs("run") && elder.variables.session.as_ref() == name,
@@ -163,12 +194,18 @@ fn folders_of<'a>(who: &'a Identity, program: &'a Program) -> impl Iterator<Item
 /// The way to a path that stays beneath this mount.
 fn reach(engines: &Engines, path: &Path) -> PathBuf {
     let startup = &engines.opener.startup;
-    let inside = (path.strip_prefix(&startup.mount_point)).or_else(|_| path.strip_prefix(&startup.root));
+    let inside =
+        (path.strip_prefix(&startup.mount_point)).or_else(|_| path.strip_prefix(&startup.root));
     inside.map_or_else(|_| path.to_owned(), |inside| startup.backing.join(inside))
 }
 
 /// To the workspace's engine if it is in this mount, since the session asks `why` there.
-fn send(engines: &mut Engines, who: &Arc<Identity>, stray: &Stray, what: CrossCheckoutChange) -> Option<Outcome> {
+fn send(
+    engines: &mut Engines,
+    who: &Arc<Identity>,
+    stray: &Stray,
+    what: CrossCheckoutChange,
+) -> Option<Outcome> {
     let inside = stray.top.strip_prefix(&engines.opener.startup.mount_point);
     let tree = engines.checkouts.around(inside.unwrap_or(Path::new("")));
     engines.meet(&tree).ok()?;

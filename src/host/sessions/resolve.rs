@@ -126,7 +126,12 @@ fn claimed(caller: &Program, policy: &Policy) -> Option<Identity> {
         if agent.hosts_people && on_a_persons_terminal && own_terminal {
             return None;
         }
-        let host = outermost(program, agent.kind, policy).stat.process;
+        let host = outermost(program, agent.kind, policy);
+        // Codex applies a patch in a helper process, which has a scrubbed environment too.
+        if let Some(name) = host.variables.session.as_ref().filter(|_| !is_shared()) {
+            return Some(named(host, name, policy));
+        }
+        let host = host.stat.process;
         Some(Identity {
             anchor: Some(host),
             may_be_several_chats: agent.shares_process,
@@ -339,6 +344,12 @@ mod tests {
                 edit_tool.session
             );
         }
+    }
+
+    #[test]
+    fn a_named_agents_helper_process_has_its_name() {
+        let chain = "leasefs run > LEASEFS_SESSION=task codex > bwrap > codex";
+        assert_eq!(&*who(chain, false).session, "task");
     }
 
     #[test]

@@ -165,7 +165,10 @@ fn is_writable(item: &Item) -> bool {
     item.stat.st_mode & libc::S_IWUSR != 0
 }
 
-pub fn in_parallel<T: Sync>(all: &[T], work: impl Fn(&[T]) -> io::Result<()> + Sync) -> io::Result<()> {
+pub fn in_parallel<T: Sync>(
+    all: &[T],
+    work: impl Fn(&[T]) -> io::Result<()> + Sync,
+) -> io::Result<()> {
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let share = all.len().div_ceil(threads.min(MOST_THREADS));
     let mut parts = all.chunks(share.max(ITEMS_PER_THREAD));

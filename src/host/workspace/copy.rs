@@ -192,9 +192,16 @@ impl Copier<'_> {
                 && text().is_ok_and(|text| rewriter.is_compiled_in(&text))
         };
         let tied = Vec::from_iter(items.iter().filter(is_tied).map(|it| it.path.clone()));
-        let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let stem = |path: &Path| {
+            path.file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
         items.retain(|item @ Item { path, .. }| {
-            let is_output = |list: &PathBuf| list.parent() == path.parent() && stem(path).ends_with(&stem(list));
+            let is_output = |list: &PathBuf| {
+                list.parent() == path.parent() && stem(path).ends_with(&stem(list))
+            };
             item.kind().is_dir() || !tied.iter().any(is_output)
         });
     }
@@ -289,4 +296,3 @@ fn make_folders(disk: &Disk, top: &Path, path: &Path) -> io::Result<File> {
 fn is_no_folder(error: &io::Error) -> bool {
     error.kind() == ErrorKind::NotADirectory || error.raw_os_error() == Some(libc::ELOOP)
 }
-

@@ -106,7 +106,10 @@ pub fn source_of_bytecode(path: &Path) -> Option<PathBuf> {
 pub fn is_source(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let ending = name.rsplit('.').next().unwrap_or_default();
-    let is_data = ["json", "toml", "yaml", "yml", "cfg", "ini", "xml", "md", "rst"].contains(&ending);
+    let is_data = [
+        "json", "toml", "yaml", "yml", "cfg", "ini", "xml", "md", "rst",
+    ]
+    .contains(&ending);
     has_grammar(path) && !is_data && !name.starts_with('.')
 }
 

@@ -38,7 +38,9 @@ impl<'a> Rewriter<'a> {
     /// as a test does that runs `env!("CARGO_BIN_EXE_app")`. Cargo would not notice, and the test
     /// would run the main checkout's program. `OUT_DIR` serves to include files when compiling.
     pub fn is_compiled_in(&self, dependencies: &str) -> bool {
-        let variables = dependencies.lines().filter_map(|it| it.strip_prefix("# env-dep:"));
+        let variables = dependencies
+            .lines()
+            .filter_map(|it| it.strip_prefix("# env-dep:"));
         let mut variables = variables.filter(|it| !it.starts_with("OUT_DIR="));
         variables.any(|it| self.text(it.as_bytes()).is_some())
     }
