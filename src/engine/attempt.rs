@@ -65,7 +65,7 @@ impl Attempt {
 
 /// Whether the caller is git bringing in other people's commits.
 pub fn brings_upstream(who: &Identity) -> bool {
-    (who.git.iter()).any(|git| ["merge", "pull", "rebase"].contains(&git.subcommand.as_str()))
+    who.git_effect() == Some(GitEffect::Merges)
 }
 
 /// What a program's changes are to authorship.

@@ -231,6 +231,29 @@ fn a_pull_that_git_would_stop_changes_nothing() {
 }
 
 #[test]
+fn a_pull_that_was_killed_is_finished_by_the_next() {
+    let repo = behind(
+        "echo '*.dat filter=x' > .gitattributes",
+        "echo new > lib/z.dat",
+    );
+    let (ann, bob) = (repo.session("ann"), repo.session("bob"));
+    bob.ok("git config filter.x.smudge 'kill -9 $(cat ~/pid) $PPID'");
+    assert_ne!(
+        bob.run("sh -c 'echo $$ > ~/pid; exec leasefs pull -q'")
+            .code,
+        0
+    );
+    bob.run("git config --unset filter.x.smudge; leasefs commit -m half")
+        .exited(1);
+    bob.ok("leasefs pull -q");
+    assert_eq!(
+        ann.ok("git status -sb; cat lib/z.dat"),
+        "## main...origin/main\n M shop.py\nnew\n"
+    );
+    assert_eq!(crate::work::owners(&repo), ["ann"]);
+}
+
+#[test]
 fn a_pull_keeps_what_is_staged_and_is_not_the_pullers_work() {
     let repo = behind(":", ":");
     let (ann, bob) = (repo.session("ann"), repo.session("bob"));

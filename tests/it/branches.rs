@@ -24,7 +24,7 @@ fn another_session_corrects_and_adds_to_a_branch_without_a_peers_unsent_work() {
     let (ann, ben) = sessions(&repo);
     edit(&repo.session("cat"), FSUM).succeeded();
     ben.ok(
-        "sed -i 's/\"hi /\"ho /; s/paid/done/' shop.py; leasefs commit --branch greet -m review",
+        "sed -i 's/\"hi /\"ho /; s/paid/done/' shop.py; leasefs commit --branch greet -m review; leasefs release",
     );
     assert_eq!(
         ben.ok("git show greet:shop.py"),

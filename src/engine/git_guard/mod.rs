@@ -150,8 +150,10 @@ fn switch_of(checkout: &Checkout, who: &Identity, path: &Path) -> Option<Switch>
             .seen_in
             .as_ref()
             .and_then(|it| it.strip_prefix(&checkout.mount.point).ok());
-        git.effect().may_move_head()
-            && inside.is_some_and(|it| !is_in_nested_checkout(checkout, it))
+        let is_ref = [".git/refs", ".git/reftable"]
+            .iter()
+            .any(|it| path.starts_with(it));
+        is_ref && inside.is_some_and(|it| !is_in_nested_checkout(checkout, it))
     };
     let switch = git.step.switch(&|word| repository.is_revision(word))?;
     let is_own_lock = [INDEX_LOCK, ".git/HEAD.lock"]
