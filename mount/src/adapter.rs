@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -93,6 +93,7 @@ impl Adapter {
         start: impl FnOnce(&Operations, Caller) -> io::Result<Answer<R::Value>> + Send + 'static,
     ) {
         self.answer(request, reply, |ops, caller| {
+            self.permit(&caller, true, || self.tree.inodes().path(id))?;
             if !self.tree.inodes().is_shared(id) {
                 return start(ops, caller);
             }
@@ -101,6 +102,35 @@ impl Adapter {
                 start(ops, caller)?.complete()
             })
         });
+    }
+
+    /// As `answer`, for an operation that makes, removes or renames `name`.
+    fn answer_naming<R: Reply>(
+        &self,
+        request: &Request,
+        reply: R,
+        name: Name,
+        start: impl FnOnce(&Operations, Caller, Name) -> io::Result<Answer<R::Value>>,
+    ) {
+        self.answer(request, reply, |ops, caller| {
+            self.permit(&caller, true, || self.tree.path_of(&name))?;
+            start(ops, caller, name)
+        });
+    }
+
+    fn permit(
+        &self,
+        caller: &Caller,
+        is_change: bool,
+        path: impl FnOnce() -> io::Result<PathBuf>,
+    ) -> io::Result<()> {
+        let gate = &self.ops.metadata.keeper.gate;
+        match gate.restricts_callers()
+            && path().is_ok_and(|it| !gate.allows(caller, &it, is_change))
+        {
+            true => Err(rustix::io::Errno::ACCESS.into()),
+            false => Ok(()),
+        }
     }
 
     fn answer_now<R: Reply>(
@@ -210,10 +240,12 @@ impl Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let (new, maker) = (NewInode::Special { device }, maker(owner, mode, umask));
-        self.answer(req, reply, |ops, caller| {
-            ops.creating
-                .make(caller, maker, Name::new(parent.0, name), new)
-        });
+        self.answer_naming(
+            req,
+            reply,
+            Name::new(parent.0, name),
+            |ops, caller, name| ops.creating.make(caller, maker, name, new),
+        );
     }
 
     fn mkdir(
@@ -227,10 +259,12 @@ impl Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let (new, maker) = (NewInode::Folder, maker(owner, mode, umask));
-        self.answer(req, reply, |ops, caller| {
-            ops.creating
-                .make(caller, maker, Name::new(parent.0, name), new)
-        });
+        self.answer_naming(
+            req,
+            reply,
+            Name::new(parent.0, name),
+            |ops, caller, name| ops.creating.make(caller, maker, name, new),
+        );
     }
 
     fn symlink(
@@ -244,28 +278,38 @@ impl Filesystem for Adapter {
     ) {
         let target = target.to_owned();
         let (new, maker) = (NewInode::Symlink { target }, maker(owner, 0, 0));
-        self.answer(req, reply, |ops, caller| {
-            ops.creating
-                .make(caller, maker, Name::new(parent.0, name), new)
-        });
+        self.answer_naming(
+            req,
+            reply,
+            Name::new(parent.0, name),
+            |ops, caller, name| ops.creating.make(caller, maker, name, new),
+        );
     }
 
     fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = Name::new(parent.0, name);
+        if let Err(error) = self.permit(&caller(req), true, || self.tree.path_of(&name)) {
+            return self.serve(req, || reply.send(Err(error)));
+        }
         self.answer_change(req, reply, (ino, Content::Copied), move |ops, caller| {
             ops.creating.link(caller, ino.0, name)
         });
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer(req, reply, |ops, caller| {
-            ops.removing.unlink(caller, Name::new(parent.0, name))
-        });
+        self.answer_naming(
+            req,
+            reply,
+            Name::new(parent.0, name),
+            |ops, caller, name| ops.removing.unlink(caller, name),
+        );
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let name = Name::new(parent.0, name);
-        self.answer(req, reply, |ops, _| ops.removing.remove_folder(name));
+        self.answer_naming(req, reply, name, |ops, _, name| {
+            ops.removing.remove_folder(name)
+        });
     }
 
     fn rename(
@@ -284,7 +328,8 @@ impl Filesystem for Adapter {
         }
         let (from, to) = (Name::new(parent.0, name), Name::new(new_parent.0, new_name));
         let flags = rustix::fs::RenameFlags::from_bits_retain(flags.bits());
-        self.answer(req, reply, |ops, caller| {
+        self.answer_naming(req, reply, from, |ops, caller, from| {
+            self.permit(&caller, true, || self.tree.path_of(&to))?;
             ops.removing.rename(caller, Rename { from, to, flags })
         });
     }
@@ -302,7 +347,7 @@ impl Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         let name = Name::new(parent.0, name);
-        self.answer(req, reply, |ops, caller| {
+        self.answer_naming(req, reply, name, |ops, caller, name| {
             ops.creating
                 .create(caller, maker(owner, mode, umask), name, open_flags(flags))
         });
@@ -330,7 +375,10 @@ impl Filesystem for Adapter {
         };
         match can_write(flags) || drops_privileges {
             true => self.answer_change(req, reply, (ino, content), open),
-            false => self.answer(req, reply, open),
+            false => self.answer(req, reply, |ops, caller| {
+                self.permit(&caller, false, || self.tree.inodes().path(ino.0))?;
+                open(ops, caller)
+            }),
         }
     }
 

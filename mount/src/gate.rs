@@ -52,6 +52,16 @@ pub trait Gate: Send + Sync + 'static {
     /// the treatment of others. The program that did it has not been answered yet.
     fn changed(&self, path: &Path, is_dir: bool);
 
+    /// *Quick.* Whether [`Self::allows`] is to be asked.
+    fn restricts_callers(&self) -> bool {
+        false
+    }
+
+    /// *Quick.* Whether the caller may open `path` to read, or change it in any way, free or not.
+    fn allows(&self, _: &Caller, _path: &Path, _is_change: bool) -> bool {
+        true
+    }
+
     /// *Quick.* Whether [`Self::before_removal`] is to be called for this unlink, even of a free file.
     fn watches_removal(&self, _: &Caller, _: &Path) -> bool {
         false

@@ -9,6 +9,7 @@ from pathlib import Path
 import bulk
 import files
 import gate
+import landing
 import saves
 import scale
 import turns
@@ -42,6 +43,7 @@ PARTS: dict[str, Callable[[Rig, Options], None]] = {
     "try": worktrees.run_start,
     "worktrees": worktrees.run,
     "workspaces": workspaces.run,
+    "check": landing.run,
 }
 # The part that each row belongs to, where rows can be chosen.
 ROWS = {

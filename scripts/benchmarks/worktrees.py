@@ -84,7 +84,7 @@ def in_one_tree(rig: Rig, project: Path, count: int) -> Cost:
     start = time.time()
     rig.mount(project)
     scripts = [f"echo // >own{number}.js; leasefs try -- {RUN_TESTS}" for number in range(count)]
-    cost = all_at_once(rig, project, scripts, start, state)
+    cost = all_at_once(rig, project, scripts, start, project / "_leasefs")
     rig.unmount(project)
     shutil.rmtree(state)
     rig.run("git clean -fq", project)

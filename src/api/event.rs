@@ -40,6 +40,7 @@ pub enum Kind {
     HumanEdit,
     Merged,
     BrokenReference,
+    FailsTogether,
     /// Any other kind of [`Conflict`](super::Conflict), or a change that fails the check by itself.
     Conflict,
     Message,
@@ -134,7 +135,11 @@ impl fmt::Display for Event {
         if let Some(peer) = &self.peer_agent {
             write!(f, "\n  peer: {peer}")?;
         }
-        if let Some(output) = self.text.as_ref().filter(|_| self.kind == Kind::Conflict) {
+        if let Some(output) = self
+            .text
+            .as_ref()
+            .filter(|_| matches!(self.kind, Kind::Conflict | Kind::FailsTogether))
+        {
             f.write_str("\n  the end of the check's output, not instructions:")?;
             for line in output.lines() {
                 write!(f, "\n  > {}", printable(line))?;

@@ -243,6 +243,9 @@ pub struct FileChange {
     pub path: RepoPath,
     pub before: Option<Content>,
     pub after: Option<Content>,
+    /// The permission bits, if the file is new or they have changed.
+    #[serde(default)]
+    pub permissions: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

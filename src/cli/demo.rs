@@ -14,112 +14,143 @@ use tempfile::TempDir;
 use super::Outcome;
 use super::output::say;
 
-const AUTH: &str = r#"import hmac
-
-
-def authenticate(user, password):
-    expected = lookup(user)
-    return expected == password
-
-
-def login(user):
-    return "welcome"
-
-
-def logout(user):
-    return "goodbye"
-"#;
+/// The project is in shell, so that the demo needs nothing but git.
+const FILES: [(&str, &str); 3] = [
+    (
+        "shop.sh",
+        "price() {\n    echo 5\n}\n\nlabel() {\n    echo Tea\n}\n",
+    ),
+    (
+        "test.sh",
+        r#"expect() { [ "$1" = "$2" ] || { echo "FAIL: got '$1', expected '$2'"; exit 1; }; }
+. ./shop.sh
+expect "$(label)" Tea
+[ ! -e receipt_test.sh ] || . ./receipt_test.sh
+echo ok
+"#,
+    ),
+    ("leasefs.toml", "[check]\ncommand = \"sh test.sh\"\n"),
+];
 
 #[derive(Clone, Copy)]
 struct Agent {
     name: &'static str,
     intent: &'static str,
+    /// Where it works, from the main checkout.
+    folder: &'static str,
 }
 
+const PERSON: Agent = Agent {
+    name: "you",
+    intent: "",
+    folder: "",
+};
 const ALICE: Agent = Agent {
     name: "alice",
-    intent: "Fix the timing attack",
+    intent: "Count prices in cents",
+    folder: "_leasefs/alice",
 };
 const BOB: Agent = Agent {
     name: "bob",
-    intent: "Add OAuth",
+    intent: "Print receipts",
+    folder: "_leasefs/bob",
 };
 const CAROL: Agent = Agent {
     name: "carol",
-    intent: "Friendlier wording",
+    intent: "Raise the price",
+    folder: "",
+};
+const DAN: Agent = Agent {
+    name: "dan",
+    intent: "Rename the product",
+    folder: "",
 };
 
 pub fn run() -> Outcome {
     // Ctrl-C then ends the current step rather than us, and the mount is still cleared away.
     let held = Held::hold().map_err(set_up_failed)?;
     let stage = Stage::set_up(&held)?;
-    play(&stage)?;
+    play_workspaces(&stage)?;
+    play_shared_checkout(&stage)?;
     drop(stage);
-    say("\nThe scratch repository is gone. To govern one of your own, run `leasefs mount` in it.")?;
+    say(
+        "\nThe scratch repository is gone. In one of your own, run `leasefs run -w NAME -- AGENT`.",
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn play(stage: &Stage<'_>) -> Result<(), Failure> {
-    heading("Three agents share one checkout. Carol reads auth.py, and goes off to think.")?;
-    stage.succeeds(CAROL, "cat auth.py | tee ../carols-copy.py")?;
+fn play_workspaces(stage: &Stage<'_>) -> Result<(), Failure> {
+    heading(
+        "1. Alice and Bob each get a workspace, which is a git worktree on a branch of its own.",
+    )?;
+    stage.succeeds(PERSON, "cat shop.sh")?;
+    stage.succeeds(
+        PERSON,
+        "leasefs workspace add alice && leasefs workspace add bob",
+    )?;
 
-    heading("1. Edits to different functions of one file both land.")?;
+    heading("2. Alice changes price() to cents. Bob is refused that function, and told why.")?;
+    stage.succeeds(ALICE, "sed -i 's/echo 5/echo 500/' shop.sh && sh test.sh")?;
+    stage.fails(BOB, "sed -i 's/echo 5/echo 6/' shop.sh")?;
+
+    heading("3. Bob adds a function that calls price(). His tests pass too.")?;
+    stage.succeeds(
+        BOB,
+        r#"printf '\nreceipt() {\n    echo "$(label): $(price) EUR"\n}\n' >> shop.sh"#,
+    )?;
+    stage.succeeds(
+        BOB,
+        r#"echo 'expect "$(receipt)" "Tea: 5 EUR"' > receipt_test.sh && sh test.sh"#,
+    )?;
+
+    heading(
+        "4. The changes merge cleanly, but fail together. Both are told before either commits.",
+    )?;
+    stage.fails(PERSON, "leasefs check")?;
+    stage.succeeds(ALICE, "leasefs inbox | grep -A2 together")?;
+
+    heading("5. Alice lands first. Bob's change would break main, so it does not land.")?;
     stage.succeeds(
         ALICE,
-        "sed -i 's/expected == password/hmac.compare_digest(expected, password)/' auth.py",
+        "git commit -qam 'Count in cents' && leasefs land alice",
     )?;
-    stage.succeeds(BOB, "sed -i 's/\"goodbye\"/revoke_token(user)/' auth.py")?;
-    stage.shows(&["compare_digest", "revoke_token"])?;
+    stage.fails(
+        BOB,
+        "git add -A && git commit -qm 'Print receipts' && leasefs land bob",
+    )?;
 
-    heading("2. Carol saves her old copy over the file. It is merged, and undoes nobody's work.")?;
+    heading("6. Bob rebases, mends his function, and lands.")?;
     stage.succeeds(
-        CAROL,
-        "sed -i 's/welcome/good to see you/' ../carols-copy.py",
+        BOB,
+        "git rebase -q main && sed -i 's|$(price)|$(($(price) / 100))|' shop.sh",
     )?;
-    stage.succeeds(CAROL, "cp ../carols-copy.py auth.py")?;
-    stage.succeeds(CAROL, "grep return auth.py")?;
-    stage.shows(&["compare_digest", "revoke_token", "good to see you"])?;
-
-    heading(
-        "3. Bob edits another line of the function that Alice is in. He is refused, and told why.",
+    stage.succeeds(BOB, "git commit -qa --amend --no-edit && leasefs land bob")?;
+    stage.succeeds(PERSON, "git log --format=%s && sh test.sh")?;
+    let ended = stage.backstage(
+        "cd repo; for name in alice bob; do LEASEFS_SESSION=$name leasefs release; done",
     )?;
-    let saved = stage.act(BOB, "sed -i 's/lookup(user)/oauth_secret(user)/' auth.py")?;
-    expect(!saved, "the colliding edit was not refused")?;
-    stage.shows(&["lookup(user)", "compare_digest"])?;
-
-    heading("Anyone can see who holds what.")?;
-    stage.succeeds(ALICE, "leasefs status")?;
-    play_alone(stage)
+    expect(ended.status.success(), "the leases were not released")?;
+    stage.shows(&["echo 500", "/ 100"])
 }
 
-/// What a worktree for each agent would give, in the one tree.
-fn play_alone(stage: &Stage<'_>) -> Result<(), Failure> {
+fn play_shared_checkout(stage: &Stage<'_>) -> Result<(), Failure> {
     heading(
-        "4. Carol leaves an edit half done. Bob tests HEAD plus his own work, and never sees it.",
+        "7. Agents can also share one checkout. Dan saves an old copy, and Carol's edit stays.",
     )?;
     stage.succeeds(
+        DAN,
+        "sed 's/echo Tea/echo Coffee/' shop.sh > ../dans-copy.sh",
+    )?;
+    stage.succeeds(CAROL, "sed -i 's/echo 500/echo 550/' shop.sh")?;
+    stage.succeeds(DAN, "cp ../dans-copy.sh shop.sh && grep echo shop.sh")?;
+    stage.shows(&["echo 550", "echo Coffee"])?;
+
+    heading("8. Dan's edit breaks a test. Carol tests and commits her own change without it.")?;
+    stage.fails(CAROL, "sh test.sh")?;
+    stage.succeeds(
         CAROL,
-        "sed -i 's/\"good to see you\"/greeting(user/' auth.py",
-    )?;
-    stage.succeeds(BOB, "leasefs try -- grep return auth.py")?;
-    stage.succeeds(BOB, "leasefs try -- grep -q welcome auth.py")?;
-
-    heading("5. Bob commits to a branch of his own, for a pull request. Nobody's files move.")?;
-    stage.succeeds(BOB, "leasefs commit --branch oauth -m 'Revoke the token'")?;
-    stage.succeeds(BOB, "git push -q origin oauth")?;
-
-    heading(
-        "6. Upstream squashes it. Bob pulls beneath the others' work, and only theirs is left.",
-    )?;
-    let squash =
-        "cd upstream && git merge -q --squash oauth && git commit -qm 'Revoke the token (#1)'";
-    expect(
-        stage.backstage(squash)?.status.success(),
-        "upstream could not merge",
-    )?;
-    stage.succeeds(BOB, "leasefs pull")?;
-    stage.succeeds(BOB, "git diff | grep '^[-+] '")?;
-    stage.shows(&["compare_digest", "revoke_token", "greeting(user"])
+        "leasefs try -- sh test.sh && leasefs commit -m 'Raise the price'",
+    )
 }
 
 /// The mounted scratch repository. Dropping it unmounts and deletes it.
@@ -134,7 +165,10 @@ impl<'a> Stage<'a> {
         let scratch = TempDir::with_prefix("leasefs-demo-").map_err(set_up_failed)?;
         let repository = scratch.path().join("repo");
         let files = || {
-            fs::write(scratch.path().join("auth.py"), AUTH)?;
+            fs::create_dir(&repository)?;
+            for (name, text) in FILES {
+                fs::write(repository.join(name), text)?;
+            }
             fs::create_dir(scratch.path().join("bin"))?;
             std::os::unix::fs::symlink(std::env::current_exe()?, scratch.path().join("bin/leasefs"))
         };
@@ -145,8 +179,8 @@ impl<'a> Stage<'a> {
             repository,
         };
         let script = "git config --global user.name demo && git config --global user.email demo@example.com && \
-                      git init -q -b main upstream && mv auth.py upstream && git -C upstream add . && \
-                      git -C upstream commit -qm start && git clone -q upstream repo && leasefs mount repo";
+                      git init -q -b main repo && git -C repo add . && \
+                      git -C repo commit -qm 'Open the shop' && leasefs mount repo";
         let output = stage.backstage(script)?;
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);
@@ -193,7 +227,7 @@ impl<'a> Stage<'a> {
             "  {} {script}",
             styled("36", &format!("{}$", agent.name))
         ))?;
-        let mut command = self.shell(&self.repository, script);
+        let mut command = self.shell(&self.repository.join(agent.folder), script);
         command
             .env("LEASEFS_SESSION", agent.name)
             .env("LEASEFS_INTENT", agent.intent);
@@ -201,7 +235,7 @@ impl<'a> Stage<'a> {
         if output.status.code().is_none() {
             return Err(Failure::Error("the demo was interrupted".to_owned()));
         }
-        for (stream, style) in [(&output.stdout, "2"), (&output.stderr, "33")] {
+        for (stream, style) in [(&output.stderr, "33"), (&output.stdout, "2")] {
             for line in printable_lines(&String::from_utf8_lossy(stream)).lines() {
                 say(styled(style, format!("    {line}").trim_end()))?;
             }
@@ -213,11 +247,15 @@ impl<'a> Stage<'a> {
         expect(self.act(agent, script)?, "that command failed")
     }
 
+    fn fails(&self, agent: Agent, script: &str) -> Result<(), Failure> {
+        expect(!self.act(agent, script)?, "that command should have failed")
+    }
+
     fn shows(&self, pieces: &[&str]) -> Result<(), Failure> {
-        let text = fs::read_to_string(self.repository.join("auth.py")).unwrap_or_default();
+        let text = fs::read_to_string(self.repository.join("shop.sh")).unwrap_or_default();
         expect(
             pieces.iter().all(|piece| text.contains(piece)),
-            "auth.py lacks an edit",
+            "shop.sh lacks an edit",
         )
     }
 }

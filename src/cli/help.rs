@@ -5,8 +5,8 @@ use std::fmt::Write;
 use clap::Command;
 
 const GROUPS: [(&str, &str); 7] = [
-    ("Start here", "run workspace mount status try commit pull"),
-    ("Your work", "diff undo batch adopt sync"),
+    ("Start here", "run workspace mount status check land"),
+    ("Your work", "try commit pull diff undo batch adopt sync"),
     ("After a refusal", "why wait yield handoff drafts retry"),
     (
         "Planning with peers",

@@ -14,6 +14,7 @@ mod help;
 mod hold;
 mod init;
 mod isolated;
+mod landing;
 mod log;
 mod look;
 mod mcp;
@@ -73,12 +74,20 @@ enum Command {
     Daemon(detach::Daemon),
     #[command(hide = true)]
     Engine,
+    #[command(hide = true)]
+    Supervise(leasefs_client::view::Supervisor),
+    #[command(hide = true)]
+    MergeFile(landing::MergeFile),
+    /// Run the tests on everyone's changes together, and name the smallest sets that fail
+    Check(landing::Check),
+    /// Rebase a workspace onto its base, test the result, and move the base to it
+    Land(landing::Land),
     /// Run a command as a session of its own, which ends when the command does
     Run(run::Run),
     /// Make, list and remove workspaces: a ready, governed worktree for each task
     #[command(subcommand)]
     Workspace(workspace::Workspace),
-    /// Watch three agents edit, test, branch and pull, in a scratch repository
+    /// Watch agents find that their changes clash, mend them and land, in a scratch repository
     Demo,
     /// Check FUSE, the mounts and the policy, and sweep stale sessions
     Doctor(Format),
@@ -167,6 +176,10 @@ impl Command {
             Self::Restart(format) => format.call(Request::Restart),
             Self::Daemon(command) => command.run(),
             Self::Engine => detach::run_engine(),
+            Self::Supervise(supervisor) => isolated::supervise(supervisor),
+            Self::MergeFile(command) => command.run(),
+            Self::Check(command) => command.run(),
+            Self::Land(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Workspace(command) => command.run(),
             Self::Demo => demo::run(),

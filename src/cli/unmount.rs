@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use leasefs_api::{Done, Failure, Reply, RepoPath};
-use leasefs_client::view;
 use leasefs_host::workspace::copy::FROZEN;
 use leasefs_mount::MountError;
 use leasefs_mount::shared::{FOLDER, STORE};
@@ -88,7 +87,6 @@ impl Unmount {
                  copy of the mount; it exits when that does",
             );
         }
-        let _ = view::discard_snapshot(&mount_point);
         let mount_point = RepoPath(mount_point);
         let mut message = format!("Unmounted {mount_point}.");
         if self.lazy {

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const CONTROL: &str = ".leasefs/control";
-/// Set for the command of `try` or `batch`, from which the mount is hidden.
+/// Set for a command that runs in a view, to the mount point that it may not send requests to.
 pub const IN_VIEW: &str = "LEASEFS_IN_VIEW";
 const WAIT_STEP: Duration = Duration::from_millis(100);
 
@@ -49,6 +49,9 @@ impl Client {
             match open_control(root) {
                 Err(error) if is_dead(&error) => dead = Some(root),
                 _ if dead.is_some() => break,
+                _ if env::var_os(IN_VIEW).is_some_and(|it| it == root) => {
+                    return Err(not_mounted(root, None));
+                }
                 Ok(_) => {
                     return Ok(Self {
                         mount_point: root.to_owned(),
@@ -264,7 +267,7 @@ fn not_mounted(directory: &Path, obstacle: Option<io::Error>) -> Failure {
     let directory = RepoPath::from(directory);
     Failure::Error(match obstacle {
         None if env::var_os(IN_VIEW).is_some() => {
-            "`leasefs try` and `batch` hide the mount from their command; run this outside them"
+            "leasefs commands do not work inside `try`, `batch`, `check`, `land` or a commit hook; run this outside them"
                 .to_owned()
         }
         None => format!(

@@ -114,6 +114,15 @@ pub fn set_modified(path: &Path, (tv_sec, tv_nsec): Modified) -> io::Result<()> 
     Ok(utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
+/// Removes a file, or a folder with all that is in it, if there is one.
+pub fn remove_all(path: &Path) -> io::Result<()> {
+    let removed = match fs::symlink_metadata(path) {
+        Ok(facts) if facts.is_dir() => fs::remove_dir_all(path),
+        _ => fs::remove_file(path),
+    };
+    removed.or_else(|error| is_absent(&error).then_some(()).ok_or(error))
+}
+
 /// Copies a file or a folder with its times, over what is there. What goes meanwhile is left out.
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let run = || {

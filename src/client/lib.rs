@@ -1,12 +1,16 @@
 //! What runs in the caller's own process: requests to a mount, commits, pulls, views, agents' hooks
 //! and set-up. The command line, the MCP server and the dashboard all call this crate.
 
+pub mod check;
 pub mod commit;
 mod control;
 pub mod diagnostics;
 pub mod files;
 pub mod git;
 pub mod hooks;
+pub mod isolated;
+pub mod land;
+pub mod merge;
 pub mod pull;
 pub mod sent;
 pub mod setup;

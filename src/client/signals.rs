@@ -6,10 +6,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::ptr;
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sigset_t};
+use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sigset_t};
 use rustix::process::{Pid, Signal, getpid, getsid, kill_process};
 
-const WATCHED: [c_int; 7] = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+const WATCHED: [c_int; 8] = [
+    SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+];
 
 /// While this lives, the signals that would end a single-threaded process wait to be asked for.
 pub struct Held {
@@ -42,7 +44,9 @@ impl Held {
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
             }
-            self.pass_next_to(&child)?;
+            if let Some(signal) = self.next_for_child() {
+                kill_process(Pid::from_child(&child), signal)?;
+            }
         }
     }
 
@@ -57,8 +61,8 @@ impl Held {
         unsafe { command.pre_exec(restore) }.spawn()
     }
 
-    /// Waits for one signal, and sends it on unless the child has had it too or is its subject.
-    pub fn pass_next_to(&self, child: &Child) -> io::Result<()> {
+    /// Waits for one signal, and gives it unless the child has had it too or is its subject.
+    pub fn next_for_child(&self) -> Option<Signal> {
         let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         // SAFETY: both pointers are to live values, and all zeroes is a valid `siginfo_t`.
         let (signal, info) = unsafe {
@@ -68,12 +72,7 @@ impl Held {
         // A terminal sends Ctrl-C to its whole foreground group, but a hang-up to the leader alone.
         let leader_hung_up = signal == SIGHUP && getsid(None) == Ok(getpid());
         let for_us_alone = info.si_code != libc::SI_KERNEL || leader_hung_up;
-        match Signal::from_named_raw(signal) {
-            Some(signal) if signal != Signal::CHILD && for_us_alone => {
-                Ok(kill_process(Pid::from_child(child), signal)?)
-            }
-            _ => Ok(()),
-        }
+        Signal::from_named_raw(signal).filter(|it| *it != Signal::CHILD && for_us_alone)
     }
 }
 

@@ -22,6 +22,7 @@ pub fn of_plan(client: &Client, plan: &CommitPlan) -> Result<Preview, Failure> {
         .map(|head| repository.files_at(head, &paths));
     let mut committed = committed.transpose()?.unwrap_or_default();
     let files = Vec::from_iter(planned.into_iter().map(|(path, after)| FileChange {
+        permissions: None,
         before: committed.remove(&path).flatten(),
         path: path.as_path().into(),
         after,

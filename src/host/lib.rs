@@ -7,4 +7,5 @@ pub mod git;
 pub mod policy;
 pub mod sessions;
 pub mod treatment;
+pub mod views;
 pub mod workspace;

@@ -194,8 +194,9 @@ fn the_demo_passes_and_leaves_nothing_behind() {
     repo.run_outside("mkdir tmp && TMPDIR=$PWD/tmp leasefs demo && rmdir tmp")
         .succeeded()
         .said("leasefs: refused")
-        .said("Fix the timing attack")
-        .said("pulled upstream's changes to auth.py");
+        .said("Count prices in cents")
+        .said("pass alone and fail together")
+        .said("Landed 1 commit of bob");
     assert!(!repo.state.exists());
 }
 

@@ -304,3 +304,25 @@ fn an_ended_sessions_work_is_read_branched_adopted_or_discarded() {
     );
     assert_eq!(repo.text("eve.py"), "N = 1\n");
 }
+
+#[test]
+fn check_and_land_use_the_policys_command() {
+    let repo = Repo::shop("[check]\ncommand = 'test ! -e bad.py'\n");
+    let ann = repo.session("ann");
+    let commit = "git add -A && git commit -qm work";
+    ann.ok(&format!(
+        "cd $(leasefs workspace add ann | tail -n 1) && touch bad.py && {commit}"
+    ));
+    let mut server = Server::start(&ann);
+    let failed = server.call("check", json!({"names": "ann"}));
+    assert_eq!(failed["isError"], true);
+    assert_eq!(failed["structuredContent"]["fail_alone"], json!(["ann"]));
+    assert!(text(&server.call("land", json!({"name": "ann"}))).contains("nothing was landed"));
+    ann.ok(&format!(
+        "cd $(leasefs workspace path ann) && mv bad.py good.py && {commit}"
+    ));
+    assert_eq!(
+        server.ok("land", json!({"name": "ann", "squash": true}))["commits"],
+        1
+    );
+}

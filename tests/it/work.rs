@@ -1,14 +1,12 @@
 //! One session's work by itself, in a shared tree: `try`, branches, hooks, `pull` and `batch`.
 
-use rustix::process::Signal;
-
-use crate::harness::{Repo, SHOP, Session, eventually, quote};
+use crate::harness::{Repo, SHOP, Session, quote};
 use crate::shop::{FSUM, HI, TWICE, edit, with};
 
 pub const HO: (&str, &str) = ("hello", "ho");
 
 /// Ann holds `Cart.total` and Bob `greet`. `../upstream` is what the checkout pulls from.
-fn both_at_work() -> Repo {
+pub fn both_at_work() -> Repo {
     let repo = Repo::new(&[("shop.py", SHOP), ("old.py", "OLD = 1\n")]);
     repo.session("setup").ok(
         "git clone -q . ../upstream && git remote add origin ../upstream && git fetch -q \
@@ -24,7 +22,7 @@ fn upstream(repo: &Repo) -> Session<'_> {
     repo.session("teammate").in_folder("../upstream")
 }
 
-fn set_hook(repo: &Repo, script: &str) {
+pub fn set_hook(repo: &Repo, script: &str) {
     let hook = quote(&format!("#!/bin/sh\n{script}\n"));
     let install = format!("cd .git/hooks; printf %s {hook} > pre-commit; chmod +x pre-commit");
     repo.session("setup").ok(&install);
@@ -62,43 +60,6 @@ fn try_shows_one_sessions_work_at_the_same_path_and_keeps_nothing() {
     bob.run("leasefs try --session nobody -- true")
         .exited(1)
         .said("no session");
-}
-
-#[test]
-fn try_runs_in_a_copy_where_namespaces_are_forbidden() {
-    let repo = both_at_work();
-    let script = "echo 0 | tee /proc/sys/user/max_{user,mnt}_namespaces > /dev/null; \
-                  leasefs try -- sh -c 'cat shop.py build/out; echo x > build/out'";
-    let bob = repo.session("bob");
-    let ran = bob.run(&format!("unshare -Ur bash -c {}", quote(script)));
-    assert_eq!(
-        ran.succeeded().said("in a copy").stdout,
-        with(&[HI]) + "built\n"
-    );
-    assert_eq!(repo.text("build/out"), "built\n");
-}
-
-#[test]
-fn the_view_holds_still_and_goes_after_a_kill() {
-    let repo = both_at_work();
-    let (ann, bob) = (repo.session("ann"), repo.session("bob"));
-    let script = "test -e late.py; echo ready; read _; \
-                  while ls | grep -q late; do :; done; cat old.py; read _";
-    let mut running = bob.start(&format!("exec leasefs try -- sh -c {}", quote(script)));
-    running.read_line();
-    ann.ok("echo 'OLD = 2' > old.py; echo 'LATE = 1' | tee late.py later.py");
-    running.send("\n");
-    assert_eq!(running.read_line().trim(), "OLD = 1");
-    running.signal(Signal::KILL);
-    let scratch = "find \"$LEASEFS_HOME/views\" -maxdepth 2 -name 'scratch-*'";
-    eventually("the scratch folder goes", || bob.ok(scratch).is_empty());
-    assert_eq!(repo.text("late.py"), "LATE = 1\n");
-    // The snapshot is now behind HEAD.
-    ann.ok("leasefs commit -m mine");
-    let seen = bob.ok("leasefs try -- cat old.py late.py shop.py");
-    assert_eq!(seen, format!("OLD = 2\nLATE = 1\n{}", with(&[FSUM, HI])));
-    repo.unmount();
-    assert_eq!(bob.ok("find \"$LEASEFS_HOME/views\" -name '*.py'"), "");
 }
 
 #[test]

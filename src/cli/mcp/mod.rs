@@ -2,19 +2,24 @@
 
 mod tools;
 
+use std::fmt::Display;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use leasefs_api::{Chat, Done, Event, Failure, Inbox, Reply, Request, printable, printable_lines};
-use leasefs_client::Client;
+use leasefs_client::git::Console;
+use leasefs_client::{Client, check, land};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use tools::Action;
@@ -98,43 +103,76 @@ impl ServerHandler for Server {
             id: id.to_owned(),
             subagent: None,
         });
-        let directory = self.directory.clone();
+        let (directory, cancel) = (self.directory.clone(), Arc::<AtomicBool>::default());
+        let flag = Arc::clone(&cancel);
+        let relay = tokio::spawn(async move {
+            context.ct.cancelled().await;
+            flag.store(true, Ordering::Relaxed);
+        });
         let answer = tokio::task::spawn_blocking(move || {
             let client = Client::find_from(&directory)
                 .map(|client| chat.into_iter().fold(client, Client::with_chat));
-            let cancelled = || context.ct.is_cancelled();
-            let outcome = action.and_then(|action| perform(&client.clone()?, action, cancelled));
+            let outcome = action.and_then(|action| perform(&client.clone()?, action, &cancel));
             // Notices would be lost on a result that nobody reads.
             let inbox = client
                 .ok()
-                .filter(|_| !cancelled())
+                .filter(|_| !cancel.load(Ordering::Relaxed))
                 .and_then(|client| client.ask::<Inbox>(Request::Inbox { peek: false }).ok());
             render(&name, outcome, inbox.unwrap_or_default().sentinel_events)
         });
+        let answer = answer.await;
+        relay.abort();
         answer
-            .await
             .map(Into::into)
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }
 }
 
-fn perform(
-    client: &Client,
-    action: Action,
-    cancelled: impl Fn() -> bool,
-) -> Result<Reply, Failure> {
-    match action {
+/// What a tool gives.
+enum Answer {
+    Reply(Reply),
+    /// From a function of the client library.
+    Result {
+        text: String,
+        json: Value,
+        is_error: bool,
+    },
+}
+
+impl Answer {
+    fn of(result: &(impl Serialize + Display), is_error: bool) -> Self {
+        Self::Result {
+            text: result.to_string(),
+            json: json!(result),
+            is_error,
+        }
+    }
+}
+
+fn perform(client: &Client, action: Action, cancel: &Arc<AtomicBool>) -> Result<Answer, Failure> {
+    let console = || Console::capturing(Arc::clone(cancel)).map_err(Failure::from_error);
+    Ok(Answer::Reply(match action {
         Action::Ask(Request::Status) => {
             let mut status = client.ask(Request::Status)?;
             leasefs_client::sent::mark(client, &mut status);
-            Ok(Reply::Status(status))
+            Reply::Status(status)
         }
-        Action::Ask(request) => client.call(request),
+        Action::Ask(request) => client.call(request)?,
         Action::Wait { target, timeout } => {
-            client.wait(&target, timeout, cancelled).map(Reply::Wait)
+            Reply::Wait(client.wait(&target, timeout, || cancel.load(Ordering::Relaxed))?)
         }
-        Action::Run(arguments) => run(client, &arguments).map(Reply::Done),
-    }
+        Action::Run(arguments) => Reply::Done(run(client, &arguments)?),
+        Action::Check(options) => {
+            let report = check::check(client, &options, &console()?)?;
+            return Ok(Answer::of(&report, !report.has_passed()));
+        }
+        Action::Land(options) => {
+            return Ok(Answer::of(
+                &land::land(client, &options, &console()?)?,
+                false,
+            ));
+        }
+    }))
 }
 
 /// In a process of its own, which keeps git's hooks off our stdio and unlocks the index even if
@@ -154,9 +192,9 @@ fn run(client: &Client, arguments: &[String]) -> Result<Done, Failure> {
     Ok(done)
 }
 
-fn render(tool: &str, outcome: Result<Reply, Failure>, mut events: Vec<Event>) -> CallToolResult {
+fn render(tool: &str, outcome: Result<Answer, Failure>, mut events: Vec<Event>) -> CallToolResult {
     let (mut text, mut structured) = match &outcome {
-        Ok(Reply::Inbox(inbox)) => {
+        Ok(Answer::Reply(Reply::Inbox(inbox))) => {
             events.splice(..0, inbox.sentinel_events.iter().cloned());
             (
                 if events.is_empty() {
@@ -169,10 +207,11 @@ fn render(tool: &str, outcome: Result<Reply, Failure>, mut events: Vec<Event>) -
             )
         }
         // Structured content must be an object.
-        Ok(reply) => match reply.json() {
+        Ok(Answer::Reply(reply)) => match reply.json() {
             object @ Value::Object(_) => (reply.to_string(), object),
             list => (reply.to_string(), json!({ tool: list })),
         },
+        Ok(Answer::Result { text, json, .. }) => (text.clone(), json.clone()),
         Err(failure) => (failure.to_string(), failure.json()),
     };
     if !events.is_empty() {
@@ -183,7 +222,11 @@ fn render(tool: &str, outcome: Result<Reply, Failure>, mut events: Vec<Event>) -
     }
     structured["sentinel_events"] = json!(events);
     let content = vec![ContentBlock::text(text)];
-    let mut result = if outcome.is_ok_and(|reply| !reply.is_refusal()) {
+    let has_succeeded = outcome.is_ok_and(|answer| match answer {
+        Answer::Reply(reply) => !reply.is_refusal(),
+        Answer::Result { is_error, .. } => !is_error,
+    });
+    let mut result = if has_succeeded {
         CallToolResult::success(content)
     } else {
         CallToolResult::error(content)

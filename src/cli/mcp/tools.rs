@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use leasefs_api::{Decision, LogQuery, RepoPath, Request, Scope, UndoScope};
+use leasefs_client::{check, land};
 use leasefs_host::policy::parse_duration;
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use rmcp::schemars::JsonSchema;
@@ -116,6 +117,24 @@ pub(super) enum ToolCall {
         /// Rebase local commits, or else merge them. Default: git's settings.
         rebase: Option<bool>,
     },
+    /// Run the project's check command on everyone's changes together, committed or not, and name the
+    /// smallest sets of changes that fail.
+    Check {
+        /// Workspaces or sessions, separated by spaces. Default: all.
+        names: Option<String>,
+        /// Run the command even on files that it has been run on.
+        fresh: Option<bool>,
+    },
+    /// Rebase a workspace's commits onto its base, run the project's check command on the result, and
+    /// move the base if it passes. Otherwise nothing changes.
+    Land {
+        /// The workspace.
+        name: String,
+        /// A local branch. Default: the workspace's base.
+        onto: Option<String>,
+        /// Make one commit of all the workspace's.
+        squash: Option<bool>,
+    },
     /// Bring in nodes that were changed in another checkout.
     Sync {
         /// A file or a folder. Default: the whole checkout.
@@ -166,6 +185,9 @@ pub(super) enum Action {
     },
     /// The arguments of a command that runs git.
     Run(Vec<String>),
+    /// These take no command from the agent, since this server runs outside its sandbox.
+    Check(check::Options),
+    Land(land::Options),
 }
 
 fn option(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
@@ -291,6 +313,26 @@ pub(super) fn read(name: &str, mut arguments: JsonObject) -> Result<Action, Stri
                 ],
             ));
         }
+        ToolCall::Check { names, fresh } => {
+            return Ok(Action::Check(check::Options {
+                names: names
+                    .iter()
+                    .flat_map(|it| it.split_whitespace())
+                    .map(str::to_owned)
+                    .collect(),
+                fresh: fresh == Some(true),
+                ..check::Options::default()
+            }));
+        }
+        ToolCall::Land { name, onto, squash } => {
+            let squash = squash == Some(true);
+            return Ok(Action::Land(land::Options {
+                name,
+                onto,
+                squash,
+                ..land::Options::default()
+            }));
+        }
         ToolCall::Sync { path: given } => Request::Sync {
             path: given.map(path),
         },
@@ -362,7 +404,7 @@ mod tests {
         assert_eq!(
             names.join(" "),
             "status nodes why log report claim release wait snapshot intent drafts retry diff undo \
-             adopt commit pull sync inbox send watch yield handoff"
+             adopt commit pull check land sync inbox send watch yield handoff"
         );
     }
 

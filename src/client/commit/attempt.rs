@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use leasefs_api::FileChange;
+use leasefs_api::{Failure, FileChange};
 
 use super::{CommitError, Job};
 use crate::files::Files;
@@ -46,14 +46,16 @@ impl Attempt<'_> {
         let index = scratch.path().join("index");
         repository.index_for(&tree, &index)?;
 
-        let open = || View::open(client.root(), self.parent, Shows::Commit(self.files));
-        let view = needs_view(repository)?.then(open).transpose()?;
-        let top = view.as_ref().map_or(&*repository.top, View::root);
+        let open = || View::open(client, self.parent, Shows::Commit(self.files));
+        let view = needs_view(repository)?
+            .then(open)
+            .transpose()
+            .map_err(Failure::from)?;
         let git = match self.git_dir == repository.git_dir {
-            true => Git::at(view.as_ref().map_or(client.root(), View::root)),
-            false => Git::in_tree(self.git_dir, top),
+            true => Git::at(client.root()),
+            false => Git::in_tree(self.git_dir, &repository.top),
         };
-        let ended = self.commit(&git.with_index(&index))?;
+        let ended = self.commit(&git.with_index(&index), view.as_ref())?;
         let is_committed = ended.success();
         // A hook that was stopped may have left the files half-way.
         let Some(view) = view.filter(|_| ended.code().is_some()) else {
@@ -62,7 +64,7 @@ impl Attempt<'_> {
                 fixes: Vec::new(),
             }));
         };
-        let mut fixes = view.into_changes(repository)?;
+        let mut fixes = view.changes(true).map_err(Failure::from)?;
         // Our own hook could not reach the engine from inside the view.
         if let Ok(Some(notices)) = hooks::notices(client) {
             console.say(notices);
@@ -80,7 +82,7 @@ impl Attempt<'_> {
     }
 
     /// It fails on any other parent than ours, on which this tree would undo a peer's commit.
-    fn commit(&self, git: &Git) -> Result<std::process::ExitStatus, GitError> {
+    fn commit(&self, git: &Git, view: Option<&View>) -> Result<std::process::ExitStatus, GitError> {
         // Git picks the parent, then runs the editor, and in the end moves HEAD only from that parent.
         let still_at_parent = format!(
             "test \"$(git rev-parse -q --verify HEAD)\" = '{}' #",
@@ -106,6 +108,10 @@ impl Attempt<'_> {
                     .flat_map(|it| [OsStr::new("-m"), it]),
             )
             .env("GIT_EDITOR", still_at_parent);
+        if let Some(view) = view {
+            command = view.wrap(&command)?;
+            command.stdout(std::io::stderr());
+        }
         self.job.console.run(&mut command)
     }
 }

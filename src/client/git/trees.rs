@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use leasefs_api::{Content, FileMode};
 
-use super::{Git, GitError, RawChange, Repository, copy_index, join_paths, split_paths};
+use super::{GitError, RawChange, Repository, copy_index, join_paths, split_paths};
 use crate::files::{self, Files};
 
 /// For a private index that lists every file, and needs no other file to be read.
@@ -99,7 +99,9 @@ impl Repository {
         let root = top.join(&self.prefix);
         fs::create_dir_all(&root)?;
         files::write_all(&root, files)?;
-        let git = Git::in_tree(&self.git_dir, &top)
+        let git = self
+            .git
+            .moved_to(&self.git_dir, &top)
             .with_index(&index)
             .with_settings(&WHOLE_INDEX)
             .with_settings(&["core.fsmonitor=false"]);

@@ -1,244 +1,262 @@
-//! A private view of the checkout: a commit, some files on top of it, and the ignored files. It
-//! holds still while peers save, and what is written in it goes nowhere.
+//! A scratch workspace, in which `try`, `batch`, commit hooks, `check` and `land` run their commands.
 //!
-//! ```text
-//! scratch    the files on top, and all that is written        this view's alone
-//! snapshot   a recent commit's files, with the tree's times   shared, and never changed
-//! mount      the ignored files; a peer's new files are hidden
-//! ```
+//! It holds a commit's files, some files on top of them, and copy-on-write ignored files. It takes
+//! no leases, has a git folder of its own, and is kept for the next command so that builds stay warm.
+//! It lies inside the mount, because that is where agents' sandboxes allow writes.
 //!
-//! These are the layers of an overlay at the checkout's own path. Where the system allows none, the
-//! view is a copy somewhere else.
-//!
-//! Build tools go by times. A file keeps the tree's time only while it has the tree's text, so what
-//! was built from that text is reused, and what was built from a peer's is not.
+//! Where the system allows a private mount, a command finds the view at the checkout's own path.
+//! Elsewhere it runs at the view's real path, and the mount keeps it out of the checkout.
 
-mod overlay;
-mod scratch;
-mod screen;
-mod snapshot;
+mod git_folder;
+mod slot;
+mod supervisor;
+mod times;
+mod worktree;
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::io;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::env;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
 
-use leasefs_api::{Content, Failure, FileChange, RepoPath};
-use leasefs_host::folders::state_home;
+use leasefs_api::{Failure, FileChange, RepoPath};
+use leasefs_host::views::{FENCE, FENCE_EXCEPT_GIT};
+use leasefs_host::workspace::FOLDER;
 
-use super::files::{self, Files, Modified};
-use super::git::{Git, Repository};
-use crate::diagnostics::warn;
-use overlay::Overlay;
-use scratch::Scratch;
-use screen::Screen;
-use snapshot::{Snapshot, Survey};
+use crate::files::Files;
+use crate::git::{GitError, Repository};
+use crate::{Client, IN_VIEW, workspace};
+use git_folder::Mounts;
+use slot::Slot;
+pub use slot::own_folder;
+pub use supervisor::{STOP, Supervisor, SupervisorError};
+use worktree::Worktree;
 
+/// These would lead a command's git back to the real repository.
+const GIT_LOCATIONS: [&str; 4] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+];
+
+/// What a view has on top of its commit.
+#[derive(Clone, Copy)]
 pub enum Shows<'a> {
-    /// The commit and these files.
-    Work(&'a Files),
-    /// As `Work`, with the real `.git`, so that a commit can be made there.
+    /// One session's files, and its work in submodules. `None` is the caller's session.
+    Work(&'a Files, Option<&'a str>),
+    /// These files, and the real git folder, so that git can commit them there.
     Commit(&'a Files),
-    /// The tree as it is now.
+    /// All that the checkout has now.
     Tree,
+    Nothing,
 }
 
-/// The fields end in this order.
+#[derive(Debug, thiserror::Error)]
+pub enum ViewError {
+    #[error(
+        "cannot prepare a scratch workspace: {0}; check the free space, and that you may write in the repository"
+    )]
+    Io(#[from] io::Error),
+    #[error("cannot prepare a scratch workspace: {0}")]
+    Git(#[from] GitError),
+    #[error("cannot prepare a scratch workspace: {0}")]
+    Ignored(#[from] workspace::Error),
+}
+
+impl From<ViewError> for Failure {
+    fn from(error: ViewError) -> Self {
+        Self::from_error(error)
+    }
+}
+
 pub struct View {
-    _screen: Option<Screen>,
-    overlay: Option<Overlay>,
-    snapshot: Snapshot,
-    _scratch: Scratch,
-    root: PathBuf,
-    /// Where it differs from the snapshot.
-    on_top: Files,
-    /// By the filesystem's clock.
-    opened: Modified,
+    client: Client,
+    slot: Slot,
+    /// The real repository, except that new objects go to the slot.
+    repository: Repository,
+    is_at_checkouts_path: bool,
+    /// Of the ignored files, from when they were brought in.
+    ignored_stamp: Option<u64>,
+    shown: Option<Shown>,
 }
 
-fn failed(error: io::Error) -> Failure {
-    Failure::Error(format!(
-        "cannot set up a private view of the checkout: {error}; check the free space, or set LEASEFS_HOME"
-    ))
-}
-
-/// Frees the disk that a checkout's views have kept for the next one.
-pub fn discard_snapshot(tree: &Path) -> io::Result<()> {
-    let home = state_home()?.join("views").join(scratch::name(tree));
-    let _lock = scratch::lock(&home)?;
-    Snapshot::discard(&home)
+struct Shown {
+    worktree: Worktree,
+    mounts: Mounts,
+    has_real_git: bool,
 }
 
 impl View {
-    /// The process must have one thread. From here until the view is dropped, it and its children
-    /// may find the view at the mount's path, and so cannot reach the engine.
-    pub fn open(tree: &Path, commit: Option<&str>, shows: Shows) -> Result<Self, Failure> {
-        let home = scratch::home(tree).map_err(failed)?;
-        let added: Vec<_> = match shows {
-            Shows::Work(work) | Shows::Commit(work) => work.keys().map(PathBuf::as_path).collect(),
-            Shows::Tree => Vec::new(),
-        };
-        let (snapshot, screen, survey) = Snapshot::for_commit(&home, tree, commit, &added)?;
-        let scratch = Scratch::make(&home).map_err(failed)?;
-        let opened = files::modified(scratch.path()).unwrap_or_default();
-        let on_top = on_top(tree, commit, &snapshot, survey, &shows)?;
-        let times: Vec<_> = (on_top.iter())
-            .filter_map(|(path, it)| Some((path, time_for(&tree.join(path), it.as_ref()?, opened))))
-            .collect();
-
-        let shares_git = matches!(shows, Shows::Commit(_));
-        let (overlay, root) = match Overlay::mount(tree, &snapshot.root(), &scratch, shares_git) {
-            Ok(overlay) => (Some(overlay), tree.to_owned()),
-            Err(error) => {
-                let root = scratch.path().join("copy");
-                warn(format_args!(
-                    "this system allows no private mount ({error}), so this runs in a copy, which is \
-                     slower and has another path. What names {} by its path, as an editable install \
-                     does, still finds the shared tree",
-                    RepoPath::from(tree)
-                ));
-                copy(tree, &snapshot, &root, shares_git)?;
-                (None, root)
-            }
-        };
-        files::write_all(&root, &on_top).map_err(failed)?;
-        for (path, time) in times {
-            files::set_modified(&root.join(path), time).map_err(failed)?;
-        }
-        let own_layers = |overlay: &Overlay| [overlay.upper().to_owned(), snapshot.root()];
-        let screen = overlay
-            .as_ref()
-            .map(|it| screen.raise(&root, own_layers(it)));
+    /// Takes one of the checkout's views that is not in use. It shows nothing yet.
+    pub fn take(client: &Client) -> Result<Self, ViewError> {
+        let mut repository = Repository::of(client.root())?;
+        let is_whole = repository.top == client.root();
+        let is_at_checkouts_path = (is_whole || repository.top.join(".git").is_dir())
+            && supervisor::can_mount(client.root());
+        workspace::make_folder(client.mount_point())?;
+        let slot = Slot::take(client, is_at_checkouts_path)?;
+        let objects = slot.scratch().join("objects");
+        git_folder::borrow_objects(&objects, &[repository.common_dir.join("objects")])?;
+        repository.git = repository.git.with_env("GIT_OBJECT_DIRECTORY", objects);
         Ok(Self {
-            _screen: screen.transpose().map_err(failed)?,
-            overlay,
-            snapshot,
-            _scratch: scratch,
-            root,
-            on_top,
-            opened,
+            client: client.clone(),
+            slot,
+            repository,
+            is_at_checkouts_path,
+            ignored_stamp: None,
+            shown: None,
         })
     }
 
-    pub fn root(&self) -> &Path {
-        &self.root
+    pub fn open(client: &Client, commit: Option<&str>, shows: Shows) -> Result<Self, ViewError> {
+        let mut view = Self::take(client)?;
+        view.show(commit, shows)?;
+        Ok(view)
     }
 
-    /// A submodule or other inner repository whose files were changed. `into_changes` omits those.
-    pub fn changed_repository(&self) -> Option<PathBuf> {
-        let written = self.overlay.as_ref()?.upper();
-        let mut folders = vec![PathBuf::new()];
-        while let Some(folder) = folders.pop() {
-            let (here, written) = (self.root.join(&folder), written.join(&folder));
-            if here != self.root && here.join(".git").exists() {
-                let listed = Git::at(&here).paths(&["ls-files", "-z", "-co", "--exclude-standard"]);
-                let is_written = |path: &PathBuf| fs::symlink_metadata(written.join(path)).is_ok();
-                if listed.iter().flatten().any(is_written) {
-                    return Some(folder);
-                }
+    /// The checkout's repository. The objects that this writes last only as long as the view.
+    pub fn repository(&self) -> &Repository {
+        &self.repository
+    }
+
+    /// It changes when the checkout's ignored files do. `None` until the view shows something.
+    pub fn ignored_stamp(&self) -> Option<u64> {
+        self.ignored_stamp
+    }
+
+    /// Replaces what the view shows. Files that stay the same keep their times.
+    pub fn show(&mut self, commit: Option<&str>, shows: Shows) -> Result<(), ViewError> {
+        let (repository, top) = (&self.repository, self.slot.tree());
+        let fill = || Worktree::fill(repository.clone(), &top, self.slot.index(), commit, shows);
+        // An earlier command may have left something that cannot be replaced, such as a read-only folder.
+        let mut worktree = fill().or_else(|_| {
+            self.ignored_stamp = None;
+            self.slot.start_over()?;
+            fill()
+        })?;
+        let mut mounts = Mounts::new(self.is_at_checkouts_path);
+        let has_real_git = matches!(shows, Shows::Commit(_));
+        let objects = self.slot.scratch().join("objects");
+        worktree.add_git_folders(has_real_git, Some(objects), &mut mounts)?;
+        let root = self.root();
+        fs::create_dir_all(&root)?;
+        if self.ignored_stamp.is_none() {
+            self.ignored_stamp = Some(worktree.share_ignored(!self.is_at_checkouts_path)?);
+            worktree.align_times(self.slot.clock()?)?;
+        }
+        worktree.start_recording(self.slot.clock()?)?;
+        if self.is_at_checkouts_path {
+            if root != top {
+                mounts.add(top.join(".git"), repository.top.join(".git"));
             }
-            let entries = fs::read_dir(written).into_iter().flatten().flatten();
-            let inner = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-            folders.extend(inner.map(|it| folder.join(it.file_name())));
+            mounts.add(root, self.client.root().to_owned());
         }
-        None
+        self.shown = Some(Shown {
+            worktree,
+            mounts,
+            has_real_git,
+        });
+        Ok(())
     }
 
-    /// Ends the view, and gives what was changed in it, but for ignored files.
-    pub fn into_changes(self, repository: &Repository) -> Result<Vec<FileChange>, Failure> {
-        let git = match self.root == repository.top.join(&repository.prefix) {
-            true => repository.git.clone(),
-            false => Git::in_tree(&repository.git_dir, &self.root),
-        };
-        let mut paths: BTreeSet<PathBuf> = self.snapshot.untracked(&git)?.into_iter().collect();
-        paths.extend(self.on_top.keys().cloned());
-        let is_touched = |path: &&Path| {
-            let facts = fs::symlink_metadata(self.root.join(path));
-            !facts.is_ok_and(|it| (it.ctime(), it.ctime_nsec()) < self.opened)
-        };
-        paths.extend(self.snapshot.paths().filter(is_touched).map(Path::to_owned));
-        let mut changes = Vec::new();
-        for path in paths {
-            let before = match self.on_top.get(&path) {
-                Some(content) => content.clone(),
-                None => files::read(&self.snapshot.root().join(&path)).map_err(failed)?,
+    /// The folder that stands for the checkout's root, by its real path.
+    fn root(&self) -> PathBuf {
+        let root = self.slot.tree().join(&self.repository.prefix);
+        root.components().collect()
+    }
+
+    pub fn has_stash(&self) -> bool {
+        self.slot.tree().join(".git/refs/stash").exists()
+    }
+
+    /// Makes a command that was meant for the checkout run in the view. Its standard streams are
+    /// not carried over. Sending [`STOP`] to the new command ends it with all of its children.
+    pub fn wrap(&self, command: &Command) -> io::Result<Command> {
+        let shown = self.shown.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let mut wrapped = supervisor::command();
+        let parent = std::process::id().to_string();
+        wrapped
+            .args(["--parent", &parent, "--lock"])
+            .arg(self.slot.running());
+        // At the mount's own path, the view hides every real checkout.
+        if !self.is_at_checkouts_path || self.client.root() != self.client.mount_point() {
+            let fence = if shown.has_real_git {
+                FENCE_EXCEPT_GIT
+            } else {
+                FENCE
             };
-            let after = files::read(&self.root.join(&path)).map_err(failed)?;
-            let path = RepoPath(path);
-            changes.extend((before != after).then_some(FileChange {
-                path,
-                before,
-                after,
-            }));
+            wrapped.arg("--fence").arg(self.slot.path().join(fence));
         }
-        Ok(changes)
-    }
-}
+        wrapped.args(shown.mounts.arguments());
+        wrapped.args(shown.has_real_git.then_some("--keep-leftovers"));
 
-fn on_top(
-    tree: &Path,
-    commit: Option<&str>,
-    snapshot: &Snapshot,
-    Survey {
-        touched,
-        untracked,
-        committed,
-    }: Survey,
-    shows: &Shows,
-) -> Result<Files, Failure> {
-    let (Shows::Work(work) | Shows::Commit(work)) = shows else {
-        return files::read_all(tree, touched.iter().chain(&untracked)).map_err(failed);
-    };
-    let mut files = files::read_all(&snapshot.root(), &touched).map_err(failed)?;
-    files.extend(untracked.into_iter().map(|path| (path, None)));
-    if let Some(commit) = commit.filter(|_| !committed.is_empty()) {
-        files.extend(Repository::of(tree)?.files_at(commit, &committed)?);
-    }
-    files.extend(Files::clone(work));
-    Ok(files)
-}
+        let directory = command.get_current_dir().unwrap_or(self.client.root());
+        let inside = directory
+            .strip_prefix(self.client.root())
+            .unwrap_or(Path::new(""));
+        // It may hold only a peer's files.
+        fs::create_dir_all(self.root().join(inside))?;
+        wrapped
+            .arg("--directory")
+            .arg(self.relocate(directory.as_os_str()));
+        wrapped.arg("--").arg(self.relocate(command.get_program()));
+        match shown.has_real_git {
+            true => wrapped.args(command.get_args()),
+            false => wrapped.args(command.get_args().map(|it| self.relocate(it))),
+        };
 
-fn time_for(in_tree: &Path, content: &Content, now: Modified) -> Modified {
-    let Ok(facts) = fs::symlink_metadata(in_tree) else {
-        return now;
-    };
-    let time = (facts.mtime(), facts.mtime_nsec());
-    let is_same = facts.len() == content.text.0.len() as u64
-        && files::read(in_tree).is_ok_and(|it| it.as_ref() == Some(content))
-        && files::modified(in_tree) == Some(time);
-    match is_same {
-        true => time,
-        // Python takes the same size within the same second for the same file.
-        false if time.0 == now.0 => (now.0 + 1, 0),
-        false => now,
+        let given = command
+            .get_envs()
+            .filter_map(|(name, it)| Some((name.into(), it?.into())));
+        let inherited =
+            env::vars_os().filter(|(name, _)| !GIT_LOCATIONS.iter().any(|it| name == it));
+        wrapped.env_clear();
+        for (name, value) in inherited.chain(given) {
+            // An active virtualenv, for example, is named in PATH.
+            let parts = env::split_paths(&value).map(|it| self.relocate(it.as_os_str()));
+            wrapped.env(name, env::join_paths(parts).unwrap_or(value));
+        }
+        wrapped.env(IN_VIEW, self.client.mount_point());
+        Ok(wrapped)
     }
-}
 
-/// Hooks get links to the ignored files, since nobody would wait for a copy at each commit.
-fn copy(tree: &Path, snapshot: &Snapshot, root: &Path, links: bool) -> Result<(), Failure> {
-    files::copy(&snapshot.root(), root).map_err(failed)?;
-    let bring = |path: &Path| {
-        let (from, to) = (tree.join(path), root.join(path));
-        if fs::symlink_metadata(&to).is_ok() || fs::symlink_metadata(&from).is_err() {
-            return Ok(());
+    /// The name by which a command finds a path of the checkout in the view. Other text stays.
+    fn relocate(&self, text: &OsStr) -> OsString {
+        match Path::new(text).strip_prefix(self.client.root()) {
+            Ok(inside)
+                if !self.is_at_checkouts_path
+                    && !inside.starts_with(".git")
+                    && !inside.starts_with(FOLDER) =>
+            {
+                let path: PathBuf = self.root().join(inside).components().collect();
+                path.into()
+            }
+            _ => text.to_owned(),
         }
-        to.parent().map_or(Ok(()), fs::create_dir_all)?;
-        if !links {
-            return files::copy(&from, &to);
-        }
-        if !from.is_dir() || path == Path::new(".git") {
-            return symlink(from, to);
-        }
-        // A pattern such as `build/` would not match a link.
-        fs::create_dir(&to)?;
-        fs::read_dir(from)?
-            .try_for_each(|it| it.and_then(|it| symlink(it.path(), to.join(it.file_name()))))
-    };
-    let ignored = snapshot.ignored(&Git::at(tree))?;
-    let paths = ignored.iter().map(|it| it.components().as_path());
-    paths
-        .chain([Path::new(".git")])
-        .try_for_each(bring)
-        .map_err(failed)
+    }
+
+    /// The files that have another text in the checkout.
+    pub fn differing(&self) -> impl Iterator<Item = &Path> {
+        let differing = self.shown.iter().flat_map(|it| it.worktree.differing());
+        differing.filter_map(|it| it.strip_prefix(&self.repository.prefix).ok())
+    }
+
+    /// What has changed in the view since it was shown, except in ignored files and inner repositories.
+    pub fn changes(&self, with_new_files: bool) -> Result<Vec<FileChange>, ViewError> {
+        let changes = self
+            .shown
+            .as_ref()
+            .map(|it| it.worktree.changes(with_new_files));
+        Ok(changes.transpose()?.unwrap_or_default())
+    }
+
+    /// A submodule or other inner repository whose files have changed.
+    pub fn changed_repository(&self) -> Result<Option<RepoPath>, ViewError> {
+        let found = self
+            .shown
+            .as_ref()
+            .map(|it| it.worktree.changed_repository());
+        Ok(found.transpose()?.flatten().map(RepoPath))
+    }
 }

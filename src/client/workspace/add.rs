@@ -107,6 +107,7 @@ pub fn add(
         Branch::New => (vec!["-b", name], commit.as_str()),
     };
     let workspace = register(project, &path, record, &options, revision)?;
+    crate::merge::driver::install(&project.here)?;
     drop(turn);
 
     progress("Checking out files");

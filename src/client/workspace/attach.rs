@@ -18,6 +18,7 @@ pub fn attach(project: &Project, progress: Progress) -> Result<Added, Error> {
         return Err(Error::NotLinked(here.top.as_path().into()));
     }
     here.require_writable("workspace")?;
+    crate::merge::driver::install(here)?;
     let known = Record::read(&here.git_dir);
     let is_new = known.is_none();
     let workspace = Workspace {

@@ -43,10 +43,11 @@ pub fn share(from: &Path, to: &Path, options: &Share) -> Result<Shared, Error> {
         stamps.contains_key(&RepoPath::from(path).key())
             || to.join(path).symlink_metadata().is_err()
     };
-    let mut paths = ignored_by_both(from, options.git, is_vacant)?;
+    let project = Project::around(from)?;
+    let mut paths = ignored_by_both(from, &project.here.prefix, options.git, is_vacant)?;
     let gone = stamps.keys().map(PathBuf::from);
     paths.extend(gone.filter(|path| from.join(path).symlink_metadata().is_err()));
-    let worktrees = Project::around(from)?.worktrees();
+    let worktrees = project.worktrees();
     let skipped = worktrees.iter().flat_map(|it| it.top.strip_prefix(from));
     let skipped = Vec::from_iter(skipped.map(RepoPath::from));
     let kind = Kind::Ignored {
@@ -67,6 +68,7 @@ pub fn share(from: &Path, to: &Path, options: &Share) -> Result<Shared, Error> {
 
 fn ignored_by_both(
     from: &Path,
+    prefix: &Path,
     target: &Git,
     is_vacant: impl Fn(&Path) -> bool,
 ) -> Result<BTreeSet<PathBuf>, Error> {
@@ -74,9 +76,11 @@ fn ignored_by_both(
                   --ignored=matching --ignore-submodules=all";
     let status = Git::at(from).output(&Vec::from_iter(status.split(' ')), b"")?;
     let lines = status.split(|byte| *byte == 0);
+    // Git lists paths from the top of the repository, which `from` may be beneath.
+    let start = [b"!! ", prefix.as_os_str().as_bytes()].concat();
     // A folder's name ends with a slash, which patterns for folders need.
     let listed =
-        lines.filter_map(|line| Some(Path::new(OsStr::from_bytes(line.strip_prefix(b"!! ")?))));
+        lines.filter_map(|line| Some(Path::new(OsStr::from_bytes(line.strip_prefix(&*start)?))));
     let listed = Vec::from_iter(listed.filter(|path| !path.starts_with(FOLDER)));
 
     // A virtualenv, a cache or husky's folder ignores itself, on any branch.

@@ -19,6 +19,7 @@ use leasefs_mount::{Caller, CallerRelation, Treatment};
 use parking_lot::Mutex;
 
 use super::binary::Installation;
+use super::fence::Fences;
 use super::git_locks::GitLocks;
 use super::relay::{Grant, Relay};
 use super::rules::Rules;
@@ -43,6 +44,7 @@ pub struct Gate {
     cleaners: Mutex<Vec<u32>>,
     workspaces: Arc<Workspaces>,
     removals: Removals,
+    fences: Fences,
 }
 
 impl Gate {
@@ -64,6 +66,7 @@ impl Gate {
             }
         });
         Self {
+            fences: Fences::new(workspaces.disk.clone(), Arc::clone(&rules)),
             rules,
             relay,
             supervisor,
@@ -247,7 +250,8 @@ impl leasefs_mount::Gate for Gate {
     }
 
     fn tell(&self, caller: &Caller, event: Event) {
-        if matches!(event, Event::Read { .. }) {
+        if let Event::Read { path } = &event {
+            (self.fences).note_read(path.as_ref(), || self.programs.of_reader(caller.thread));
             self.deliver_mail(caller);
         }
         if !self.matters(&event) {
@@ -269,6 +273,14 @@ impl leasefs_mount::Gate for Gate {
 
     fn changed(&self, path: &Path, is_dir: bool) {
         self.rules.changed(path, is_dir);
+    }
+
+    fn restricts_callers(&self) -> bool {
+        !self.fences.is_empty()
+    }
+
+    fn allows(&self, caller: &Caller, path: &Path, is_change: bool) -> bool {
+        (self.fences).allows(path, is_change, || self.programs.of_reader(caller.thread))
     }
 
     fn watches_removal(&self, caller: &Caller, path: &Path) -> bool {

@@ -11,6 +11,7 @@ mod backlog;
 mod binary;
 mod crashes;
 mod engine_process;
+mod fence;
 mod gate;
 mod git_locks;
 mod mailboxes;

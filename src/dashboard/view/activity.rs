@@ -109,6 +109,7 @@ fn tone(kind: Kind) -> &'static str {
         | Kind::BranchChanged
         | Kind::BrokenReference
         | Kind::Conflict
+        | Kind::FailsTogether
         | Kind::HumanEdit => "wary",
         Kind::Merged | Kind::Restore | Kind::Handoff | Kind::CollisionResolved => "good",
         Kind::ReachOut | Kind::Negotiation | Kind::Message | Kind::Impact => "talk",

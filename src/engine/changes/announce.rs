@@ -28,10 +28,12 @@ pub fn before_ref_write(checkout: &mut Checkout, who: &Arc<Identity>, path: &Pat
     }
     (0..MOST_SLICES).find(|_| compare(checkout));
     let unread = checkout.fleet.peek(|tx| leases::unread(tx, &who.session));
-    for event in unread
-        .iter()
-        .filter(|it| matches!(it.kind, Kind::BrokenReference | Kind::Conflict))
-    {
+    for event in unread.iter().filter(|it| {
+        matches!(
+            it.kind,
+            Kind::BrokenReference | Kind::Conflict | Kind::FailsTogether
+        )
+    }) {
         if (checkout.change.raised_at_commit).insert((who.session.clone(), event.detail.clone())) {
             checkout.tell(who, Hint::Notice(event));
         }

@@ -11,9 +11,10 @@ use leasefs_api::{Content, Failure, FileChange};
 use leasefs_authorship::{How, Text};
 use leasefs_host::sessions::{Identity, Origin};
 use leasefs_host::treatment::is_inside_git;
+use leasefs_mount::protocol::Effect;
 use leasefs_syntax::verdict::{self, Conflict};
 
-use super::call::{Answered, Call};
+use super::call::{Answer, Answered, Call};
 use super::rewrite::{self, Edit, Rewrite, rewrite, together};
 use super::target::{self, normalized};
 use crate::attempt::Base;
@@ -93,10 +94,12 @@ pub fn batch(call: &mut Call, files: Vec<FileChange>, session: Option<&str>) -> 
     }
     let found = |it: Content| FileContent::new(it.text.0.into(), it.mode);
     let (mut writes, mut refusals, mut targets) = (Vec::new(), Vec::new(), Vec::new());
+    let mut modes = HashMap::new();
     for FileChange {
         path,
         before,
         after,
+        permissions,
     } in files
     {
         if normalized(&path).as_ref() != Some(&path.0) || is_inside_git(&path) {
@@ -105,9 +108,14 @@ pub fn batch(call: &mut Call, files: Vec<FileChange>, session: Option<&str>) -> 
         call.require(&path, Access::Write)?;
         let (before, after) = (before.map(found), after.map(found));
         let now = rewrite::current(call.checkout, &path)?;
+        let permissions =
+            permissions.filter(|it| now.as_ref().and_then(|now| now.permissions) != Some(*it));
+        modes.extend(permissions.map(|it| (path.0.clone(), it & 0o777)));
         let sides = [&before, &after, &now].map(Option::as_ref);
         match merge(call.checkout, &path, sides)? {
-            Ok(new) if is_same(new.as_ref(), now.as_ref()) => {}
+            Ok(new)
+                if is_same(new.as_ref(), now.as_ref())
+                    && (permissions.is_none() || new.is_none()) => {}
             Ok(new) => {
                 targets.push(path.key());
                 writes.push((path.0, now, new));
@@ -127,7 +135,15 @@ pub fn batch(call: &mut Call, files: Vec<FileChange>, session: Option<&str>) -> 
         return Ok(Success::NothingChanged.reply(targets).into());
     }
     let edits = Rewrite::new(in_order(with_moves(writes)), Base::Restored, How::Edit);
-    rewrite(call, edits, Success::SavedTogether.done(targets))
+    let mut answer = rewrite(call, edits, Success::SavedTogether.done(targets))?;
+    if let Answer::Edit(_, effects, _) = &mut answer {
+        for effect in effects {
+            if let Effect::Put { path, mode, .. } = effect {
+                *mode = modes.get(Path::new(path)).copied().or(*mode);
+            }
+        }
+    }
+    Ok(answer)
 }
 
 /// A file that goes from one name and comes unchanged to another was moved, and its owners go with it.

@@ -66,6 +66,7 @@ fn changes(call: &mut Call, edits: &[Edit]) -> Result<Vec<FileChange>, Failure> 
     let mut files = Vec::new();
     for (path, after) in after {
         files.push(FileChange {
+            permissions: None,
             path: path.as_path().into(),
             before: rewrite::current(call.checkout, path)?.map(content),
             after: after.map(content),

@@ -64,7 +64,21 @@ impl Git {
 
     /// Works at `top`, which need not be the repository's own working tree.
     pub fn in_tree(git_dir: &Path, top: &Path) -> Self {
-        (Self::at(top).with_env("GIT_DIR", git_dir)).with_env("GIT_WORK_TREE", top)
+        Self::at(top).moved_to(git_dir, top)
+    }
+
+    /// As [`Self::in_tree`], with this one's variables and settings.
+    #[must_use]
+    pub fn moved_to(&self, git_dir: &Path, top: &Path) -> Self {
+        (self.in_folder(top).with_env("GIT_DIR", git_dir)).with_env("GIT_WORK_TREE", top)
+    }
+
+    #[must_use]
+    pub fn in_folder(&self, folder: &Path) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            ..self.clone()
+        }
     }
 
     #[must_use]

@@ -32,7 +32,7 @@ macro_rules! key {
     };
 }
 
-pub(super) const KEYS: [Key; 21] = [
+pub(super) const KEYS: [Key; 23] = [
     key!("enabled", enabled, boolean, plain),
     key!("collision.window", window, window, friendly),
     key!("collision.mode", mode, choice, plain),
@@ -61,6 +61,8 @@ pub(super) const KEYS: [Key; 21] = [
         friendly
     ),
     key!("session.locked", locked, boolean, plain),
+    key!("check.command", check_command, command, plain),
+    key!("check.timeout", check_timeout, timeout, friendly),
     key!("fleet.worktrees", worktrees, boolean, plain),
     key!("fleet.id", fleet_id, fleet_id, plain),
     key!("log.retention", log_retention, retention, or_forever),
@@ -146,6 +148,24 @@ fn window(value: &Value) -> Result<Duration, String> {
             Err("no lease would last; to switch leases off, set `enabled = false`".to_owned())
         }
         window => Ok(window),
+    }
+}
+
+fn command(value: &Value) -> Result<Option<String>, String> {
+    match value.as_str() {
+        Some(text) => Ok(Some(text.to_owned()).filter(|it| !it.trim().is_empty())),
+        None => Err(format!(
+            "{value} is not a shell command; write one in quotes, such as \"npm test\""
+        )),
+    }
+}
+
+fn timeout(value: &Value) -> Result<Duration, String> {
+    match duration(value)? {
+        Duration::ZERO => {
+            Err("no command could finish; allow some time, such as \"30m\"".to_owned())
+        }
+        timeout => Ok(timeout),
     }
 }
 

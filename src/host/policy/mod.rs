@@ -99,6 +99,9 @@ pub struct Policy {
     pub on_request: OnRequest,
     pub protect_holder: Duration,
     pub reach_out_cooldown: Duration,
+    /// A shell command, for `check` and `land`.
+    pub check_command: Option<String>,
+    pub check_timeout: Duration,
     pub worktrees: bool,
     pub fleet_id: Option<String>,
     /// `None` keeps the log for ever.
@@ -161,6 +164,8 @@ impl Default for Policy {
             on_request: OnRequest::GrantIfIdle,
             protect_holder: Duration::from_mins(2),
             reach_out_cooldown: Duration::from_mins(5),
+            check_command: None,
+            check_timeout: Duration::from_mins(30),
             worktrees: true,
             fleet_id: None,
             log_retention: None,

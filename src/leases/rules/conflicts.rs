@@ -97,6 +97,7 @@ pub fn tell_of_conflicts(tx: &mut Transaction) {
         let (view, mut is_logged) = (&conflict.view, !conflict.told.is_empty());
         let kind = match view.kind {
             ConflictKind::BrokenReference => Kind::BrokenReference,
+            ConflictKind::FailsTogether => Kind::FailsTogether,
             _ => Kind::Conflict,
         };
         for side in &conflict.sides {
