@@ -111,7 +111,11 @@ pub fn keep_remaining(change: &mut Change, entries: Vec<(Owner, String)>, sides:
         return;
     }
     let entries = remaining(entries, sides);
-    let named = entries.iter().filter(|it| is_entry(it.1.as_bytes()));
+    // The brackets around a list go with its entries, if any are left.
+    let has_entries = entries.iter().any(|it| is_entry(it.1.as_bytes()));
+    let named = entries
+        .iter()
+        .filter(|it| !has_entries || is_entry(it.1.as_bytes()));
     let owners: Owners = Owners::new(named.map(|it| it.0.clone()).collect());
     if !owners.is_empty() {
         change.entries = if owners.len() > 1 {

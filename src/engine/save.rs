@@ -289,7 +289,10 @@ fn losers(
         against, landing, ..
     }) = &step.verdict
     else {
-        return losses::in_lines(checkout, saver, path, [&before, &after]);
+        return match attempt.state {
+            EntryState::Undone => Ok(Vec::new()),
+            _ => losses::in_lines(checkout, saver, path, [&before, &after]),
+        };
     };
     let mut losers = losses::outside_nodes(checkout, saver, path, [against, &landing.version])?;
     // Its copy may be from a read under another name, such as that of a chat that has exited since.

@@ -131,7 +131,7 @@ pub enum Problem<'a> {
     NoRepository,
     #[error("{0} is too large for `leasefs commit`; commit it with git first")]
     TooLargeToCommit(&'a RepoPath),
-    #[error("your changes to {} cannot be taken apart from those that {} is still working on; let them commit first", .0, printable(.1))]
+    #[error("your changes to {} cannot be taken apart from those that {} is still working on; let them commit first, or ask them to run `leasefs release`", .0, printable(.1))]
     SitsOnLiveWork(&'a str, &'a str),
     #[error(
         "nothing was changed: {0} is over {1} MiB, so leasefs could not bring it back; change or remove that file yourself"

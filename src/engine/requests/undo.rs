@@ -185,6 +185,9 @@ fn give_up_shared(
             checkout.syntax_error_owners.forget(path);
         }
     }
+    // As after a commit, its leases end where it has no work left.
+    let is_shared = |path: &Path| paths.binary_search_by(|it| it.as_path().cmp(path)).is_ok();
+    lease_sync::note_head_moved(checkout, &Default::default(), &is_shared);
     // No journal entry would bring this back after a crash.
     Ok(crate::checkpoint::store(checkout)?)
 }

@@ -31,6 +31,18 @@ fn a_function_in_which_one_edited_the_others_line_is_committed_whole_and_named()
 }
 
 #[test]
+fn an_undo_leaves_a_shared_function_to_the_peer_and_ends_the_lease_on_it() {
+    let repo = held("");
+    let (ann, ben) = sessions(&repo);
+    ann.ok("leasefs release");
+    ben.run("sed -i s/fsum/prod/ shop.py; leasefs undo --all")
+        .succeeded()
+        .said("now belong to ann");
+    assert_eq!(owners(&repo), ["ann"]);
+    assert_eq!(repo.held("ben"), [""; 0]);
+}
+
+#[test]
 fn a_discard_leaves_nothing_staged_and_a_peers_staged_file_alone() {
     let repo = Repo::mounted(&[(FILE, SHOP), ("b.py", "B = 1\n")]);
     let (ann, ben) = sessions(&repo);

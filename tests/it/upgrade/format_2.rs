@@ -92,9 +92,13 @@ fn sessions_go_on_with_their_work_a_sent_branch_and_a_stash() {
     repo.mount();
     all_go_on(&repo);
     // Format 2 reads every `counter`, and stops at one that it cannot.
-    let mut store = leasefs_store::open_sqlite(&fleet_folder(&repo)).unwrap().store;
+    let mut store = leasefs_store::open_sqlite(&fleet_folder(&repo))
+        .unwrap()
+        .store;
     let records = store.changes(0).unwrap().records;
-    let fence = records.iter().find(|it| it.kind == "counter" && it.key == "format");
+    let fence = records
+        .iter()
+        .find(|it| it.kind == "counter" && it.key == "format");
     assert_eq!(fence.unwrap().value.as_deref(), Some("\"format 3\""));
 }
 
