@@ -15,6 +15,8 @@ from rig import PATIENCE, Rig, print_table
 
 PROJECT_FILES = 500
 FLASK = "flask==3.1.2"
+# Its tests fail with later releases of these.
+FLASK_NEEDS = ["pytest<9", "click<8.3", "werkzeug==3.1.3"]
 JEST_TEST = """const express = require("express");
 test("an app is made", () => expect(express()).toHaveProperty("listen"));
 """
@@ -118,7 +120,7 @@ def python(rig: Rig, rounds: int) -> list[list[str]]:
         files.extractall(folder)
     project = folder / archive.name.removesuffix(".tar.gz")
     fetch([sys.executable, "-m", "venv", ".venv"], project)
-    fetch([".venv/bin/pip", "install", "-e", ".[async,dotenv]", "pytest<9", "click<8.3"], project)
+    fetch([".venv/bin/pip", "install", "-e", ".[async,dotenv]", *FLASK_NEEDS], project)
     rig.run("git init -q; printf '.venv/\\n__pycache__/\\n' > .git/info/exclude", project)
     rig.commit(project)
     # A copied virtualenv would run the original checkout's code.

@@ -7,7 +7,7 @@ import sys
 import traceback
 from pathlib import Path
 
-import workspaces
+import workspace_trials
 from makers import AIDER_COMMAND, AIDER_VARIABLES, WITH_TOOLS, Cli
 from stage import SHOP, Script, Stage, mounted
 
@@ -145,11 +145,11 @@ def run(binary: Path, agent: str, trial: str) -> None:
         command = cli.command.split()
         if script in (after_init, two_terminals):
             stage.run(SET_UP.format(rule=OWN_RULE, file=cli.instructions, kind=kind), "setup")
-        if script is workspaces.in_a_workspace:
-            stage.run(workspaces.INSTALL, "setup")
-            command = workspaces.START + command
-        if script is workspaces.with_its_worktree_option:
-            stage.run("leasefs init --yes --agent claude-code;" + workspaces.INSTALL, "setup")
+        if script is workspace_trials.in_a_workspace:
+            stage.run(workspace_trials.INSTALL, "setup")
+            command = workspace_trials.START + command
+        if script is workspace_trials.with_its_worktree_option:
+            stage.run("leasefs init --yes --agent claude-code;" + workspace_trials.INSTALL, "setup")
             command[1:1] = ["--worktree", "task"]
         if script is two_terminals:
             chat = cli.command.replace(" --standalone", "") + ' "$0"'
@@ -161,8 +161,8 @@ def run(binary: Path, agent: str, trial: str) -> None:
 FOR_ALL = (without_setup, after_a_finished_peer, after_init)
 FOR_SOME = {
     two_terminals: ["opencode-2"],
-    workspaces.in_a_workspace: ["claude-code", "codex"],
-    workspaces.with_its_worktree_option: ["claude-code"],
+    workspace_trials.in_a_workspace: ["claude-code", "codex"],
+    workspace_trials.with_its_worktree_option: ["claude-code"],
 }
 TRIALS = {it.__name__: it for it in (*FOR_ALL, *FOR_SOME)}
 
