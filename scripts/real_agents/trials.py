@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 import workspace_trials
@@ -159,7 +160,7 @@ def run(binary: Path, agent: str, trial: str) -> None:
 
 
 FOR_ALL = (without_setup, after_a_finished_peer, after_init)
-FOR_SOME = {
+FOR_SOME: dict[Callable[[Stage, str, Cli], Script], list[str]] = {
     two_terminals: ["opencode-2"],
     workspace_trials.in_a_workspace: ["claude-code", "codex"],
     workspace_trials.with_its_worktree_option: ["claude-code"],

@@ -1,13 +1,13 @@
 //! `unmount`.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use leasefs_api::{Done, Failure, Reply, RepoPath};
-use leasefs_host::workspace::copy::FROZEN;
-use leasefs_mount::MountError;
 use leasefs_mount::shared::{FOLDER, STORE};
+use leasefs_mount::{MountError, MountState};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
@@ -18,6 +18,7 @@ use super::output::warn;
 use super::{Format, Outcome, occupants, progress};
 
 const WAKING_PATIENCE: Duration = Duration::from_secs(5);
+const COPYING_PATIENCE: Duration = Duration::from_secs(20);
 const EXIT_PATIENCE: Timespec = Timespec {
     tv_sec: 20,
     tv_nsec: 0,
@@ -60,28 +61,13 @@ impl Unmount {
         } else {
             daemon_of(&mount_point)
         };
+        let is_served =
+            !self.lazy && probe(&mount_point, leasefs_mount::state) != Some(MountState::Dead);
         unmount(&mount_point, self.lazy)?;
-        let store = mount_point.join(FOLDER).join(STORE);
-        let has_exited = |daemon: OwnedFd| {
-            progress::showing(|progress| {
-                progress("Giving each workspace its own copy of the ignored files");
-                // It takes as long as it takes, once the daemon has begun.
-                let is_copying = || store.exists() && !store.join(FROZEN).exists();
-                while !exits_in_time(&daemon) {
-                    if !is_copying() {
-                        return false;
-                    }
-                }
-                if store.exists() {
-                    warn(
-                        "workspaces lack some ignored folders until the next mount, probably because \
-                         the disk has no room for a copy in each",
-                    );
-                }
-                true
-            })
-        };
-        if !daemon.is_none_or(has_exited) {
+        if !self.lazy {
+            await_ordinary_worktrees(&mount_point, is_served);
+        }
+        if daemon.is_some_and(|daemon| !exits_in_time(&daemon)) {
             warn(
                 "the daemon is still running, probably because a sandbox or container has its own \
                  copy of the mount; it exits when that does",
@@ -112,6 +98,26 @@ fn unmount(mount_point: &Path, lazy: bool) -> Result<(), Failure> {
             Err(MountError::Busy(_)) => return Err(busy(mount_point)),
             outcome => return outcome.map_err(Failure::from_error),
         }
+    }
+}
+
+/// The daemon locks the store while it gives each workspace its own files, and then removes it.
+fn await_ordinary_worktrees(mount_point: &Path, is_served: bool) {
+    let store = mount_point.join(FOLDER).join(STORE);
+    let has_begun = || !File::open(&store).is_ok_and(|it| it.try_lock_shared().is_ok());
+    if is_served {
+        progress::showing(|progress| {
+            progress("Giving each workspace its own copy of the ignored files");
+            let step = Duration::from_millis(10);
+            leasefs_mount::poll(COPYING_PATIENCE, step, || has_begun().then_some(()));
+            let _ = File::open(&store).and_then(|it| it.lock_shared());
+        });
+    }
+    if store.exists() {
+        warn(
+            "workspaces lack their large ignored folders until the next `leasefs mount`, because the \
+             daemon could not give each a copy; check the free space",
+        );
     }
 }
 

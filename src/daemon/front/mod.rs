@@ -32,6 +32,7 @@ use crossbeam_channel::{Receiver, bounded};
 use leasefs_api::RepoPath;
 use leasefs_host::folders;
 use leasefs_host::policy::PolicyError;
+use leasefs_mount::shared::{FOLDER, STORE};
 use leasefs_mount::{Disk, MountError, Options, RestoreFiles, Warning};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -84,6 +85,8 @@ pub fn serve(
     if state_home.starts_with(root) || state_home.starts_with(mount_point) {
         return Err(StartError::StateInside(RepoPath(state_home)));
     }
+    // The last front may still be giving workspaces their own files.
+    let _ = File::open(root.join(FOLDER).join(STORE)).and_then(|store| store.lock_shared());
     let _lock = lock_checkout(&state_home, root)?;
     let disk = Disk::open(root).map_err(|error| StartError::Root(root.into(), error))?;
     let rules = Arc::new(Rules::load(root, mount_point, disk.clone())?);

@@ -1,6 +1,7 @@
 //! Fills and deletes workspaces straight on the disk, for a client that could only go through the mount.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{io, thread};
@@ -72,8 +73,11 @@ impl Workspaces {
             return;
         };
         let finish = |folder: &Path| {
+            // `unmount` and the next `mount` wait for this lock.
+            let store = self.disk.open_file(&folder.join(STORE)).ok();
+            store.iter().try_for_each(File::lock)?;
             mount.remove(&folder.with_file_name(VIEWS))?;
-            if self.disk.metadata(&folder.join(STORE)).is_ok() {
+            if store.is_some() {
                 mount.remove(&folder.join(STORE).join(FROZEN))?;
                 mount.unshare_all(folder)?;
             }
