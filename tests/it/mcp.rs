@@ -176,6 +176,26 @@ fn a_cancelled_wait_leaves_the_queue() {
 }
 
 #[test]
+fn an_agent_takes_its_work_to_a_workspace_with_the_tool_alone() {
+    let repo = Repo::shop("");
+    let alice = repo.session("alice");
+    alice.edit("shop.py", "hello", "hi").succeeded();
+    let mut server = Server::start(&alice);
+    let added = server.ok(
+        "workspace",
+        json!({"action": "add", "name": "hi", "take": true}),
+    );
+    assert_eq!(
+        (&added["dirty"], &*repo.text("shop.py")),
+        (&json!(true), SHOP)
+    );
+    let listed = server.ok("workspace", json!({"action": "list"}));
+    assert_eq!(listed["workspaces"][0]["path"], added["path"]);
+    let refused = server.call("workspace", json!({"action": "remove", "name": "hi"}));
+    assert!(refused["isError"] == true && text(&refused).contains("uncommitted work"));
+}
+
+#[test]
 fn bad_input_gets_an_error_and_the_server_carries_on() {
     let repo = Repo::new(&[("shop.py", SHOP)]);
     let mut server = Server::start(&repo.session("alice"));

@@ -1,6 +1,7 @@
 //! `leasefs mcp`: the commands as MCP tools over stdio. Every result carries the pending notices.
 
 mod tools;
+mod workspace;
 
 use std::fmt::Display;
 use std::io;
@@ -162,6 +163,14 @@ fn perform(client: &Client, action: Action, cancel: &Arc<AtomicBool>) -> Result<
             Reply::Wait(client.wait(&target, timeout, || cancel.load(Ordering::Relaxed))?)
         }
         Action::Run(arguments) => Reply::Done(run(client, &arguments)?),
+        Action::Workspace(call) => {
+            let ((text, json), is_error) = (call.perform(&client.directory())?, false);
+            return Ok(Answer::Result {
+                text,
+                json,
+                is_error,
+            });
+        }
         Action::Check(options) => {
             let report = check::check(client, &options, &console()?)?;
             return Ok(Answer::of(&report, !report.has_passed()));

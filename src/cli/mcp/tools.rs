@@ -11,13 +11,15 @@ use rmcp::schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::workspace;
+
 /// Agents give up on a tool after about a minute.
 const DEFAULT_WAIT: &str = "45s";
 const DEFAULT_LIMIT: u32 = 20;
 const READ_ONLY: [&str; 8] = [
     "status", "nodes", "why", "log", "report", "drafts", "diff", "inbox",
 ];
-const DESTRUCTIVE: [&str; 3] = ["retry", "undo", "sync"];
+const DESTRUCTIVE: [&str; 4] = ["retry", "undo", "sync", "workspace"];
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
@@ -135,6 +137,9 @@ pub(super) enum ToolCall {
         /// Make one commit of all the workspace's.
         squash: Option<bool>,
     },
+    /// Make, list, remove or restore workspaces. A workspace is a worktree on a branch of its own, with
+    /// the main checkout's ignored files, in which plain git and plain tests work. `add` gives its path.
+    Workspace(workspace::Call),
     /// Bring in nodes that were changed in another checkout.
     Sync {
         /// A file or a folder. Default: the whole checkout.
@@ -179,6 +184,7 @@ pub(super) enum HandoffAction {
 
 pub(super) enum Action {
     Ask(Request),
+    Workspace(workspace::Call),
     Wait {
         target: RepoPath,
         timeout: Duration,
@@ -333,6 +339,7 @@ pub(super) fn read(name: &str, mut arguments: JsonObject) -> Result<Action, Stri
                 ..land::Options::default()
             }));
         }
+        ToolCall::Workspace(call) => return Ok(Action::Workspace(call)),
         ToolCall::Sync { path: given } => Request::Sync {
             path: given.map(path),
         },
@@ -404,7 +411,7 @@ mod tests {
         assert_eq!(
             names.join(" "),
             "status nodes why log report claim release wait snapshot intent drafts retry diff undo \
-             adopt commit pull check land sync inbox send watch yield handoff"
+             adopt commit pull check land workspace sync inbox send watch yield handoff"
         );
     }
 
