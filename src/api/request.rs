@@ -124,6 +124,10 @@ pub enum Request {
     Diff {
         session: Option<String>,
     },
+    /// Deletes all that is kept of a file's past. Only a person may.
+    Purge {
+        path: RepoPath,
+    },
     Undo(UndoScope),
     /// Gives `CommitPlan`: HEAD's files with only the caller's changes, or `session`'s.
     CommitPlan {

@@ -174,6 +174,12 @@ impl Work {
         }
     }
 
+    /// Forgets every version but HEAD's and the present one. Call it on a settled record.
+    pub fn forget_past(&mut self) {
+        self.shelves.clear();
+        self.first = None;
+    }
+
     /// Forgets all but the shelves.
     pub fn start_over(&mut self, base: State, commit: Option<CommitId>) {
         *self = Self {

@@ -15,7 +15,7 @@ const GROUPS: [(&str, &str); 7] = [
     ("Looking on", "nodes log report dashboard"),
     (
         "Setting up",
-        "demo init policy doctor restart unmount completions",
+        "demo init policy doctor purge restart unmount completions",
     ),
     ("For agents and tools", "mcp hook proxy simulate-collision"),
 ];

@@ -120,6 +120,8 @@ enum Command {
     Drafts(recover::Drafts),
     /// Land a refused save again, or bring back a replaced version
     Retry(recover::Retry),
+    /// Delete a file's kept versions and drafts for good, as after saving a secret
+    Purge(recover::Purge),
     /// Show whose uncommitted change is whose
     Diff(recover::Diff),
     /// Take back your own edits, and leave your peers' in place
@@ -200,6 +202,7 @@ impl Command {
 
             Self::Drafts(command) => command.run(),
             Self::Retry(command) => command.run(),
+            Self::Purge(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Undo(command) => command.run(),
             Self::Adopt(command) => command.run(),

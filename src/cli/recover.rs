@@ -55,6 +55,21 @@ fn print_text(id: u64) -> Outcome {
 }
 
 #[derive(clap::Args)]
+pub struct Purge {
+    /// Take the secret out of it first, since the file as it is now stays
+    #[arg(value_parser = repo_path())]
+    file: RepoPath,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Purge {
+    pub fn run(self) -> Outcome {
+        self.format.call(Request::Purge { path: self.file })
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Retry {
     /// From `leasefs drafts` [default: your last refused save]
     id: Option<u64>,

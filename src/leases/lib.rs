@@ -49,7 +49,7 @@ pub use rules::lookup::{
 pub use rules::messages::send;
 pub use rules::negotiation::{decide, request};
 pub use rules::notify::{deliver, tell_session, unread};
-pub use rules::orders::{log_restore, obey};
+pub use rules::orders::{log_restore, obey, purge};
 pub use rules::presence::{
     beat, forget_recorded, mark_present, mark_recorded, set_checkout, set_intent, set_tool,
     start_work, switch_branch,

@@ -144,7 +144,7 @@ pub struct Stored {
 }
 
 pub struct Journal {
-    database: Database,
+    pub(super) database: Database,
 }
 
 impl Journal {

@@ -5,6 +5,7 @@
 
 mod journal;
 mod postgres;
+mod purge;
 mod rows;
 mod sqlite;
 mod texts;
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 
 pub use journal::{Checkpoint, DraftGroup, Entry, EntryState, Filter, Journal, NewEntry, Stored};
 pub use postgres::open_postgres;
+pub use purge::Remnant;
 pub use sqlite::open_sqlite;
 
 use leasefs_api::{Failure, Figure, LogEntry, LogQuery};
@@ -76,6 +78,12 @@ pub trait Store: Send {
     /// Writes atomically, frees the lock and gives the new revision. With nothing to write, the
     /// revision stays. It fails if the lock was lost meanwhile, which fences a stalled daemon.
     fn commit(&mut self, records: &[Record], log: &[LogEntry]) -> Result<u64, StoreError>;
+
+    /// Deletes the log's entries whose JSON has one of these texts, and clears what they and
+    /// deleted records have left on this machine's disk.
+    fn purge(&mut self, _texts: &[String]) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// Deletes some of the log's oldest entries, if they are from before `cutoff`. Tells whether
     /// none such are left.

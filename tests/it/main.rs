@@ -33,6 +33,7 @@ mod nested;
 mod notices;
 mod policy;
 mod porcelain;
+mod purge;
 mod recovery;
 mod restart;
 mod saves;

@@ -1,6 +1,7 @@
 //! The answers to a person's orders.
 
-use crate::{Failure, Negotiation, NegotiationState, printable};
+use super::some_of;
+use crate::{Failure, Negotiation, NegotiationState, RepoPath, printable};
 
 pub fn only_a_person() -> Failure {
     Failure::Denied("only a person at a terminal can do that; ask one to".into())
@@ -65,6 +66,27 @@ pub fn decided(negotiation: &Negotiation) -> String {
         "The request for {} is {}: {note}.",
         negotiation.address, negotiation.state
     ))
+}
+
+pub const PURGED: &str = "purged the file's kept versions and drafts";
+
+/// `copies` are other files that have had one of its texts.
+pub fn purged(path: &RepoPath, entries: usize, copies: &[String]) -> String {
+    let mut lines = vec![
+        match entries {
+            0 => format!("leasefs keeps no versions or drafts of {path}."),
+            _ => format!("Deleted the kept versions and drafts of {path} ({entries})."),
+        },
+        "The file as it is now stays, and so does whatever git has. If it held a secret, change that secret too.".to_owned(),
+    ];
+    if !copies.is_empty() {
+        lines.push(format!("The same text was also saved to {}; purge that too.", some_of(copies)));
+    }
+    lines.join("\n")
+}
+
+pub fn purge_of_folder(path: &RepoPath) -> Failure {
+    Failure::Error(format!("{path} is a folder; name each file to purge"))
 }
 
 pub fn marked_read() -> String {

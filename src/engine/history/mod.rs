@@ -5,12 +5,13 @@ mod entry;
 mod last_writes;
 mod text_cache;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use jiff::Timestamp;
 use leasefs_api::ids::{EntryId, TextId};
 use leasefs_authorship::{File, State, Text, Texts};
-use leasefs_store::{Checkpoint, Entry, EntryState, Journal, NewEntry, StoreError};
+use leasefs_store::{Checkpoint, Entry, EntryState, Journal, NewEntry, Remnant, StoreError};
 use leasefs_syntax::nodes::text::is_binary;
 
 use crate::error::Result;
@@ -157,6 +158,12 @@ impl History {
         }
         self.texts.forget_made();
         Ok(())
+    }
+
+    /// Deletes entries and their texts for good. Call it after a checkpoint.
+    pub fn purge(&mut self, entries: &[EntryId], remnant: Option<Remnant>, needed: HashSet<TextId>) -> Result<()> {
+        (self.texts, self.last_writes) = Default::default();
+        Ok(self.journal.purge(entries, remnant, needed)?)
     }
 
     /// Tells whether the journal is now within its bounds.

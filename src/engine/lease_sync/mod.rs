@@ -106,6 +106,10 @@ impl LeaseSync {
         self.files.peek(path).map(ParsedFile::version)
     }
 
+    pub fn forget_versions(&mut self, path: &Path) {
+        self.files.forget(path);
+    }
+
     pub fn parsed_paths(&self) -> Vec<PathBuf> {
         self.files.paths()
     }

@@ -8,6 +8,7 @@ mod hold;
 mod look;
 mod overview;
 mod pull;
+mod purge;
 mod recover;
 mod review;
 mod rewrite;
@@ -191,6 +192,7 @@ fn dispatch(call: &mut Call, request: Request) -> Answered {
         Request::Draft { id } => recover::draft(call, id),
         Request::Retry { id, exact, through } => recover::retry(call, id, exact, through),
         Request::Diff { session } => diff::diff(call, session.as_deref()),
+        Request::Purge { path } => purge::purge(call, &path),
         Request::Undo(scope) => undo::undo(call, &scope),
         Request::Adopt { session, to } => {
             call.checkout.change.note_owners_changed();

@@ -236,6 +236,11 @@ impl Fleet {
             .prune_log(earlier((self.shared.clock)(), retention))
     }
 
+    /// See [`Store::purge`].
+    pub fn purge(&self, texts: &[String]) -> Result<(), StoreError> {
+        self.connection()?.purge(texts)
+    }
+
     /// Changes records that the ledger does not know, such as those of an older format.
     pub fn rewrite_records(
         &self,

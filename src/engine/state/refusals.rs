@@ -50,6 +50,11 @@ impl Refusals {
         (!was_given).then(|| last.refusal.clone())
     }
 
+    /// A refusal may quote the file.
+    pub fn forget_file(&mut self, path: &Path) {
+        self.last.retain(|_, last| *last.refusal.path != *path);
+    }
+
     pub fn note_stopped(&mut self, process: Process) {
         self.processes.truncate(MOST_REMEMBERED);
         self.processes.push_front(process);

@@ -1,7 +1,7 @@
 //! A person's orders. Each is checked against what they were shown, in the transaction that acts.
 
 use leasefs_api::wording::{errors, log, orders};
-use leasefs_api::{Decision, Failure, Kind, LogEntry, NegotiationState, Order};
+use leasefs_api::{Decision, Failure, Kind, LogEntry, NegotiationState, Order, RepoPath};
 use leasefs_host::sessions::{Identity, Origin};
 
 use super::claims::release;
@@ -77,6 +77,16 @@ pub fn obey(tx: &mut Transaction, who: &Identity, order: &Order) -> Result<Strin
             Ok(orders::marked_read())
         }
     }
+}
+
+/// Drops the copy of a file that this checkout shared with the others, and logs the purge.
+pub fn purge(tx: &mut Transaction, who: &Identity, path: &RepoPath) {
+    mark_present(tx, who);
+    tx.ledger.sources.forget(path, tx.here);
+    tx.log(LogEntry {
+        path: Some(path.clone()),
+        ..tx.entry(Kind::HumanEdit, &who.session, orders::PURGED.to_owned())
+    });
 }
 
 /// Logs a save that brought back an earlier version. It is no edit, and counts as none.

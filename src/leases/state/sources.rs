@@ -67,6 +67,10 @@ impl Sources {
     }
 
     /// The text of an uncommitted change stays, so that other daemons can compare theirs with it.
+    pub(crate) fn forget(&mut self, path: &RepoPath, checkout: &CheckoutId) {
+        self.rows.remove(&key(&[&path.key(), checkout]));
+    }
+
     pub(crate) fn sweep(&mut self, now: Timestamp, window: Duration, edits: &Edits) {
         let due = self
             .rows

@@ -92,6 +92,27 @@ impl Store for Ledger {
         self.call(&member, CALL_LIMIT, work).map(i64::unsigned_abs)
     }
 
+    fn purge(&mut self, texts: &[String]) -> Result<(), StoreError> {
+        const PURGE: &str = "DELETE FROM leasefs.log WHERE fleet = $1 AND position($2::bytea IN entry) > 0";
+        let member = self.link.member()?;
+        // A tombstone keeps its key. Daemons that have yet to see one then start afresh.
+        const FORGET: &str = "
+            WITH raised AS (UPDATE leasefs.fleets SET floor = revision WHERE id = $1 RETURNING floor)
+            DELETE FROM leasefs.records
+            WHERE fleet = $1 AND value IS NULL AND revision <= (SELECT floor FROM raised)";
+        let purger = member.clone();
+        self.call(&member, FULL_READ_LIMIT, async move {
+            Ok((purger.session.client).execute(FORGET, &[&purger.fleet]).await?)
+        })?;
+        for text in texts {
+            let (purger, text) = (member.clone(), text.clone().into_bytes());
+            self.call(&member, FULL_READ_LIMIT, async move {
+                Ok((purger.session.client).execute(PURGE, &[&purger.fleet, &text]).await?)
+            })?;
+        }
+        Ok(())
+    }
+
     fn prune_log(&mut self, cutoff: jiff::Timestamp) -> Result<bool, StoreError> {
         const PRUNE: &str = "
             WITH tallies AS (DELETE FROM leasefs.tallies WHERE fleet = $1 AND at < $2)

@@ -71,6 +71,18 @@ impl Store for Ledger {
         Ok(revision.unsigned_abs())
     }
 
+    fn purge(&mut self, texts: &[String]) -> Result<(), StoreError> {
+        let _turn = self.database.wait_for_turn()?;
+        for text in texts {
+            let delete = "DELETE FROM log WHERE instr(entry, ?) AND id < (SELECT max(id) FROM log)";
+            self.database.write(|sql| sql.execute(delete, [text]))?;
+        }
+        // A tombstone keeps its key. Daemons that have yet to see one then start afresh.
+        let forget = "DELETE FROM records WHERE value IS NULL; UPDATE ledger SET floor = revision";
+        self.database.write(|sql| sql.execute_batch(forget))?;
+        self.database.scrub()
+    }
+
     fn prune_log(&mut self, cutoff: Timestamp) -> Result<bool, StoreError> {
         let _turn = self.database.wait_for_turn()?;
         let (cutoff, batch) = (rows::nanos(cutoff), rows::signed(rows::LOG_PRUNE_BATCH));
