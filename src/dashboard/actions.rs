@@ -16,12 +16,14 @@ use super::discards::Discard;
 use super::observe::{Work, overview_of};
 use super::preview;
 use super::site::Site;
+use super::workspaces::{self, WorkspaceAction};
 
 #[derive(Deserialize)]
 #[serde(untagged)]
 pub enum Action {
     Order(Order),
     Work(WorkAction),
+    Workspace(WorkspaceAction),
 }
 
 #[derive(Deserialize)]
@@ -85,7 +87,9 @@ pub fn perform(site: &Site, action: Action, cancel: Cancel) -> Result<Outcome, F
             Outcome::Done(site.client.ask::<Done>(Request::Order(order))?.message)
         }
         Action::Work(action) => on_work(site, action, cancel)?,
+        Action::Workspace(action) => workspaces::perform(&site.client, action, cancel)?,
     };
+    site.branches.note_change();
     Ok(match (outcome, &site.person) {
         (Outcome::Done(message), Some(person)) => Outcome::Done(
             message

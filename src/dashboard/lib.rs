@@ -5,6 +5,7 @@
 mod access;
 mod actions;
 mod address;
+mod branches;
 mod discards;
 mod observe;
 mod peer;
@@ -12,6 +13,7 @@ mod preview;
 mod routes;
 mod site;
 mod view;
+mod workspaces;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -56,6 +58,7 @@ impl Dashboard {
             site: site::Site {
                 usage: Usage::open(&state_home, client.root()).into(),
                 discards: discards::Discards::of(&state_home, client.root()),
+                branches: branches::Watcher::new(client.clone()),
                 jobs: actions::Jobs::default(),
                 owners,
                 person: status.you_are_a_person.then_some(status.you.session),

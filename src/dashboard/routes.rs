@@ -20,7 +20,8 @@ use super::actions::{Action, Outcome, perform};
 use super::address::{Address, Parameters};
 use super::peer::Peer;
 use super::site::{Contest, Question, Site};
-use super::view::Document;
+use super::view::{Document, WorkspaceDiff};
+use super::workspaces;
 
 /// After this the page is sent without its content, which its script then waits for.
 const PAGE_PATIENCE: Duration = Duration::from_secs(3);
@@ -54,6 +55,7 @@ pub fn router(site: Site) -> Router {
         .route("/protection/changes", get(changes))
         .route("/protection/drafts/{id}", get(draft))
         .route("/protection/tries/{id}", get(tries))
+        .route("/protection/workspace", get(workspace))
         .route("/protection/evidence", get(evidence))
         .route("/protection/dialog", get(dialog))
         .route("/protection/actions", post(act))
@@ -206,6 +208,21 @@ async fn draft(State(site): Shared, Path(id): Path<u64>, address: Address) -> Re
 /// A draft, and the same session's earlier ones of its file.
 async fn tries(State(site): Shared, Path(id): Path<u64>, address: Address) -> Rendered {
     render(site, move |site| site.draft(id, true, &address)).await
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
+async fn workspace(State(site): Shared, Query(Named { name }): Query<Named>) -> Rendered {
+    render(site, move |site| {
+        Ok(WorkspaceDiff::new(workspaces::changes(
+            &site.client,
+            &name,
+        )?))
+    })
+    .await
 }
 
 async fn evidence(State(site): Shared, Query(contest): Query<Contest>) -> Rendered {

@@ -1,5 +1,7 @@
 //! What the dashboard keeps while it runs, and each part of the page as it is now. These calls block.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use leasefs_api::{AuthoredChange, Failure, Overview, RepoPath, Request};
 use leasefs_client::Client;
@@ -10,10 +12,12 @@ use serde::Deserialize;
 use super::access::Access;
 use super::actions::Jobs;
 use super::address::Address;
+use super::branches::{Branches, Watcher};
 use super::discards::Discards;
 use super::observe::{self, Work, client_at, observe, overview_of, overview_with_chats};
 use super::preview;
 use super::view::{Changes, Dialog, Draft, Evidence, Live, Spend, Viewer};
+use super::workspaces::{self, Landing, Removal};
 
 pub struct Site {
     pub access: Access,
@@ -21,6 +25,7 @@ pub struct Site {
     pub usage: Mutex<Usage>,
     pub discards: Discards,
     pub jobs: Jobs,
+    pub branches: Arc<Watcher>,
     /// The users who may look without the token.
     pub owners: Vec<u32>,
     /// The session of the person who started the dashboard, if one did.
@@ -47,12 +52,20 @@ pub enum Question {
     HandOver { session: String },
     Discard { session: String },
     TakeBack { discard: String },
+    Land { workspace: String },
+    Remove { workspace: String },
+    Restore { workspace: String },
 }
 
 impl Site {
     pub fn live(&self, address: &Address) -> Result<Live, Failure> {
         let observed = observe(&self.client, address)?;
-        Ok(Live::new(&observed, address, &self.discards.all()))
+        Ok(Live::new(
+            &observed,
+            &self.branches.latest(),
+            address,
+            &self.discards.all(),
+        ))
     }
 
     pub fn spend(&self, address: &Address) -> Result<Spend, Failure> {
@@ -64,7 +77,7 @@ impl Site {
         }
         Ok(Spend::new(
             &report,
-            &Viewer::new(&overview, address, Timestamp::now()),
+            &Viewer::new(&overview, &Branches::default(), address, Timestamp::now()),
         ))
     }
 
@@ -112,7 +125,8 @@ impl Site {
         let wanted: Vec<AuthoredChange> =
             client_at(&self.client, &overview, requester).ask(draft)?;
         let address = Address::new([].into()).map_err(Failure::Error)?;
-        let viewer = Viewer::new(&overview, &address, Timestamp::now());
+        let branches = Branches::default();
+        let viewer = Viewer::new(&overview, &branches, &address, Timestamp::now());
         Ok(Evidence::new(
             (viewer.who(holder), &held),
             (viewer.who(requester), &wanted),
@@ -123,6 +137,16 @@ impl Site {
         Ok(match question {
             Question::Break { name, holder } => Dialog::break_lease(name, holder),
             Question::BreakZone { glob, holder } => Dialog::break_zone(glob, holder),
+            Question::Land { workspace } => {
+                let status = overview_of(&self.client, None)?.status;
+                Dialog::land(&Landing::plan(&self.client, workspace)?, &status)
+            }
+            Question::Remove { workspace } => {
+                Dialog::remove(&Removal::plan(&self.client, workspace)?)
+            }
+            Question::Restore { workspace } => {
+                Dialog::restore(&workspaces::removed(&self.client, workspace)?)
+            }
             Question::Send { session } => Dialog::send(session),
             Question::Commit { session } => {
                 let overview = overview_of(&self.client, Some(session))?;

@@ -101,8 +101,11 @@ pub fn prune(sql: &Connection, entry: i64) -> rusqlite::Result<()> {
 
 /// Removes all texts but these and their pieces.
 pub fn keep_only(sql: &Connection, mut kept: HashSet<TextId>) -> rusqlite::Result<()> {
-    let mut lists = sql.prepare("SELECT blake3, zstd FROM texts JOIN contents ON id = content WHERE is_list")?;
-    for row in lists.query_map([], |row| Ok((TextId(row.get(0)?), row.get::<_, Vec<u8>>(1)?)))? {
+    let mut lists =
+        sql.prepare("SELECT blake3, zstd FROM texts JOIN contents ON id = content WHERE is_list")?;
+    for row in lists.query_map([], |row| {
+        Ok((TextId(row.get(0)?), row.get::<_, Vec<u8>>(1)?))
+    })? {
         let (id, list) = row?;
         if let (true, Ok(pieces)) = (kept.contains(&id), decompress(&list)) {
             kept.extend(pieces.as_chunks().0.iter().copied().map(TextId));
@@ -112,7 +115,8 @@ pub fn keep_only(sql: &Connection, mut kept: HashSet<TextId>) -> rusqlite::Resul
         .query_map([], |row| row.get(0))?
         .collect::<Result<_, _>>()?;
     for id in all.into_iter().filter(|id| !kept.contains(&TextId(*id))) {
-        sql.prepare_cached("DELETE FROM texts WHERE blake3 = ?")?.execute([id])?;
+        sql.prepare_cached("DELETE FROM texts WHERE blake3 = ?")?
+            .execute([id])?;
     }
     sql.execute_batch("DELETE FROM contents WHERE id NOT IN (SELECT content FROM texts)")
 }

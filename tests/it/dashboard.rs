@@ -4,6 +4,7 @@ mod attention;
 mod leases;
 mod previews;
 mod work;
+mod workspaces;
 
 use std::fs;
 use std::panic::AssertUnwindSafe;

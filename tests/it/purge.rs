@@ -8,7 +8,8 @@ use crate::shop::*;
 const SECRET: &str = "zQ8xK3vJ9wB2nM7pT4gY6hD1";
 
 fn files_with_the_secret(repo: &Repo) -> String {
-    repo.run_outside(&format!("grep -rlF {SECRET} state")).stdout
+    repo.run_outside(&format!("grep -rlF {SECRET} state"))
+        .stdout
 }
 
 #[test]
@@ -16,11 +17,19 @@ fn a_secret_leaves_the_history_the_drafts_and_the_disk() {
     let repo = Repo::mounted(&[(FILE, SHOP), ("other.py", "A = 1\n")]);
     let (ann, ben) = sessions(&repo);
     ann.ok("git worktree add -q _second");
-    ann.clone().in_folder("_second").save("n.py", "N = 1\n").succeeded();
+    ann.clone()
+        .in_folder("_second")
+        .save("n.py", "N = 1\n")
+        .succeeded();
     ben.edit("other.py", "1", "2").succeeded();
     let old_copy = ben.read(FILE);
-    ann.clone().saving_by(Saver::TempAndRename).edit(FILE, "hello", SECRET).succeeded();
-    repo.session("cat").edit(FILE, SECRET, &SECRET.repeat(2)).refused();
+    ann.clone()
+        .saving_by(Saver::TempAndRename)
+        .edit(FILE, "hello", SECRET)
+        .succeeded();
+    repo.session("cat")
+        .edit(FILE, SECRET, &SECRET.repeat(2))
+        .refused();
     ann.ok("leasefs undo --all");
     edit(&ann, FSUM).succeeded();
     ann.ok("leasefs release");
@@ -28,14 +37,21 @@ fn a_secret_leaves_the_history_the_drafts_and_the_disk() {
 
     ann.run("leasefs purge shop.py").exited(3).said("person");
     repo.person("leasefs purge .").exited(1).said("folder");
-    repo.person("leasefs purge shop.py").succeeded().said("Deleted");
+    repo.person("leasefs purge shop.py")
+        .succeeded()
+        .said("Deleted");
     assert_eq!(files_with_the_secret(&repo), "");
     let shown = "leasefs why; for id in $(seq 20); do leasefs drafts $id --text; leasefs drafts $id; done; true";
     assert!(!repo.session("cat").ok(shown).contains(SECRET));
-    repo.person("leasefs purge shop.py").succeeded().said("keeps no versions");
+    repo.person("leasefs purge shop.py")
+        .succeeded()
+        .said("keeps no versions");
 
     ben.save(FILE, old_copy.replace("hello", "hi"));
-    assert!(repo.text(FILE).contains(FSUM.1), "an old copy undoes nothing");
+    assert!(
+        repo.text(FILE).contains(FSUM.1),
+        "an old copy undoes nothing"
+    );
     // Nothing shows any more which changes they have seen, so each may be told of them once.
     for (session, change) in [(&ben, ("paid", "sold")), (&ann, TWICE)] {
         if edit(session, change).code != 0 {
@@ -53,15 +69,22 @@ fn a_secret_leaves_the_history_the_drafts_and_the_disk() {
 #[test]
 fn a_paragraph_that_was_named_after_the_secret_leaves_postgres() {
     let postgres = Postgres::start();
-    let mut repo = Repo::new(&[("leasefs.toml", "fleet.id = 'team'"), ("notes.txt", "Notes\n")]);
+    let mut repo = Repo::new(&[
+        ("leasefs.toml", "fleet.id = 'team'"),
+        ("notes.txt", "Notes\n"),
+    ]);
     repo.database_url = Some(postgres.url());
     repo.mount();
     let ann = repo.session("ann");
-    ann.ok(&format!("printf '\\n{SECRET}\\n' >> notes.txt && leasefs status"));
-    let rows = || postgres.sql(&format!(
+    ann.ok(&format!(
+        "printf '\\n{SECRET}\\n' >> notes.txt && leasefs status"
+    ));
+    let rows = || {
+        postgres.sql(&format!(
         "SELECT count(*) FROM (SELECT entry FROM leasefs.log UNION ALL SELECT key || coalesce(value, '') FROM leasefs.records) t
          WHERE position('{SECRET}' IN entry) > 0"
-    ));
+    ))
+    };
     assert_ne!(rows().trim(), "0");
     ann.ok("leasefs undo --all");
     repo.person("leasefs purge notes.txt").succeeded();

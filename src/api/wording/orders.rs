@@ -80,7 +80,10 @@ pub fn purged(path: &RepoPath, entries: usize, copies: &[String]) -> String {
         "The file as it is now stays, and so does whatever git has. If it held a secret, change that secret too.".to_owned(),
     ];
     if !copies.is_empty() {
-        lines.push(format!("The same text was also saved to {}; purge that too.", some_of(copies)));
+        lines.push(format!(
+            "The same text was also saved to {}; purge that too.",
+            some_of(copies)
+        ));
     }
     lines.join("\n")
 }

@@ -158,14 +158,16 @@ pub fn mark(client: &Client, status: &mut Status) {
     let _ = try_to_mark(client, status);
 }
 
-fn try_to_mark(client: &Client, status: &mut Status) -> Result<(), Failure> {
+/// Whether any work has gone to a branch. It is quick to tell.
+pub fn has_records(client: &Client) -> bool {
     let any = ["for-each-ref", "--count=1", "refs/leasefs/sent"];
-    let has_records = || {
-        let git = crate::git::Git::at(client.root());
-        client.root().join(".git").join(format_2::FOLDER).exists()
-            || git.word(&any).is_ok_and(|it| !it.is_empty())
-    };
-    if status.work.is_empty() || !has_records() {
+    let git = crate::git::Git::at(client.root());
+    client.root().join(".git").join(format_2::FOLDER).exists()
+        || git.word(&any).is_ok_and(|it| !it.is_empty())
+}
+
+fn try_to_mark(client: &Client, status: &mut Status) -> Result<(), Failure> {
+    if status.work.is_empty() || !has_records(client) {
         return Ok(());
     }
     let repository = &Repository::of(client.root())?;

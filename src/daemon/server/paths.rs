@@ -34,9 +34,10 @@ pub fn of_event(event: &mut Event) -> Option<&mut RawPath> {
 /// The path or target that a request names, as the user typed it.
 pub fn of_request(request: &mut Request) -> Option<&mut RepoPath> {
     match request {
-        Request::Purge { path } | Request::Nodes { path } | Request::Snapshot { path } | Request::Predict { path, .. } => {
-            Some(path)
-        }
+        Request::Purge { path }
+        | Request::Nodes { path }
+        | Request::Snapshot { path }
+        | Request::Predict { path, .. } => Some(path),
         Request::Claim { target }
         | Request::Wait { target }
         | Request::Watch { target }

@@ -43,7 +43,7 @@ async function post(fields, job = "") {
 
 const question = (fields) => request(withToken("/protection/dialog", fields));
 const draftKey = (fields) => JSON.stringify(fields);
-const textFields = () => [...dialog.querySelectorAll("textarea, input:not([type=hidden])")];
+const textFields = () => [...dialog.querySelectorAll("textarea, input:not([type=hidden], [type=checkbox])")];
 
 function countCharacters() {
   const text = byId("ask-text");

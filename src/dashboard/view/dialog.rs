@@ -5,17 +5,19 @@ use std::collections::BTreeSet;
 use askama::Template;
 use leasefs_api::{LONGEST_MESSAGE, Overview, Preview, Status, printable};
 use leasefs_host::sessions::acts_for;
+use leasefs_host::workspace::removed::{DAYS_KEPT, Removed};
 
 use super::diff::{ChangeRow, diff_command};
 use super::viewer::oldest_first;
-use super::words::{NodeName, counted, grouped};
+use super::words::{NodeName, around_code, counted, grouped, local_time};
 use crate::observe::Work;
+use crate::workspaces::{Landing, Removal};
 
 #[derive(Template)]
 #[template(path = "dialog.html")]
 pub struct Dialog {
     title: String,
-    detail: String,
+    detail: Vec<String>,
     confirm: &'static str,
     is_destructive: bool,
     fields: Fields,
@@ -31,6 +33,11 @@ enum Fields {
     Commit {
         branch: String,
     },
+    Landing {
+        commits: Vec<String>,
+    },
+    /// Only the digest, for a dialog that shows no files.
+    Hidden(String),
     /// Each session's name and label.
     Successor(Vec<(String, String)>),
 }
@@ -46,7 +53,7 @@ impl Dialog {
     fn new(title: &str, detail: &str, confirm: &'static str) -> Self {
         Self {
             title: printable(title),
-            detail: printable(detail),
+            detail: around_code(&printable(detail)),
             confirm,
             is_destructive: false,
             fields: Fields::None,
@@ -218,6 +225,96 @@ impl Dialog {
         Self {
             is_destructive: !preview.notes.is_empty(),
             ..dialog.previewing(preview, "leasefs drafts --replaced")
+        }
+    }
+
+    pub fn land(plan: &Landing, status: &Status) -> Self {
+        let (name, base) = (&plan.summary.name, &plan.summary.base);
+        let detail = match &plan.check_command {
+            Some(command) => format!(
+                "These commits are rebased onto {base}, and `{command}` runs on the result. If it passes, {base} moves there."
+            ),
+            None => format!(
+                "These commits are rebased onto {base}, and {base} moves there. No test runs, because leasefs.toml has no `command` under [check]."
+            ),
+        };
+        let conflicts = status
+            .conflicts
+            .iter()
+            .filter(|it| it.between.contains(name));
+        let mut notes = Vec::from_iter(conflicts.map(|it| printable(&it.detail)));
+        let is_dirty = "It has uncommitted work, which is not shown here. It cannot land until that is committed or removed.";
+        notes.extend(plan.summary.dirty.then(|| is_dirty.to_owned()));
+        Self {
+            fields: Fields::Landing {
+                commits: plan.commits.iter().map(|it| printable(it)).collect(),
+            },
+            work: Some(Shown {
+                digest: plan.digest(),
+                summary: format!(
+                    "{}, with changes to {}",
+                    counted(plan.summary.ahead, "commit"),
+                    counted(plan.diffs.len(), "file")
+                ),
+                changes: ChangeRow::of_diffs(plan.diffs.iter().cloned(), "git diff"),
+                notes,
+            }),
+            ..Self::new(&format!("Land {name} on {base}?"), &detail, "Land")
+        }
+    }
+
+    pub fn remove(plan: &Removal) -> Self {
+        let summary = &plan.summary;
+        let branch = match &summary.branch {
+            Some(branch) if summary.landed && *branch != summary.base => {
+                format!("So is its branch {branch}, which has landed.")
+            }
+            Some(branch) => format!("Its branch {branch} stays."),
+            None => "It is on no branch.".to_owned(),
+        };
+        let detail = format!(
+            "The folder {} is deleted. {branch} For {DAYS_KEPT} days you can restore it, with its uncommitted work.",
+            summary.path
+        );
+        let running = format!(
+            "It is in use by {}, whose files will be gone.",
+            summary.sessions.join(" and ")
+        );
+        let confirm = if plan.is_forced() {
+            "Remove anyway"
+        } else {
+            "Remove"
+        };
+        Self {
+            is_destructive: true,
+            work: Some(Shown {
+                digest: plan.digest(),
+                summary: match plan.uncommitted.len() {
+                    0 => "Nothing is uncommitted".to_owned(),
+                    files => format!(
+                        "Uncommitted changes to {} go with it",
+                        counted(files, "file")
+                    ),
+                },
+                changes: ChangeRow::of_diffs(plan.uncommitted.iter().cloned(), "git diff HEAD"),
+                notes: Vec::from_iter((!summary.sessions.is_empty()).then(|| printable(&running))),
+            }),
+            ..Self::new(&format!("Remove {}?", summary.name), &detail, confirm)
+        }
+    }
+
+    pub fn restore(removed: &Removed) -> Self {
+        let detail = format!(
+            "It comes back as it was on {}, with its commits and its uncommitted work. No other checkout changes.",
+            local_time(removed.at, "%a %-d %b at %H:%M")
+        );
+        Self {
+            fields: Fields::Hidden(removed.at.to_string()),
+            ..Self::new(
+                &format!("Restore {}?", removed.record.name),
+                &detail,
+                "Restore",
+            )
         }
     }
 }

@@ -8,8 +8,9 @@ use leasefs_api::{Failure, RepoPath, printable};
 use super::pager::Paged;
 use super::viewer::Viewer;
 use super::words::{NodeName, window_choices};
-use super::{activity, drafts, figures, files, handoffs, needs, profile, sessions};
+use super::{activity, drafts, figures, files, handoffs, needs, profile, sessions, workspaces};
 use crate::address::Address;
+use crate::branches::Branches;
 use crate::discards::Discard;
 use crate::observe::Observed;
 
@@ -50,6 +51,7 @@ pub struct Live {
     is_searched: bool,
     /// In the view of one session.
     profile: Option<profile::Profile>,
+    workspaces: workspaces::Workspaces,
     needs: needs::Needs,
     tiles: Vec<figures::Tile>,
     sessions: Paged<sessions::Card>,
@@ -70,9 +72,14 @@ struct Window {
 }
 
 impl Live {
-    pub fn new(observed: &Observed, address: &Address, discards: &[Discard]) -> Self {
+    pub fn new(
+        observed: &Observed,
+        branches: &Branches,
+        address: &Address,
+        discards: &[Discard],
+    ) -> Self {
         let overview = &observed.overview;
-        let viewer = &Viewer::new(overview, address, observed.now);
+        let viewer = &Viewer::new(overview, branches, address, observed.now);
         let (status, scope) = (&overview.status, &address.scope);
         let facts = [
             ("Branch", status.mount.branch.as_ref()),
@@ -101,10 +108,16 @@ impl Live {
                 .into_iter()
                 .map(window)
                 .collect(),
-            warnings: status.warnings.iter().map(|text| printable(text)).collect(),
+            warnings: status
+                .warnings
+                .iter()
+                .chain(&branches.warnings)
+                .map(|text| printable(text))
+                .collect(),
             is_searched: !scope.search.is_empty(),
             profile: (scope.session.as_ref())
                 .map(|name| profile::Profile::new(name, overview, viewer)),
+            workspaces: workspaces::Workspaces::new(overview, viewer),
             needs: needs::Needs::new(overview, discards, viewer),
             tiles: figures::tiles(observed, address),
             sessions: sessions::cards(overview, viewer),

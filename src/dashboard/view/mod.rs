@@ -17,6 +17,7 @@ mod sessions;
 mod spend;
 mod viewer;
 mod words;
+mod workspaces;
 
 pub use dialog::Dialog;
 pub use diff::Changes;
@@ -25,3 +26,4 @@ pub use handoffs::Evidence;
 pub use live::{Document, Live};
 pub use spend::Spend;
 pub use viewer::Viewer;
+pub use workspaces::WorkspaceDiff;

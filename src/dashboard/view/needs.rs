@@ -50,7 +50,14 @@ impl Needs {
                 &[&latest.path.to_string(), &latest.reason],
             )
         }));
-        let left = overview.work.iter().filter(|it| it.ended);
+        let is_on_a_branch = |session| {
+            viewer
+                .branches
+                .sent
+                .get(session)
+                .is_some_and(|it| it.is_whole)
+        };
+        let left = (overview.work.iter()).filter(|it| it.ended && !is_on_a_branch(&it.session));
         let mut finished = Vec::from_iter(left.clone().filter(|it| is_found(it, overview, viewer)));
         let count =
             survey.open_handoffs + survey.replies.len() + overview.stuck.len() + left.count();

@@ -22,6 +22,9 @@ pub struct Card {
     pub intent: Option<String>,
     pub leases: String,
     pub files: Option<String>,
+    /// Which branches have that work.
+    pub sent: Option<String>,
+    pub workspace: Option<String>,
     pub unparsable: Option<String>,
     pub waits_for: Option<String>,
 }
@@ -38,15 +41,19 @@ impl Card {
     pub fn new(session: &str, overview: &Overview, viewer: &Viewer) -> Self {
         let (status, survey) = (&overview.status, &overview.survey);
         let presence = |view: &SessionView| {
-            let is_scattered = status
-                .sessions
-                .iter()
-                .any(|it| it.checkout != view.checkout);
+            let is_scattered = status.sessions.iter().any(|it| {
+                it.checkout != view.checkout && viewer.branches.workspace_at(&it.checkout).is_none()
+            });
             let branch = view.branch.as_deref().unwrap_or("no branch");
             Presence {
                 active: viewer.now.duration_since(view.last_active).as_secs() < ACTIVE_SECONDS,
                 last_active: viewer.when(view.last_active),
-                place: is_scattered.then(|| printable(&format!("{branch} in {}", view.checkout))),
+                place: match viewer.branches.workspace_at(&view.checkout) {
+                    Some(workspace) => Some(printable(&format!("In workspace {}", workspace.name))),
+                    None => {
+                        is_scattered.then(|| printable(&format!("{branch} in {}", view.checkout)))
+                    }
+                },
                 may_be_several_chats: view.may_be_several_chats,
             }
         };
@@ -64,6 +71,13 @@ impl Card {
             kind: party.map_or_else(String::new, |it| printable(&it.agent_kind)),
             intent: party.and_then(|it| it.intent.as_deref()).map(printable),
             presence: live.map(presence),
+            workspace: live
+                .and_then(|it| viewer.branches.workspace_at(&it.checkout))
+                .map(|it| printable(&it.name)),
+            sent: work.and(viewer.branches.sent.get(session)).map(|sent| {
+                let part = if sent.is_whole { "all" } else { "partly" };
+                printable(&format!("{part} on branch {}", sent.branches.join(", ")))
+            }),
             leases: counted(
                 survey.lease_counts.get(session).copied().unwrap_or(0),
                 "lease",

@@ -8,6 +8,7 @@ use leasefs_host::sessions::HUMAN_KIND;
 
 use super::words::When;
 use crate::address::Address;
+use crate::branches::Branches;
 
 /// As many as the style sheet has `.c0`, `.c1`, ... for.
 const COLOURS: usize = 8;
@@ -16,6 +17,7 @@ const A_PERSON: &str = "a person";
 pub struct Viewer<'a> {
     pub address: &'a Address,
     pub now: Timestamp,
+    pub branches: &'a Branches,
     colours: HashMap<&'a str, usize>,
     /// The session of the person who looks.
     you: Option<&'a str>,
@@ -47,7 +49,12 @@ impl Who {
 impl<'a> Viewer<'a> {
     /// A name picks its colour, so that it mostly keeps it as others come and go. If an older
     /// session has that one, it takes the next that is free.
-    pub fn new(overview: &'a Overview, address: &'a Address, now: Timestamp) -> Self {
+    pub fn new(
+        overview: &'a Overview,
+        branches: &'a Branches,
+        address: &'a Address,
+        now: Timestamp,
+    ) -> Self {
         let mut colours = HashMap::new();
         let mut taken = [false; COLOURS];
         for view in oldest_first(&overview.status) {
@@ -64,6 +71,7 @@ impl<'a> Viewer<'a> {
         Self {
             address,
             now,
+            branches,
             colours,
             you: status.you_are_a_person.then_some(&status.you.session),
             people: people.map(|it| it.session.as_str()).collect(),

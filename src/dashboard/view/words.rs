@@ -75,6 +75,11 @@ pub fn without_file(text: &str, path: &RepoPath) -> String {
     printable(&(pieces.into_iter().map(before_language).collect::<String>() + last))
 }
 
+/// Every second piece stood in backticks.
+pub fn around_code(text: &str) -> Vec<String> {
+    text.split('`').map(str::to_owned).collect()
+}
+
 /// A moment, in short and in full.
 pub struct When {
     /// In its largest unit alone, so that the page does not tick.

@@ -161,7 +161,12 @@ impl History {
     }
 
     /// Deletes entries and their texts for good. Call it after a checkpoint.
-    pub fn purge(&mut self, entries: &[EntryId], remnant: Option<Remnant>, needed: HashSet<TextId>) -> Result<()> {
+    pub fn purge(
+        &mut self,
+        entries: &[EntryId],
+        remnant: Option<Remnant>,
+        needed: HashSet<TextId>,
+    ) -> Result<()> {
         (self.texts, self.last_writes) = Default::default();
         Ok(self.journal.purge(entries, remnant, needed)?)
     }

@@ -21,7 +21,9 @@ use crate::history::{EntryDetails, Landed};
 use crate::world::{Access, Kind, source_text};
 
 fn texts(Landed { entry, details }: &Landed) -> impl Iterator<Item = TextId> {
-    [entry.before, entry.after, details.written].into_iter().flatten()
+    [entry.before, entry.after, details.written]
+        .into_iter()
+        .flatten()
 }
 
 pub fn purge(call: &mut Call, typed: &RepoPath) -> Answered {
@@ -48,17 +50,27 @@ pub fn purge(call: &mut Call, typed: &RepoPath) -> Answered {
     }
 
     let all = recover::find(checkout, &Filter::default())?;
-    let (mut purged, mut others): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.entry.path == path);
+    let (mut purged, mut others): (Vec<_>, Vec<_>) =
+        all.iter().partition(|it| it.entry.path == path);
     let mut own: HashSet<TextId> = purged.iter().flat_map(|it| texts(it)).collect();
     own.remove(&TextId::of(b""));
     let is_copy = |it: &Landed| texts(it).any(|text| own.contains(&text));
     // What is left under a name that has gone is a temporary file, a backup, or the file before a move.
-    purged.extend(others.extract_if(.., |it| is_copy(it) && checkout.world.kind(&it.entry.path).is_none()));
-    let copies = BTreeSet::from_iter(others.iter().filter(|it| is_copy(it)).map(|it| it.entry.path.to_string()));
+    purged.extend(others.extract_if(.., |it| {
+        is_copy(it) && checkout.world.kind(&it.entry.path).is_none()
+    }));
+    let copies = BTreeSet::from_iter(
+        others
+            .iter()
+            .filter(|it| is_copy(it))
+            .map(|it| it.entry.path.to_string()),
+    );
 
     let paths = BTreeSet::from_iter(purged.iter().map(|it| &it.entry.path).chain([&path]));
     for path in paths {
-        if let Some(mut work) = current_work(checkout, path)?.or_else(|| checkout.authorship.get(path).cloned()) {
+        if let Some(mut work) =
+            current_work(checkout, path)?.or_else(|| checkout.authorship.get(path).cloned())
+        {
             work.forget_past();
             checkout.authorship.put(path, work);
         }
@@ -77,17 +89,28 @@ pub fn purge(call: &mut Call, typed: &RepoPath) -> Answered {
         ..EntryDetails::default()
     };
     let details = serde_json::to_string(&details).unwrap_or_default();
-    let remnant = newest.map(|it| Remnant { entry: it.entry.id, session: OUTSIDER, details: &details });
+    let remnant = newest.map(|it| Remnant {
+        entry: it.entry.id,
+        session: OUTSIDER,
+        details: &details,
+    });
     let mut entries = Vec::from_iter(purged.iter().map(|it| it.entry.id));
     entries.retain(|id| newest.is_none_or(|it| it.entry.id != *id));
     let needed = (checkout.authorship.all().flat_map(|(_, work)| work.texts()))
         .chain(checkout.lease_sync.waiting_texts())
         .chain(others.iter().flat_map(|it| texts(it)));
-    checkout.history.purge(&entries, remnant, needed.collect())?;
-    checkout.fleet.transact(|tx| leases::purge(tx, &call.who, &path))?;
+    checkout
+        .history
+        .purge(&entries, remnant, needed.collect())?;
+    checkout
+        .fleet
+        .transact(|tx| leases::purge(tx, &call.who, &path))?;
     forget_names(checkout, &names)?;
 
-    let count = purged.iter().filter(|it| it.details.reason != orders::PURGED).count();
+    let count = purged
+        .iter()
+        .filter(|it| it.details.reason != orders::PURGED)
+        .count();
     Ok(Reply::Done(Done {
         message: orders::purged(&path, count, &Vec::from_iter(copies)),
         targets: vec![path.key()],
@@ -98,14 +121,29 @@ pub fn purge(call: &mut Call, typed: &RepoPath) -> Answered {
 
 /// By file, the addresses of the nodes that only the purged texts have. A paragraph is named after
 /// its first words, so an address can hold the secret too.
-fn past_names(checkout: &mut Checkout, purged: &[&Landed]) -> Result<BTreeMap<RepoPath, HashSet<String>>, Failure> {
-    let addresses = |path: &RepoPath, text| Vec::from_iter(Version::of(path, text).nodes().iter().map(|it| it.address.to_string()));
-    let versions = purged.iter().flat_map(|it| texts(it).map(|text| (&it.entry.path, text)));
+fn past_names(
+    checkout: &mut Checkout,
+    purged: &[&Landed],
+) -> Result<BTreeMap<RepoPath, HashSet<String>>, Failure> {
+    let addresses = |path: &RepoPath, text| {
+        Vec::from_iter(
+            Version::of(path, text)
+                .nodes()
+                .iter()
+                .map(|it| it.address.to_string()),
+        )
+    };
+    let versions = purged
+        .iter()
+        .flat_map(|it| texts(it).map(|text| (&it.entry.path, text)));
     let mut names: BTreeMap<RepoPath, HashSet<String>> = BTreeMap::new();
     for (path, text) in HashSet::<_>::from_iter(versions) {
         // A text that is no longer kept has no names to give.
         let text = checkout.history.text(Some(text)).unwrap_or_default();
-        names.entry(path.clone()).or_default().extend(addresses(path, text));
+        names
+            .entry(path.clone())
+            .or_default()
+            .extend(addresses(path, text));
     }
     for (path, names) in &mut names {
         let present = source_text(rewrite::current(checkout, path)?.as_ref());
@@ -119,21 +157,35 @@ fn past_names(checkout: &mut Checkout, purged: &[&Landed]) -> Result<BTreeMap<Re
 }
 
 /// Deletes the ledger's records that have one of the names, and the log's entries about those files.
-fn forget_names(checkout: &Checkout, names: &BTreeMap<RepoPath, HashSet<String>>) -> Result<(), Failure> {
+fn forget_names(
+    checkout: &Checkout,
+    names: &BTreeMap<RepoPath, HashSet<String>>,
+) -> Result<(), Failure> {
     let in_json = |text: &str| {
         let quoted = serde_json::Value::from(text).to_string();
         quoted[1..quoted.len() - 1].to_owned()
     };
-    let files = Vec::from_iter(names.keys().map(|path| in_json(&format!(":{}::", path.key()))));
+    let files = Vec::from_iter(
+        names
+            .keys()
+            .map(|path| in_json(&format!(":{}::", path.key()))),
+    );
     let addresses = Vec::from_iter(names.values().flatten().map(|address| in_json(address)));
     let has_name = |record: &&Record| {
         let json = in_json(&record.key) + "\"" + record.value.as_deref().unwrap_or_default();
-        let goes_on = |end: usize| json[end..].starts_with(|c: char| c.is_alphanumeric() || c == '_');
+        let goes_on =
+            |end: usize| json[end..].starts_with(|c: char| c.is_alphanumeric() || c == '_');
         files.iter().any(|file| json.contains(file))
-            && (addresses.iter()).any(|it| json.match_indices(it).any(|(at, _)| !goes_on(at + it.len())))
+            && (addresses.iter()).any(|it| {
+                json.match_indices(it)
+                    .any(|(at, _)| !goes_on(at + it.len()))
+            })
     };
     checkout.fleet.rewrite_records(|records| {
-        let deleted = |record: &Record| Record { value: None, ..record.clone() };
+        let deleted = |record: &Record| Record {
+            value: None,
+            ..record.clone()
+        };
         records.iter().filter(has_name).map(deleted).collect()
     })?;
     checkout.fleet.refresh()?;

@@ -93,7 +93,8 @@ impl Store for Ledger {
     }
 
     fn purge(&mut self, texts: &[String]) -> Result<(), StoreError> {
-        const PURGE: &str = "DELETE FROM leasefs.log WHERE fleet = $1 AND position($2::bytea IN entry) > 0";
+        const PURGE: &str =
+            "DELETE FROM leasefs.log WHERE fleet = $1 AND position($2::bytea IN entry) > 0";
         let member = self.link.member()?;
         // A tombstone keeps its key. Daemons that have yet to see one then start afresh.
         const FORGET: &str = "
@@ -102,12 +103,16 @@ impl Store for Ledger {
             WHERE fleet = $1 AND value IS NULL AND revision <= (SELECT floor FROM raised)";
         let purger = member.clone();
         self.call(&member, FULL_READ_LIMIT, async move {
-            Ok((purger.session.client).execute(FORGET, &[&purger.fleet]).await?)
+            Ok((purger.session.client)
+                .execute(FORGET, &[&purger.fleet])
+                .await?)
         })?;
         for text in texts {
             let (purger, text) = (member.clone(), text.clone().into_bytes());
             self.call(&member, FULL_READ_LIMIT, async move {
-                Ok((purger.session.client).execute(PURGE, &[&purger.fleet, &text]).await?)
+                Ok((purger.session.client)
+                    .execute(PURGE, &[&purger.fleet, &text])
+                    .await?)
             })?;
         }
         Ok(())

@@ -160,7 +160,9 @@ impl Database {
     /// Deleted rows linger in free pages and in the write-ahead log. This rewrites the file without them.
     pub fn scrub(&self) -> Result<(), StoreError> {
         self.run(|sql| sql.execute_batch("VACUUM"))?;
-        let truncate = |sql: &Connection| sql.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        let truncate = |sql: &Connection| {
+            sql.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
+        };
         match self.run(truncate)? {
             true => Err(locked(&self.path)),
             false => Ok(()),

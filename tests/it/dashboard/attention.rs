@@ -53,4 +53,11 @@ fn what_needs_the_person_is_counted_until_it_is_dealt_with() {
     browser.click("#finished .who");
     browser.sees("#profile", "Étiquettes");
     browser.sees("#cost", "$");
+
+    browser.press(&button("commit", "ann-2"), ENTER);
+    browser.press("#ask-message", "Labels");
+    browser.press("#ask-branch", "labels");
+    confirm(&browser);
+    browser.sees("#profile", "all on branch labels");
+    browser.sees("#needs > h2", "Nothing.");
 }
