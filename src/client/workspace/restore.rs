@@ -25,7 +25,10 @@ const NOT_RESTORED: [&str; 6] = [
 
 /// Oldest first.
 pub fn restorable(project: &Project) -> Vec<Removed> {
-    removed::list(&normalized(&project.here.common_dir))
+    let common_dir = normalized(&project.here.common_dir);
+    // The front fills this folder straight on the disk, so the kernel must not learn that it is absent.
+    let _ = fs::create_dir_all(common_dir.join(removed::FOLDER));
+    removed::list(&common_dir)
 }
 
 /// Restores the workspace of that name that was removed last. One that was attached comes back

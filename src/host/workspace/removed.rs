@@ -21,7 +21,7 @@ use crate::git::Ignores;
 
 pub const DAYS_KEPT: i64 = 14;
 /// In the repository's common git folder.
-const FOLDER: &str = "leasefs/removed";
+pub const FOLDER: &str = "leasefs/removed";
 const SUMMARY: &str = "removed.json";
 /// An ignored folder with more of the workspace's own files than this was installed or built.
 const MOST_FILES: usize = 1000;
