@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 /// A stray byte travels as this private-use code point plus its value.
 const ESCAPE_BASE: u32 = 0x10_FF00;
 
-fn escape(bytes: &[u8]) -> String {
+pub(crate) fn escape(bytes: &[u8]) -> String {
     let escaped = |byte: &u8| char::from_u32(ESCAPE_BASE + u32::from(*byte));
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -32,7 +32,7 @@ fn escape(bytes: &[u8]) -> String {
     text
 }
 
-fn unescape(text: &str) -> Vec<u8> {
+pub(crate) fn unescape(text: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(text.len());
     for c in text.chars() {
         match u32::from(c).checked_sub(ESCAPE_BASE) {

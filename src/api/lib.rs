@@ -2,6 +2,7 @@
 
 mod bytes;
 mod conflict;
+mod content;
 mod event;
 pub mod ids;
 mod overview;
@@ -15,6 +16,7 @@ mod words;
 
 pub use bytes::{Bytes, RepoPath};
 pub use conflict::{Conflict, ConflictKind, FailingSet};
+pub use content::{FileContent, FileId, FileMode, Text};
 pub use event::{Event, Figure, Kind, LONGEST_MESSAGE, LogEntry, LogQuery, Party, Resolution};
 pub use overview::*;
 pub use refusal::{Cause, Refusal};

@@ -310,30 +310,12 @@ pub struct Unowned {
     pub staged: Vec<RepoPath>,
 }
 
-/// A file as git sees it. A symlink's text is its target.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Content {
-    pub text: Bytes,
-    pub mode: FileMode,
-}
-
-/// What git keeps of a file's mode.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FileMode {
-    #[default]
-    Regular,
-    Executable,
-    Symlink,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlannedFile {
     /// Relative to the root.
     pub path: RepoPath,
     /// `None` removes the file.
-    pub text: Option<Bytes>,
-    pub mode: FileMode,
+    pub content: Option<crate::FileContent>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wording::errors::Problem;
 use super::{
-    Bytes, Content, Failure, LogQuery, Order, OverviewQuery, PlannedFile, RepoPath, Review,
+    Bytes, Failure, FileContent, LogQuery, Order, OverviewQuery, PlannedFile, RepoPath, Review,
 };
 
 /// The mount takes a request of twice this, which leaves room for JSON's escapes.
@@ -233,7 +233,7 @@ impl Request {
             .iter()
             .flat_map(|it| [&it.before, &it.after])
             .flatten();
-        if sides.map(|it| it.text.0.len()).sum::<usize>() > LARGEST_BATCH {
+        if sides.map(|it| it.text.len()).sum::<usize>() > LARGEST_BATCH {
             return Err(Problem::LargeBatch(LARGEST_BATCH >> 20).into());
         }
         Ok(Self::Batch { files, session })
@@ -245,8 +245,8 @@ impl Request {
 pub struct FileChange {
     /// Relative to the root.
     pub path: RepoPath,
-    pub before: Option<Content>,
-    pub after: Option<Content>,
+    pub before: Option<FileContent>,
+    pub after: Option<FileContent>,
     /// The permission bits, if the file is new or they have changed.
     #[serde(default)]
     pub permissions: Option<u32>,

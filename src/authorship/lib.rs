@@ -22,7 +22,7 @@ mod work;
 pub use format_2::read_records;
 pub use record::Authorship;
 pub use work::{
-    File, FileMode, How, Move, Owner, PastSave, Save, State, Text, Texts, Unavailable, Work,
+    FileId, FileMode, How, Move, Owner, PastSave, Save, State, Text, Texts, Unavailable, Work,
 };
 
 #[cfg(test)]

@@ -54,7 +54,7 @@ impl Tree {
     fn state(&mut self, text: &str) -> State {
         let text = self.texts.put(text.as_bytes().into());
         let mode = FileMode::Regular;
-        Some(File { text, mode })
+        Some(FileId { text, mode })
     }
 
     fn text(&self, state: State) -> String {

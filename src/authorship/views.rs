@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::align::{differs_by_comma, has_words, overlap};
 use super::blame::{Blame, Change, Diff, Owners, Ownership, union};
-use super::work::{File, FileMode, Owner, State, Text, Texts, Unavailable, Work, text_of};
+use super::work::{FileId, FileMode, Owner, State, Text, Texts, Unavailable, Work, text_of};
 use super::{entries, functions};
 
 /// Chooses the sessions that a view is about.
@@ -272,7 +272,7 @@ fn select(
         FileMode::Executable if !takes_mode => FileMode::Regular,
         mode => mode,
     };
-    let state = Some(File {
+    let state = Some(FileId {
         text: texts.put(text),
         mode,
     });

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-pub use leasefs_api::FileMode;
 use leasefs_api::RepoPath;
 use leasefs_api::ids::{CommitId, SessionId, TextId};
+pub use leasefs_api::{FileId, FileMode, Text};
 use serde::{Deserialize, Serialize};
 
 use super::blame::{Blame, Owners, Ownership, just, union};
@@ -18,20 +18,11 @@ const MOST_SHELVES: usize = 8;
 /// With more saves than this waiting, a record should be settled, so that no question has to wait for many.
 const MOST_WAITING: usize = 8;
 
-pub type Text = Arc<[u8]>;
-
 /// `None` is nobody: the change was there before the mount, was made outside it, or was pulled.
 pub type Owner = Option<SessionId>;
 
 /// `None` is a file that is not there.
-pub type State = Option<File>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct File {
-    /// A symlink's text is its target.
-    pub text: TextId,
-    pub mode: FileMode,
-}
+pub type State = Option<FileId>;
 
 /// A text cannot be had, for the reason given.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -219,7 +210,7 @@ impl Work {
     }
 
     /// The file, or for one that was removed its last text, with the sessions that had work in that.
-    pub fn last_existing(&self) -> Option<(File, Vec<&SessionId>)> {
+    pub fn last_existing(&self) -> Option<(FileId, Vec<&SessionId>)> {
         if let Some(file) = self.top() {
             return Some((file, self.owners()));
         }

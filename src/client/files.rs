@@ -8,18 +8,17 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use leasefs_api::{Bytes, Content, FileMode, PlannedFile};
+use leasefs_api::{FileContent, FileMode, PlannedFile};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
 /// By path from the mount's root. `None` is a file that is not there.
-pub type Files = BTreeMap<PathBuf, Option<Content>>;
+pub type Files = BTreeMap<PathBuf, Option<FileContent>>;
 
 /// When a file was last modified, in seconds and nanoseconds.
 pub type Modified = (i64, i64);
 
 pub fn planned(files: Vec<PlannedFile>) -> Files {
-    let entry =
-        |PlannedFile { path, text, mode }| (path.0, text.map(|text| Content { text, mode }));
+    let entry = |PlannedFile { path, content }| (path.0, content);
     files.into_iter().map(entry).collect()
 }
 
@@ -28,7 +27,7 @@ fn is_absent(error: &io::Error) -> bool {
 }
 
 /// `None` for anything but a regular file or a symlink.
-pub fn read(path: &Path) -> io::Result<Option<Content>> {
+pub fn read(path: &Path) -> io::Result<Option<FileContent>> {
     let read = || {
         let facts = fs::symlink_metadata(path)?;
         let (text, mode) = match facts.file_type() {
@@ -40,8 +39,7 @@ pub fn read(path: &Path) -> io::Result<Option<Content>> {
             _ if facts.mode() & 0o100 == 0 => (fs::read(path)?, FileMode::Regular),
             _ => (fs::read(path)?, FileMode::Executable),
         };
-        let text = Bytes(text);
-        Ok(Some(Content { text, mode }))
+        Ok(Some(FileContent::new(text.into(), mode)))
     };
     read().or_else(|error| is_absent(&error).then_some(None).ok_or(error))
 }
@@ -78,7 +76,11 @@ pub fn write_all(root: &Path, files: &Files) -> io::Result<()> {
     Ok(())
 }
 
-fn create(root: &Path, path: &Path, Content { text, mode }: &Content) -> io::Result<()> {
+fn create(
+    root: &Path,
+    path: &Path,
+    FileContent { text, mode, .. }: &FileContent,
+) -> io::Result<()> {
     let mut file = root.to_owned();
     for name in path {
         if !fs::symlink_metadata(&file).is_ok_and(|it| it.is_dir()) {
@@ -91,13 +93,13 @@ fn create(root: &Path, path: &Path, Content { text, mode }: &Content) -> io::Res
         fs::remove_dir_all(&file)?;
     }
     let bits = match mode {
-        FileMode::Symlink => return symlink(OsStr::from_bytes(&text.0), file),
+        FileMode::Symlink => return symlink(OsStr::from_bytes(text), file),
         FileMode::Regular => 0o666,
         FileMode::Executable => 0o777,
     };
     let mut options = File::options();
     let options = options.write(true).create_new(true).mode(bits);
-    options.open(file)?.write_all(&text.0)
+    options.open(file)?.write_all(text)
 }
 
 pub fn modified(path: &Path) -> Option<Modified> {

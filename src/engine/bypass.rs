@@ -52,7 +52,7 @@ fn compare(
         return Ok(found);
     }
     if let Some(deleted) = checkout.file_states.deleted(path) {
-        if deleted.removal.states()[0] == found.as_ref().map(FileContent::file) {
+        if deleted.removal.states()[0] == found.as_ref().map(FileContent::id) {
             apply::cancel_pending_delete(checkout, path, None);
         } else {
             apply::settle(checkout, path);

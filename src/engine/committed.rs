@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use leasefs_api::ids::{CommitId, TextId};
 use leasefs_authorship::settle::{self, Head};
-use leasefs_authorship::{File, FileMode, State, Text, Texts, Work};
+use leasefs_authorship::{FileId, FileMode, State, Text, Texts, Work};
 
 use crate::checkout::Checkout;
 use crate::error::{Result, report};
@@ -70,12 +70,12 @@ pub fn state_at(
         return Ok(None);
     };
     let (text, mode) = (TextId::of(&found.text), found.mode);
-    if like == Some(File { text, mode }) {
+    if like == Some(FileId { text, mode }) {
         return Ok(like);
     }
     let like = checkout.history.content(like)?;
     let found = file_at(checkout, commit.map(|id| &**id), path, || Ok(like))?;
-    Ok(found.map(|found| File {
+    Ok(found.map(|found| FileId {
         text: checkout.history.texts().put(found.text),
         mode: found.mode,
     }))

@@ -80,7 +80,7 @@ pub fn take_back(checkout: &mut Checkout, turns: &[PathBuf]) -> Result<Outcome> 
         while let Some(last) = rest.next() {
             let (path, first) = (&*last.entry.path, firsts[&*last.entry.path]);
             let now = bypass::read(checkout, path)?;
-            if now.as_ref().map(FileContent::file) != last.states()[1] {
+            if now.as_ref().map(FileContent::id) != last.states()[1] {
                 continue;
             }
             let is_origin = |it: &&Landed| {

@@ -14,9 +14,9 @@ pub fn is_stand_in(text: &[u8]) -> bool {
     text.starts_with(STAND_IN)
 }
 
-pub fn of_bytes(bytes: Vec<u8>) -> Text {
-    if bytes.len() as u64 > LARGEST_TEXT {
-        stand_in(blake3::hash(&bytes))
+pub fn of_bytes(bytes: impl AsRef<[u8]> + Into<Text>) -> Text {
+    if bytes.as_ref().len() as u64 > LARGEST_TEXT {
+        stand_in(blake3::hash(bytes.as_ref()))
     } else {
         bytes.into()
     }

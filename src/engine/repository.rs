@@ -126,7 +126,7 @@ impl Repository for Repo {
     fn file(&self, commit: &str, path: &Path) -> io::Result<Option<FileContent>> {
         Ok(self
             .file(commit, path)?
-            .map(|(bytes, mode)| FileContent::new(large_file::of_bytes(bytes), mode)))
+            .map(|it| FileContent::new(large_file::of_bytes(it.text), it.mode)))
     }
 
     fn is_same_in_git(&self, commit: &str, path: &Path, text: &[u8]) -> io::Result<bool> {

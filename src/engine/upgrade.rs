@@ -8,7 +8,7 @@ use std::path::Path;
 use leasefs_api::RepoPath;
 use leasefs_api::ids::{CheckoutId, EntryId, SessionId};
 use leasefs_api::wording::history::{ANOTHER_CHECKOUT, OUTSIDER};
-use leasefs_authorship::{File, How, Save, State, Texts, Work};
+use leasefs_authorship::{FileId, How, Save, State, Texts, Work};
 use leasefs_store::{EntryState, Filter, Record};
 use serde::Deserialize;
 
@@ -80,7 +80,7 @@ pub fn upgrade(checkout: &mut Checkout) -> Result<()> {
 }
 
 fn state_of(checkout: &mut Checkout, found: Option<FileContent>) -> State {
-    found.map(|FileContent { text, mode, .. }| File {
+    found.map(|FileContent { text, mode, .. }| FileId {
         text: checkout.history.texts().put(text),
         mode,
     })
@@ -103,7 +103,7 @@ fn rebuild(checkout: &mut Checkout, path: &Path, touches: &[Touch]) -> Result<()
         .or(on_disk)
         .map(|file| file.mode)
         .unwrap_or_default();
-    let state = |text: Option<_>| text.map(|text| File { text, mode });
+    let state = |text: Option<_>| text.map(|text| FileId { text, mode });
     let mut work = Work::new(entries.last().map_or(at_head, |it| state(it.before)), None);
     work.is_based = true;
     let has_saves = !entries.is_empty();

@@ -4,43 +4,13 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-use leasefs_api::ids::TextId;
-use leasefs_authorship::{File, FileMode, Text};
+pub use leasefs_api::FileContent;
+use leasefs_api::Text;
 use leasefs_host::policy::Policy;
 use leasefs_host::sessions::Process;
 use leasefs_mount::Treatment;
 
 use crate::repository::Repository;
-
-/// A regular file or a symlink.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FileContent {
-    /// A symlink's is its target, and a very large file's is a stand-in.
-    pub text: Text,
-    pub mode: FileMode,
-    pub permissions: Option<u32>,
-}
-
-impl FileContent {
-    pub fn new(text: Text, mode: FileMode) -> Self {
-        Self {
-            text,
-            mode,
-            permissions: None,
-        }
-    }
-
-    pub fn file(&self) -> File {
-        File {
-            text: TextId::of(&self.text),
-            mode: self.mode,
-        }
-    }
-
-    pub fn is_symlink(&self) -> bool {
-        self.mode == FileMode::Symlink
-    }
-}
 
 /// The text that has nodes, which neither a symlink nor a missing file has.
 pub fn source_text(found: Option<&FileContent>) -> Text {

@@ -78,8 +78,8 @@ pub fn check_diff(model: &Model, head: &Tree, changes: &[AuthoredChange]) -> Che
 pub fn planned(head: &Tree, plan: &CommitPlan) -> Tree {
     let mut tree = head.clone();
     for file in &plan.files {
-        let text = file.text.as_ref().map(|it| str::from_utf8(&it.0).unwrap());
-        let new = text.map(|text| File::new(text, file.mode));
+        let new =
+            (file.content.as_ref()).map(|it| File::new(str::from_utf8(&it.text).unwrap(), it.mode));
         set(&mut tree, name(&*file.path), new);
     }
     tree

@@ -84,7 +84,7 @@ impl<'a> Branch<'a> {
         let resolve = |path: &Path| {
             let path = path.strip_prefix(&repository.prefix).ok()?;
             let (own, [_, sent]) = (work.get(path)?.as_ref()?, changes.as_ref()?.get(path)?);
-            (at_tip[path] == *sent && at_head[path] == at_onto[path]).then(|| own.text.0.clone())
+            (at_tip[path] == *sent && at_head[path] == at_onto[path]).then(|| own.text.to_vec())
         };
         let message = format!("Merge {revision} into {}", self.name);
         let merge = ["merge", "--ff", "-m", &message, &onto];

@@ -78,7 +78,7 @@ impl ScratchTree {
     fn is_text(&self, path: &Path) -> bool {
         let file = files::read(&self.top.path().join(path)).ok().flatten();
         file.is_some_and(|it| {
-            it.mode != FileMode::Symlink && memchr::memmem::find(&it.text.0, b"<<<<<<<").is_some()
+            it.mode != FileMode::Symlink && memchr::memmem::find(&it.text, b"<<<<<<<").is_some()
         })
     }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use leasefs_api::{Content, FileMode};
+use leasefs_api::{FileContent, FileMode};
 
 use super::{GitError, RawChange, Repository, copy_index, join_paths, split_paths};
 use crate::files::{self, Files};
@@ -108,7 +108,7 @@ impl Repository {
         git.run(&["read-tree", base])?;
         let paths = join_paths(files.keys().map(|path| self.prefix.join(path)));
         // A filter is a program that may be named from the top of the real tree, so it has to run there.
-        let is_regular = |it: &Content| it.mode != FileMode::Symlink;
+        let is_regular = |it: &FileContent| it.mode != FileMode::Symlink;
         let regular = files
             .iter()
             .filter(|(_, it)| it.as_ref().is_some_and(is_regular));
@@ -156,9 +156,9 @@ impl Repository {
         Ok(filtered.flat_map(|[path, ..]| split_paths(path)).collect())
     }
 
-    fn entry(&self, path: &Path, content: &Content) -> Result<OsString, GitError> {
+    fn entry(&self, path: &Path, content: &FileContent) -> Result<OsString, GitError> {
         let hash = ["hash-object", "-w", "--stdin", "--path"].map(Path::new);
-        let id = (self.git).output(&[&hash[..], &[path]].concat(), &content.text.0)?;
+        let id = (self.git).output(&[&hash[..], &[path]].concat(), &content.text)?;
         let mode = match content.mode {
             FileMode::Executable => "100755",
             _ => "100644",

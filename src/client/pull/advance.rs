@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use leasefs_api::wording::answers::Success;
-use leasefs_api::{Content, Done, PlannedFile, RepoPath, Request};
+use leasefs_api::{Done, FileContent, PlannedFile, RepoPath, Request};
 use leasefs_host::git::AS_MERGE;
 
 use super::PullError;
@@ -75,10 +75,9 @@ pub(super) fn move_head(
     try_filters(repository, new, &changes, &dirty)?;
 
     let merge = |[from, to]: [&str; 2], returned: Files| {
-        let planned = |(path, file): (PathBuf, Option<Content>)| PlannedFile {
+        let planned = |(path, content): (PathBuf, Option<FileContent>)| PlannedFile {
             path: RepoPath(path),
-            mode: file.as_ref().map(|it| it.mode).unwrap_or_default(),
-            text: file.map(|it| it.text),
+            content,
         };
         client.call(Request::Pull {
             from: from.to_owned(),

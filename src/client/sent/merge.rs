@@ -3,16 +3,16 @@
 use std::ops::Range;
 use std::path::Path;
 
-use leasefs_api::{Bytes, Content, FileMode};
+use leasefs_api::{FileContent, FileMode};
 use leasefs_syntax::nodes::text::{Hunk, line_hunks};
 use leasefs_syntax::verdict::{SamePlace, merge_file, merge_lines};
 
 /// `None` is a file that is not there.
-pub type File = Option<Content>;
+pub type File = Option<FileContent>;
 
 fn text_of(file: &File) -> Option<&[u8]> {
     match file {
-        Some(it) => (it.mode != FileMode::Symlink).then_some(&it.text.0),
+        Some(it) => (it.mode != FileMode::Symlink).then_some(&it.text[..]),
         None => Some(b""),
     }
 }
@@ -32,8 +32,8 @@ pub fn merge(path: &Path, [base, ours, theirs]: [&File; 3]) -> Option<File> {
     };
     let (base, ours, theirs) = (text_of(base)?, text_of(ours)?, text_of(theirs)?);
     let by_line = || merge_lines(base, ours, theirs, SamePlace::Conflict);
-    let text = Bytes(merge_file(path, base, ours, theirs).ok().or_else(by_line)?);
-    Some(Some(Content { text, mode }))
+    let text = merge_file(path, base, ours, theirs).ok().or_else(by_line)?;
+    Some(Some(FileContent::new(text.into(), mode)))
 }
 
 /// Whether `file` has all of the change from `before` to `after`.
@@ -56,10 +56,7 @@ pub fn combine(path: &Path, [head, sent, own, now]: [&File; 4]) -> Option<File> 
             [text_of(head)?, text_of(sent)?, text_of(own)?],
             text_of(now)?,
         )?;
-        Some(Some(Content {
-            text: Bytes(text),
-            mode,
-        }))
+        Some(Some(FileContent::new(text.into(), mode)))
     };
     match own == now || sent == now {
         true => Some(now.clone()),
@@ -115,11 +112,8 @@ mod tests {
     #[test]
     fn a_session_adds_to_what_others_sent_and_leaves_out_what_they_did_not() {
         let file = |words: &str| {
-            let text = Bytes(words.replace(' ', "\n").into_bytes());
-            Some(Content {
-                text,
-                mode: FileMode::Regular,
-            })
+            let text = words.replace(' ', "\n").into_bytes();
+            Some(FileContent::new(text.into(), FileMode::Regular))
         };
         let head = "a b c d e f g ";
         for [sent, own, now, expected] in [

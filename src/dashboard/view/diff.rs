@@ -102,7 +102,7 @@ impl ChangeRow {
 /// All that differs: the mode, and the lines or else the size and hash.
 fn file_diff(FileChange { before, after, .. }: &FileChange) -> String {
     let [old_mode, new_mode] = [before, after].map(|side| side.as_ref().map(|it| it.mode));
-    let [old, new] = [before, after].map(|side| side.as_ref().map_or(&[][..], |it| &it.text.0));
+    let [old, new] = [before, after].map(|side| side.as_ref().map_or(&[][..], |it| &it.text));
     let mut diff = file_change(old_mode, new_mode, None);
     if old == new || !(is_binary(old) || is_binary(new)) {
         return diff + &unified_diff(old, new);

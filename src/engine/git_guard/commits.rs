@@ -267,7 +267,7 @@ fn owners_in(
     staged: Option<&FileContent>,
 ) -> Result<Vec<SessionId>> {
     let is_peer = |owner: &SessionId| who.is_peer_of(owner);
-    if staged.map(FileContent::file) == work.top() {
+    if staged.map(FileContent::id) == work.top() {
         let peers = work.owners().into_iter().filter(|it| is_peer(it));
         return Ok(peers.cloned().collect());
     }

@@ -155,7 +155,7 @@ fn reverted_path(
         let on_disk = checkout.world.read(&path)?;
         let at = |commit: &str| -> Result<_> {
             let found = file_at(checkout, Some(commit), &path, || Ok(on_disk.clone()))?;
-            Ok(found.as_ref().map(FileContent::file))
+            Ok(found.as_ref().map(FileContent::id))
         };
         let committed = at(new)?;
         // `leasefs commit` may take a file back while a peer's work stays in the tree.
@@ -164,7 +164,7 @@ fn reverted_path(
                 && work.owners().into_iter().any(|it| who.commits_for(it))
         };
         if committed == at(&parent)?
-            && committed != on_disk.as_ref().map(FileContent::file)
+            && committed != on_disk.as_ref().map(FileContent::id)
             && !checkout.authorship.get(&path).is_some_and(is_left_to_peers)
         {
             return Ok(Some(path));

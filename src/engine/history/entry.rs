@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use leasefs_api::Refusal;
 use leasefs_api::ids::{EntryId, TextId};
-use leasefs_authorship::{File, FileMode, How, Owner, State};
+use leasefs_authorship::{FileId, FileMode, How, Owner, State};
 use leasefs_host::sessions::Identity;
 use leasefs_store::Entry;
 use serde::{Deserialize, Serialize};
@@ -100,7 +100,7 @@ impl Landed {
     pub fn states(&self) -> [State; 2] {
         let [before, after] = self.details.modes;
         [(self.entry.before, before), (self.entry.after, after)]
-            .map(|(text, mode)| text.map(|text| File { text, mode }))
+            .map(|(text, mode)| text.map(|text| FileId { text, mode }))
     }
 
     pub fn owner(&self) -> Owner {
@@ -124,7 +124,7 @@ impl Landed {
 
     /// As `states`, for the texts that have nodes.
     pub fn sources(&self) -> [Option<TextId>; 2] {
-        let is_source = |file: &File| file.mode != FileMode::Symlink;
+        let is_source = |file: &FileId| file.mode != FileMode::Symlink;
         (self.states()).map(|state| state.filter(is_source).map(|file| file.text))
     }
 }

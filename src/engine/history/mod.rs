@@ -10,7 +10,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use leasefs_api::ids::{EntryId, TextId};
-use leasefs_authorship::{File, State, Text, Texts};
+use leasefs_authorship::{FileId, State, Text, Texts};
 use leasefs_store::{Checkpoint, Entry, EntryState, Journal, NewEntry, Remnant, StoreError};
 use leasefs_syntax::nodes::text::is_binary;
 
@@ -73,7 +73,7 @@ impl History {
     }
 
     pub fn content(&mut self, state: State) -> Result<Option<FileContent>> {
-        let content = |file: File| Ok(FileContent::new(self.text(Some(file.text))?, file.mode));
+        let content = |file: FileId| Ok(FileContent::new(self.text(Some(file.text))?, file.mode));
         state.map(content).transpose()
     }
 

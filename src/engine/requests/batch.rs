@@ -7,7 +7,7 @@ use std::sync::Arc;
 use leasefs_api::ids::TextId;
 use leasefs_api::wording::answers::Success;
 use leasefs_api::wording::errors::Problem;
-use leasefs_api::{Content, Failure, FileChange};
+use leasefs_api::{Failure, FileChange};
 use leasefs_authorship::{How, Text};
 use leasefs_host::sessions::{Identity, Origin};
 use leasefs_host::treatment::is_inside_git;
@@ -92,7 +92,6 @@ pub fn batch(call: &mut Call, files: Vec<FileChange>, session: Option<&str>) -> 
             });
         }
     }
-    let found = |it: Content| FileContent::new(it.text.0.into(), it.mode);
     let (mut writes, mut refusals, mut targets) = (Vec::new(), Vec::new(), Vec::new());
     let mut modes = HashMap::new();
     for FileChange {
@@ -106,7 +105,6 @@ pub fn batch(call: &mut Call, files: Vec<FileChange>, session: Option<&str>) -> 
             return Err(Problem::OutsideMount(&path, &call.root).into());
         }
         call.require(&path, Access::Write)?;
-        let (before, after) = (before.map(found), after.map(found));
         let now = rewrite::current(call.checkout, &path)?;
         let permissions =
             permissions.filter(|it| now.as_ref().and_then(|now| now.permissions) != Some(*it));

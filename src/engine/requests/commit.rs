@@ -6,7 +6,7 @@ use leasefs_api::ids::SessionId;
 use leasefs_api::wording::answers::{Remark, Success};
 use leasefs_api::wording::errors::Problem;
 use leasefs_api::wording::work::place;
-use leasefs_api::{Bytes, CommitPlan, Failure, PlannedFile, Reply, RepoPath, StagedFile};
+use leasefs_api::{CommitPlan, Failure, PlannedFile, Reply, RepoPath, StagedFile};
 use leasefs_authorship::views::{self, Chosen, View};
 use leasefs_authorship::{State, Work};
 use leasefs_host::sessions::acts_for;
@@ -102,8 +102,8 @@ fn files_of(
             plan.notes
                 .push(Remark::TakesLines(&place(&path, &view.nodes), &view.entangled).to_string());
         }
-        let found = call.checkout.history.content(view.state)?;
-        if found.as_ref().is_some_and(|it| is_stand_in(&it.text)) {
+        let content = call.checkout.history.content(view.state)?;
+        if content.as_ref().is_some_and(|it| is_stand_in(&it.text)) {
             return Err(Problem::TooLargeToCommit(&path).into());
         }
         // Half of a peer's move would leave the file in two places.
@@ -115,14 +115,11 @@ fn files_of(
             .moved
             .map(|it| it.from)
             .filter(|it| !is_own(it) && call.checkout.world.kind(it).is_none());
-        let mode = found.as_ref().map(|it| it.mode).unwrap_or_default();
         plan.files.extend(origin.map(|path| PlannedFile {
             path,
-            text: None,
-            mode,
+            content: None,
         }));
-        let text = found.map(|it| Bytes(it.text.to_vec()));
-        plan.files.push(PlannedFile { path, text, mode });
+        plan.files.push(PlannedFile { path, content });
     }
     Ok(Reply::CommitPlan(plan).into())
 }

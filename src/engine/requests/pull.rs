@@ -34,9 +34,7 @@ pub fn pull(
     paths: Vec<RepoPath>,
     returned: Vec<PlannedFile>,
 ) -> Answered {
-    let entry = |PlannedFile { path, text, mode }| {
-        (path, text.map(|it| FileContent::new(it.0.into(), mode)))
-    };
+    let entry = |PlannedFile { path, content }| (path, content);
     let returned: HashMap<RepoPath, Option<FileContent>> =
         returned.into_iter().map(entry).collect();
     let (mut edits, mut refusals, mut targets) = (Vec::new(), Vec::new(), Vec::new());

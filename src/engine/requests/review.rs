@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leasefs_api::ids::TextId;
 use leasefs_api::wording::orders;
-use leasefs_api::{Bytes, Content, Done, Failure, FileChange, Preview, RepoPath, Review};
+use leasefs_api::{Done, Failure, FileChange, Preview, RepoPath, Review};
 use leasefs_syntax::verdict;
 
 use super::call::Call;
@@ -23,7 +22,7 @@ pub fn check(call: &mut Call, edits: &[Edit], done: &Done) -> Result<Option<Prev
         return Ok(None);
     };
     let files = changes(call, edits)?;
-    let id = |side: &Option<Content>| side.as_ref().map(|it| (TextId::of(&it.text.0), it.mode));
+    let id = |side: &Option<FileContent>| side.as_ref().map(FileContent::id);
     let ids = files
         .iter()
         .map(|it| (&it.path, id(&it.before), id(&it.after)));
@@ -59,10 +58,7 @@ fn changes(call: &mut Call, edits: &[Edit]) -> Result<Vec<FileChange>, Failure> 
             }
         }
     }
-    let content = |file: FileContent| Content {
-        text: Bytes(file.text.to_vec()),
-        mode: file.mode,
-    };
+    let content = |file: FileContent| FileContent::new(file.text, file.mode);
     let mut files = Vec::new();
     for (path, after) in after {
         files.push(FileChange {

@@ -114,20 +114,21 @@ impl Repo {
 
     /// The file as checking out `commit` would write it; a symlink's text is its target.
     /// `None` where the commit has nothing, a folder or a submodule.
-    pub fn file(&self, commit: &str, path: &Path) -> io::Result<Option<(Vec<u8>, FileMode)>> {
+    pub fn file(&self, commit: &str, path: &Path) -> io::Result<Option<leasefs_api::FileContent>> {
         let Some((id, mode)) = self.find(commit, path)? else {
             return Ok(None);
         };
         let blob = self.stored(id)?;
-        Ok(Some(match mode {
-            FileMode::Symlink => (blob, mode),
-            _ => (self.conversion.check_out(id, blob, path)?, mode),
-        }))
+        let text = match mode {
+            FileMode::Symlink => blob,
+            _ => self.conversion.check_out(id, blob, path)?,
+        };
+        Ok(Some(leasefs_api::FileContent::new(text.into(), mode)))
     }
 
     /// The text of [`Self::file`].
     pub fn blob(&self, commit: &str, path: &Path) -> io::Result<Option<Vec<u8>>> {
-        Ok(self.file(commit, path)?.map(|(text, _)| text))
+        Ok(self.file(commit, path)?.map(|it| it.text.to_vec()))
     }
 
     /// The blob as checking it out at `path` would write it.

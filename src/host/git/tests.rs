@@ -258,7 +258,11 @@ fn files_have_modes_and_a_submodule_is_no_file() {
         "update-index --add --cacheinfo 160000,{first},lib"
     ));
     scratch.git("commit -qm second");
-    let file = |commit, path| repo.file(commit, Path::new(path)).unwrap();
+    let file = |commit, path| {
+        repo.file(commit, Path::new(path))
+            .unwrap()
+            .map(|it| (it.text.to_vec(), it.mode))
+    };
     assert_eq!(file("HEAD^1", "a"), Some((b"1".into(), FileMode::Regular)));
     assert_eq!(file("HEAD", "a"), Some((b"1".into(), FileMode::Executable)));
     assert_eq!(file("HEAD", "d"), Some((b"x\ny".into(), FileMode::Symlink)));
