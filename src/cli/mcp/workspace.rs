@@ -46,7 +46,8 @@ enum Action {
 impl Call {
     /// Gives the answer as text and as JSON.
     pub fn perform(self, directory: &Path) -> Result<(String, Value), Failure> {
-        let project = &Project::around(&directory.join(self.directory.as_deref().unwrap_or(".")))?;
+        let directory = directory.join(self.directory.as_deref().unwrap_or("."));
+        let project = &Project::around(&crate::folders::resolve(&directory)?)?;
         let missing =
             || Failure::Error("bad arguments for `workspace`: missing field `name`".into());
         let (name, quietly) = (self.name.as_deref().ok_or_else(missing), &|_: &str| {});
