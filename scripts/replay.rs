@@ -3,6 +3,8 @@
 //! For each file that both sides of a merge changed, both sessions read the merge base. The first
 //! saves its side, and then the second saves its own without reading again.
 
+mod replay_conflicts;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::error::Error;
 use std::ffi::OsStr;
@@ -33,6 +35,9 @@ struct Options {
     /// Write every pair's versions here, in a folder for each outcome
     #[arg(long)]
     keep: Option<PathBuf>,
+    /// Take each side as a workspace, and count broken references and doubled numbers instead
+    #[arg(long, conflicts_with_all = ["only", "keep"])]
+    conflicts: bool,
 }
 
 /// One file that both sides of a merge changed.
@@ -83,7 +88,8 @@ struct Report {
 
 fn main() -> ExitCode {
     match replay(&Options::parse()) {
-        Ok(report) => {
+        Ok(None) => ExitCode::SUCCESS,
+        Ok(Some(report)) => {
             report.print();
             ExitCode::from(u8::from(report.faults > 0))
         }
@@ -94,7 +100,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn replay(options: &Options) -> Result<Report> {
+fn replay(options: &Options) -> Result<Option<Report>> {
     let repo = Repo(&options.repo);
     let limit = format!("--max-count={}", options.merges);
     let merges = repo.git(&[
@@ -105,6 +111,10 @@ fn replay(options: &Options) -> Result<Report> {
         "--parents",
         &limit,
     ])?;
+    let merges = String::from_utf8(merges)?;
+    if options.conflicts {
+        return replay_conflicts::run(&options.repo, &merges).map(|()| None);
+    }
     let policy = Policy::default();
     let wanted = |path: &Path| {
         let listed = |only: &String| path.extension() == Some(OsStr::new(only));
@@ -112,12 +122,12 @@ fn replay(options: &Options) -> Result<Report> {
     };
     let mut report = Report::default();
     let mut seen = HashSet::new();
-    for line in String::from_utf8(merges)?.lines() {
+    for line in merges.lines() {
         for pair in repo.pairs(line, &wanted, &mut seen)? {
             report.add(&pair, options.keep.as_deref())?;
         }
     }
-    Ok(report)
+    Ok(Some(report))
 }
 
 struct Repo<'a>(&'a Path);

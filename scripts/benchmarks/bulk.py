@@ -6,10 +6,11 @@ from pathlib import Path
 
 from filesystems import NATIVE, Times, Workload, in_turn, mount_copies, ratios
 from options import Options
-from rig import Rig, milliseconds, peak_mebibytes, print_table
+from rig import Rig, peak_mebibytes, print_table
 
 FILES = 2_000
 FILES_PER_FOLDER = 50
+WORKSPACES = 8
 FUNCTION = '''def function_{file}_{number}(items, limit):
     """Sums the items that are under the limit."""
     total = 0
@@ -47,7 +48,10 @@ def run(rig: Rig, options: Options) -> None:
         rows = [ratios(workload, names, times) for workload in shown]
         if peaks:
             memory = [f"{max(peaks):.0f} MiB" if name == "leasefs" else "" for name in names]
-            rows.append(["peak memory, all processes", *memory])
+            rows.append(["peak memory of both processes, with that status", *memory])
+            share = f"{statistics.median(times['status', 'leasefs']):.2f}"
+            status = [share if name == "leasefs" else "" for name in names]
+            rows.insert(-1, ["`status --json` after the copy, as a ratio to the copy", *status])
         print_table([f"{size:,} governed files", *names], rows)
         by_size[size] = times
 
@@ -76,13 +80,15 @@ def measure(
     for number in range(options.rounds):
         with Rig(options.binary) as rig:
             (rig.scratch / "source").symlink_to(source)
-            (rig.scratch / "disk").mkdir()
-            folders = mount_copies(rig, names[1:])
+            folders = mount_beside_workspaces(rig, names[1:])
             for name in in_turn(names, number):
                 processes = rig.processes(folders[name]) if name == "leasefs" else []
                 for workload in workloads:
                     elapsed = workload.time(rig, folders[name])
                     times.setdefault((workload.key, name), []).append(elapsed)
+                    if processes and workload.key == "cp":
+                        status = rig.time("leasefs status --json >/dev/null", folders[name])
+                        times.setdefault(("status", name), []).append(status / elapsed)
                 if processes:
                     peaks.append(peak_mebibytes(processes))
                     rig.unmount(folders[name])
@@ -90,18 +96,18 @@ def measure(
     return times, peaks
 
 
-def run_status(rig: Rig, _: Options, scale: int) -> None:
-    """What a bulk change leaves for the first who asks. Each call can be the first only once."""
-    write_sources(rig.scratch / "source", FILES * scale)
+def mount_beside_workspaces(rig: Rig, filesystems: list[str]) -> dict[str, Path]:
+    """Under leasefs, each workspace has an uncommitted change in a file of its own."""
     (rig.scratch / "disk").mkdir()
-    folder = mount_copies(rig, ["leasefs"])["leasefs"]
-    processes = rig.processes(folder)
-    WORKLOADS[0].time(rig, folder)
-    rows = []
-    for command in "leasefs status", "leasefs status --json", "leasefs status":
-        elapsed = milliseconds(rig.time(f"{command} >/dev/null", folder))
-        rows.append([f"`{command}`", elapsed, f"{peak_mebibytes(processes):.0f} MiB"])
-    print_table([f"After {FILES * scale:,} new files, in turn", "time", "peak memory"], rows)
+    for number in range(WORKSPACES):
+        text = FUNCTION.format(file=number, number=0)
+        (rig.scratch / f"disk/own_{number}.py").write_text(text)
+    folders = mount_copies(rig, filesystems)
+    for number in range(WORKSPACES if "leasefs" in folders else 0):
+        name = f"task-{number}"
+        place = rig.workspace(folders["leasefs"], name)
+        rig.run(f"sed -i s/limit/bound/ own_{number}.py", place, name)
+    return folders
 
 
 def write_sources(folder: Path, count: int) -> None:

@@ -11,6 +11,8 @@ from rig import PATIENCE, Rig, print_table
 
 TREE_FILES = 10_000
 ARCHIVE_FILES = 5_000
+NODE_MODULES = 3_000
+MODULES_PER_PACKAGE = 30
 LARGEST_FILE = 256 * 1024
 # What a typical TypeScript web project installs.
 NPM_PACKAGES = {
@@ -92,6 +94,24 @@ def run_npm(rig: Rig, options: Options, scale: int) -> None:
         f'for project in project-*; do (cd "$project"; {install}); done',
         after="rm -rf project-*/node_modules",
     )
+    filesystems = [name for name in options.filesystems if name != NATIVE]
+    compare(rig, [workload], filesystems, options.rounds)
+
+
+def run_node(rig: Rig, options: Options, scale: int) -> None:
+    """Node loads packages of 30 small modules each, as a test run does at its start."""
+    packages = NODE_MODULES * scale // MODULES_PER_PACKAGE
+    modules = range(1, MODULES_PER_PACKAGE)
+    for package in range(packages):
+        folder = rig.scratch / f"disk/node_modules/package-{package}"
+        (folder / "lib").mkdir(parents=True)
+        (folder / "package.json").write_text('{"main": "index.js"}')
+        (folder / "index.js").write_text("".join(f"require('./lib/m{n}');\n" for n in modules))
+        for module in modules:
+            lines = (f"exports.f{n} = (x) => x + {package} * {module};\n" for n in range(40))
+            (folder / f"lib/m{module}.js").write_text("".join(lines))
+    script = f"node -e 'for (let n = 0; n < {packages}; n++) require(\"package-\" + n)'"
+    workload = Workload("node", f"Node loads {NODE_MODULES * scale:,} modules", script)
     filesystems = [name for name in options.filesystems if name != NATIVE]
     compare(rig, [workload], filesystems, options.rounds)
 

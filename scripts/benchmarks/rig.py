@@ -92,6 +92,9 @@ class Rig:
         self.unmount_on_exit(folder)
         self.run(f"ulimit -n 1024; leasefs mount {shlex.quote(str(folder))}")
 
+    def workspace(self, folder: Path, name: str) -> Path:
+        return Path(self.run(f"leasefs workspace add {name}", folder, name).splitlines()[-1])
+
     def unmount(self, folder: Path) -> None:
         self.run(f"leasefs unmount {shlex.quote(str(folder))}")
 
@@ -100,9 +103,9 @@ class Rig:
         self.stack.callback(subprocess.run, command, check=False, capture_output=True)
 
     def processes(self, folder: Path) -> list[Path]:
-        """The folders in /proc of the processes behind a mount. Early releases have only one."""
+        """The folders in /proc of the processes behind a mount."""
         mount = json.loads(self.run("leasefs status --json", folder))["mount"]
-        return [Path(f"/proc/{mount[key]}") for key in ("pid", "engine_pid") if mount.get(key)]
+        return [Path(f"/proc/{mount[key]}") for key in ("pid", "engine_pid")]
 
 
 def peak_mebibytes(processes: list[Path]) -> float:
