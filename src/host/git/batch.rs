@@ -1,57 +1,59 @@
 //! One git that converts many files, so that a bulk change does not start a process for each.
 
-use std::io::{self, Read, Write};
-use std::process::{ChildStdin, Command, Stdio};
+use std::io::{self, Read};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::process::Running;
+use super::layout::Layout;
+use super::process::{self, Running};
 
-/// Git reads its settings and attributes once, so a process serves only this long.
-const LIFETIME: Duration = Duration::from_secs(2);
+const MOST_IDLE: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
-pub(super) struct Batch(Mutex<Option<Started>>);
+pub(super) struct Batch {
+    command: &'static [&'static str],
+    started: Mutex<Option<Started>>,
+}
 
 struct Started {
     git: Running,
-    input: ChildStdin,
-    at: Instant,
+    last_used: Instant,
     rules: u64,
 }
 
 impl Batch {
+    pub fn new(command: &'static [&'static str]) -> Self {
+        Self { command, started: Mutex::default() }
+    }
+
     /// Writes `question`, and gives all that git prints before `end`. `None` where git gave up.
-    /// A process that started under other `rules` is not used again.
-    pub fn ask(
-        &self,
-        (start, rules): (impl FnOnce() -> io::Result<(Command, std::fs::File)>, u64),
-        question: &[u8],
-        end: &[u8],
-    ) -> io::Result<Option<Vec<u8>>> {
-        let mut slot = self.0.lock();
-        let mut started = match slot.take().filter(|it| it.rules == rules && it.at.elapsed() < LIFETIME) {
-            Some(started) => started,
+    /// Git reads its settings and attributes once, so another version of these `rules` takes a new process.
+    pub fn ask(&self, layout: &Layout, rules: u64, question: &[u8], end: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        let mut slot = self.started.lock();
+        let mut git = match slot.take().filter(|it| it.rules == rules) {
+            Some(started) => started.git,
             None => {
-                let (mut command, _folder) = start()?;
-                let mut git = Running::start(command.stdin(Stdio::piped()))?;
-                let input = git.input().ok_or(io::ErrorKind::BrokenPipe)?;
-                Started { git, input, at: Instant::now(), rules }
+                let mut git = process::as_owner(layout)?;
+                process::start_at_top(git.args(self.command).stdin(Stdio::piped()), layout)?
             }
         };
-        if started.input.write_all(question).is_err() {
+        if git.send(question).is_err() {
             return Ok(None);
         }
-        let (mut answer, mut buffer) = (Vec::new(), [0; 1 << 16]);
+        let (mut answer, mut buffer) = (Vec::new(), [0; 1 << 13]);
         while !answer.ends_with(end) {
-            match started.git.read(&mut buffer)? {
+            match git.read(&mut buffer)? {
                 0 => return Ok(None),
                 count => answer.extend(&buffer[..count]),
             }
         }
         answer.truncate(answer.len() - end.len());
-        *slot = Some(started);
+        *slot = Some(Started { git, last_used: Instant::now(), rules });
         Ok(Some(answer))
+    }
+
+    pub fn end_if_idle(&self) {
+        self.started.lock().take_if(|it| it.last_used.elapsed() > MOST_IDLE);
     }
 }

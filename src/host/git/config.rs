@@ -84,6 +84,11 @@ impl Config {
         Arc::clone(settings)
     }
 
+    /// Of the files that [`Self::settings`] last read.
+    pub fn version(&self) -> u64 {
+        self.last_read.lock().0
+    }
+
     pub fn outer_ignores(&self) -> Vec<OuterFile> {
         let users = &self.settings().user_ignores;
         self.outer_files(rules::IGNORE, "info/exclude", users.as_deref())

@@ -1,7 +1,9 @@
 //! How a file differs between the repository and the working tree: line endings, filters and the like.
 //! Git does the converting. This spares a process for each file that nothing would convert.
 
+use std::fs;
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,6 +11,7 @@ use gix_hash::ObjectId;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::batch::Batch;
 use super::config::Config;
 use super::layout::{Layout, version};
 use super::process;
@@ -23,6 +26,8 @@ struct Effects {
     is_filtered: bool,
     writes_crlf: bool,
     strips_crlf: bool,
+    /// Changes with any setting or attributes file that bears on it.
+    rules: u64,
 }
 
 /// One `.gitattributes`, as the patterns for each of the [`Effects`].
@@ -37,6 +42,8 @@ pub(super) struct Conversion {
     layout: Arc<Layout>,
     config: Arc<Config>,
     attributes: Mutex<FxHashMap<PathBuf, Arc<Attributes>>>,
+    checking_out: Batch,
+    adding: Batch,
 }
 
 impl Conversion {
@@ -45,7 +52,22 @@ impl Conversion {
             layout: Arc::clone(layout),
             config: Arc::clone(config),
             attributes: Mutex::default(),
+            checking_out: Batch::new(&["cat-file", "--batch=", "--filters"]),
+            adding: Batch::new(&["hash-object", "--stdin-paths"]),
         }
+    }
+
+    pub fn end_idle_processes(&self) {
+        self.checking_out.end_if_idle();
+        self.adding.end_if_idle();
+    }
+
+    /// The path as a line for git to read. `None` where git would read another path from it.
+    fn as_line(&self, path: &Path) -> Option<Vec<u8>> {
+        let mut line = self.layout.prefix.join(path).into_os_string().into_vec();
+        let is_plain = !line.iter().any(u8::is_ascii_control) && !b" \"".contains(line.first()?);
+        line.push(b'\n');
+        is_plain.then_some(line)
     }
 
     /// What checking out a blob at `path` would write. Where a filter fails, the blob itself.
@@ -54,8 +76,15 @@ impl Conversion {
         if !effects.is_filtered && !effects.writes_crlf {
             return Ok(blob);
         }
-        let command = ["cat-file", "--filters", &id.to_string()];
-        Ok(process::convert(&self.layout, &command, path, b"")?.unwrap_or(blob))
+        let Some(line) = self.as_line(path) else {
+            let command = ["cat-file", "--filters", &id.to_string()];
+            return Ok(process::convert(&self.layout, &command, path, b"")?.unwrap_or(blob));
+        };
+        // Git gives the size from before the filters, so the answer for a missing object marks the end.
+        let question = [format!("{id} ").into_bytes(), line, format!("{id}-end\n").into_bytes()];
+        let end = format!("\n{id}-end missing\n");
+        let answer = self.checking_out.ask(&self.layout, effects.rules, &question.concat(), end.as_bytes())?;
+        Ok(answer.and_then(|it| Some(it.strip_prefix(b"\n")?.to_vec())).unwrap_or(blob))
     }
 
     /// Whether adding `text` at `path` would give a blob. False where nothing converts.
@@ -82,7 +111,20 @@ impl Conversion {
                 return Ok(blob == text);
             }
         }
-        let added = process::convert(&self.layout, &["hash-object", "--stdin"], path, text)?;
+        // In a batch, git reads only from the disk.
+        let file = self.layout.reach(&self.layout.root).join(path);
+        let is_on_disk = || {
+            let is_like = |it: fs::Metadata| it.is_file() && it.len() == text.len() as u64;
+            file.symlink_metadata().is_ok_and(is_like) && fs::read(&file).is_ok_and(|it| it == text)
+        };
+        let before = version([&file]);
+        let mut added = match self.as_line(path).filter(|_| is_on_disk()) {
+            Some(line) => self.adding.ask(&self.layout, effects.rules, &line, b"\n")?,
+            None => None,
+        };
+        if added.is_none() || version([&file]) != before {
+            added = process::convert(&self.layout, &["hash-object", "--stdin"], path, text)?;
+        }
         Ok(added.is_some_and(|added| added.trim_ascii() == id.to_string().as_bytes()))
     }
 
@@ -92,6 +134,7 @@ impl Conversion {
             is_filtered: false,
             writes_crlf: settings.writes_crlf,
             strips_crlf: settings.strips_crlf,
+            rules: self.config.version(),
         };
         let root = self.layout.reach(&self.layout.root);
         let inner = path.ancestors().skip(1).filter_map(|folder| {
@@ -103,6 +146,7 @@ impl Conversion {
         for (file, path) in inner.chain(outer).filter(|(file, _)| file.exists()) {
             let attributes = self.attributes_in(file);
             let matches = |rules: &Rules| rules.decide(&path, false).is_some();
+            effects.rules ^= attributes.version;
             effects.is_filtered |= matches(&attributes.filtered);
             effects.writes_crlf |= matches(&attributes.crlf);
             effects.strips_crlf |= matches(&attributes.text);

@@ -5,6 +5,7 @@
 //! `Repository`, which resolves symlinks and so would turn the way beneath back into the mount.
 //! The daemon runs the git program only for what those parts cannot do, and only from `process`.
 
+mod batch;
 mod command;
 mod config;
 mod conversion;

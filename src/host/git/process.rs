@@ -4,7 +4,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -51,14 +51,21 @@ pub(super) fn convert(
     run_as_owner(layout, &Vec::from_iter(command), input, None)
 }
 
-/// Filters and hooks are programs of the owner's choosing, so root runs git as the repository's
-/// owner. `index` names a file in the git folder to use in place of the index.
+/// `index` names a file in the git folder to use in place of the index.
 pub(super) fn run_as_owner(
     layout: &Layout,
     command: &[impl AsRef<OsStr>],
     input: &[u8],
     index: Option<&str>,
 ) -> io::Result<Option<Vec<u8>>> {
+    let mut git = as_owner(layout)?;
+    git.args(command).stdin(as_file(input)?);
+    git.envs(index.map(|it| ("GIT_INDEX_FILE", git_dir_from_top(layout).join(it))));
+    output_at_top(&mut git, layout)
+}
+
+/// Filters and hooks are programs of the owner's choosing, so root runs git as the repository's owner.
+pub(super) fn as_owner(layout: &Layout) -> io::Result<Command> {
     let mut git = git();
     let me = rustix::process::geteuid();
     match other_owner(layout, me.as_raw())? {
@@ -70,9 +77,7 @@ pub(super) fn run_as_owner(
         // Git trusts a repository that it is given. Left to find this one, it heeds `safe.directory`.
         Some(_) => {}
     }
-    git.args(command).stdin(as_file(input)?);
-    git.envs(index.map(|it| ("GIT_INDEX_FILE", git_dir_from_top(layout).join(it))));
-    output_at_top(&mut git, layout)
+    Ok(git)
 }
 
 /// Someone else who decides what the repository's config says.
@@ -108,9 +113,13 @@ fn name_repository(git: &mut Command, layout: &Layout) {
 }
 
 fn output_at_top(git: &mut Command, layout: &Layout) -> io::Result<Option<Vec<u8>>> {
+    start_at_top(git, layout)?.finish()
+}
+
+pub(super) fn start_at_top(git: &mut Command, layout: &Layout) -> io::Result<Running> {
     // Another user may not follow our entries in /proc, but the child can follow its own.
     let top = File::open(layout.reach(&layout.top))?;
-    output(git.current_dir(format!("/proc/self/fd/{}", top.as_raw_fd())))
+    Running::start(git.current_dir(format!("/proc/self/fd/{}", top.as_raw_fd())))
 }
 
 /// `git`, unaffected by the repository that our own caller may have been in.
@@ -138,16 +147,12 @@ pub(super) fn git() -> Command {
     git
 }
 
-/// What the command printed, or `None` when it exited with an error.
 pub(super) fn output(command: &mut Command) -> io::Result<Option<Vec<u8>>> {
-    let mut running = Running::start(command)?;
-    let mut printed = Vec::new();
-    running.read_to_end(&mut printed)?;
-    Ok(running.child.wait()?.success().then_some(printed))
+    Running::start(command)?.finish()
 }
 
 /// A child whose output is read against a deadline. Dropping it ends the child.
-struct Running {
+pub(super) struct Running {
     child: Child,
     stdout: ChildStdout,
     deadline: Instant,
@@ -162,6 +167,19 @@ impl Running {
             stdout,
             deadline: Instant::now() + TIME_OUT,
         })
+    }
+
+    /// What it printed, or `None` when it exited with an error.
+    fn finish(mut self) -> io::Result<Option<Vec<u8>>> {
+        let mut printed = Vec::new();
+        self.read_to_end(&mut printed)?;
+        Ok(self.child.wait()?.success().then_some(printed))
+    }
+
+    /// Writes to its input, and gives it the full time to answer.
+    pub fn send(&mut self, question: &[u8]) -> io::Result<()> {
+        self.deadline = Instant::now() + TIME_OUT;
+        (self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?).write_all(question)
     }
 }
 

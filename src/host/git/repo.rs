@@ -82,6 +82,8 @@ impl Repo {
     }
 
     pub fn stamp(&self) -> Stamp {
+        // The engine calls this regularly.
+        self.conversion.end_idle_processes();
         Stamp {
             refs: self.refs.stamp(),
             index: version([self.layout.in_git_dir("index")]),

@@ -299,6 +299,31 @@ fn a_text_is_the_same_in_git_when_adding_it_would_change_nothing() {
 }
 
 #[test]
+fn one_git_converts_many_files_and_follows_a_change_of_rules() {
+    let names = ["a.up", "d/b c.up", " odd.up", "\"odd.up"];
+    let mut scratch = Scratch::new(&names.map(|name| (name, "A\n")));
+    scratch.write(".gitattributes", "*.up filter=up\n");
+    for (side, case) in [("smudge", "A-Z a-z"), ("clean", "a-z A-Z")] {
+        let script = format!("echo $1 >> {side}.log; tr {case}");
+        scratch.write(side, &script);
+        scratch.git(&format!("config filter.up.{side} sh\t{side}\t$PPID"));
+    }
+    let repo = scratch.open("").unwrap();
+    for name in names {
+        assert_eq!(text(&repo, name).unwrap(), "a\n");
+        scratch.write(name, "a\n");
+        assert!(repo.is_same_in_git("HEAD", Path::new(name), b"a\n").unwrap());
+    }
+    for log in ["smudge.log", "clean.log"] {
+        let callers = fs::read_to_string(scratch.top.path().join(log)).unwrap();
+        let callers = Vec::from_iter(callers.lines());
+        assert_eq!(callers[0], callers[1], "{log}");
+    }
+    scratch.write(".gitattributes", "*.up eol=crlf\n");
+    assert_eq!(text(&repo, "a.up").unwrap(), "A\r\n");
+}
+
+#[test]
 fn a_stopped_cherry_pick_is_a_merge_in_every_format() {
     for format in formats() {
         let mut scratch = Scratch::in_format(format, &[("a", "1\n")]);

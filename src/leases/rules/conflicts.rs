@@ -33,7 +33,16 @@ pub fn set_conflicts(
             .filter(|it| !served.contains(&it.checkout));
         own.any(|side| conflict.view.kind != ConflictKind::FailsTogether || !is_unchanged(side))
     };
-    tx.ledger.conflicts.replace(is_replaced, found);
+    replace(tx, is_replaced, found);
+}
+
+/// Nobody reads later of a conflict that has gone.
+fn replace(tx: &mut Transaction, is_replaced: impl Fn(&StoredConflict) -> bool, found: &[StoredConflict]) {
+    for gone in tx.ledger.conflicts.replace(is_replaced, found) {
+        for session in &gone.told {
+            tx.ledger.inbox.retract(session, &gone.key());
+        }
+    }
 }
 
 /// What a check of the changes with these names found.
@@ -47,7 +56,7 @@ pub fn record_check(
         it.view.kind == ConflictKind::FailsTogether
             && it.view.between.iter().all(|it| checked.contains(it))
     };
-    tx.ledger.conflicts.replace(is_replaced, together);
+    replace(tx, is_replaced, together);
     for (side, output) in alone {
         for session in Sessions::of(tx).on(side) {
             let mut notice = Notice::new(fails_alone(&side.name));

@@ -47,14 +47,15 @@ machine!(Conflicts, StoredConflict);
 
 impl Conflicts {
     /// Puts `found` in place of those that `is_replaced` picks. One that stays keeps who was told.
+    /// Gives those that have gone.
     pub(crate) fn replace(
         &mut self,
         is_replaced: impl Fn(&StoredConflict) -> bool,
         found: &[StoredConflict],
-    ) {
+    ) -> Vec<StoredConflict> {
         let keys: std::collections::HashSet<String> = found.iter().map(Row::key).collect();
         let gone = (self.rows).select(|it| is_replaced(it) && !keys.contains(&it.key()));
-        self.rows.remove_all(gone);
+        let gone = self.rows.remove_all(gone);
         for conflict in found {
             let told = self.rows.get(&conflict.key()).map(|it| it.told.clone());
             self.rows.put(StoredConflict {
@@ -62,6 +63,7 @@ impl Conflicts {
                 ..conflict.clone()
             });
         }
+        gone
     }
 
     pub(crate) fn note_told(&mut self, conflict: &StoredConflict, session: &SessionId) {

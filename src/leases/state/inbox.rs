@@ -154,6 +154,13 @@ impl Inbox {
         }
     }
 
+    /// Drops the session's unread notices of the topic.
+    pub(crate) fn retract(&mut self, session: &SessionId, topic: &str) {
+        let is_stale = |it: &&StoredNotice| !it.delivered && it.topic.as_deref() == Some(topic);
+        let stale = self.of_session(session).filter(is_stale).cloned().collect();
+        self.rows.remove_all(stale);
+    }
+
     pub(crate) fn mark_read(&mut self, message: u64) {
         self.rows.update(&number_key(message), |it| {
             it.delivered |= it.event.kind == Kind::Message
