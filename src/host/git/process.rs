@@ -147,10 +147,6 @@ pub(super) fn git() -> Command {
     git
 }
 
-pub(super) fn output(command: &mut Command) -> io::Result<Option<Vec<u8>>> {
-    Running::start(command)?.finish()
-}
-
 /// A child whose output is read against a deadline. Dropping it ends the child.
 pub(super) struct Running {
     child: Child,

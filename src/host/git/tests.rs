@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::process::{git, output};
+use super::process::git;
 use super::*;
 
 const USUAL: &str = "--object-format=sha1";
@@ -59,7 +59,7 @@ impl Scratch {
             .env("GIT_CONFIG_GLOBAL", "/dev/null");
         git.args(["-c", "user.name=t", "-c", "user.email=t@example.com"])
             .args(line.split(' '));
-        output(&mut git).unwrap().is_some()
+        git.output().unwrap().status.success()
     }
 
     fn open(&mut self, folder: &str) -> Option<Repo> {
