@@ -26,12 +26,20 @@ NPM_PACKAGES = {
 SEARCH = "rg -c zebra . >/dev/null || [ $? = 1 ]"
 UNTAR = "tar -xf ../archive.tar -C ignored"
 UNTAR_IF_EMPTY = f'[ -n "$(ls ignored)" ] || {UNTAR}'
+STATUS = "git status --porcelain"
+
+
+def warm(key: str, name: str, script: str) -> Workload:
+    """Runs just before it is timed too, since a machine may drop its caches between two rounds."""
+    return Workload(key, name, script, before=script)
+
+
 WORKLOADS = [
-    Workload("status", "`git status`", "git status --porcelain"),
-    Workload("status-after-rg", "`git status` after `rg`", "git status --porcelain", SEARCH),
-    Workload("find", "`find`", "find . -name .git -prune -o -type f -size +100k -print"),
-    Workload("rg", "`rg`", SEARCH),
-    Workload("read", "read every file", "xargs -0 cat <../tree.list >/dev/null"),
+    warm("status", "`git status`", STATUS),
+    Workload("status-after-rg", "`git status` after `rg`", STATUS, f"{STATUS}; {SEARCH}"),
+    warm("find", "`find`", "find . -name .git -prune -o -type f -size +100k -print"),
+    warm("rg", "`rg`", SEARCH),
+    warm("read", "read every file", "xargs -0 cat <../tree.list >/dev/null"),
     Workload("untar", "untar half as many, ignored", UNTAR, before="rm -rf ignored/*"),
     Workload("remove", "`rm -rf` of them", "rm -rf ignored/*", before=UNTAR_IF_EMPTY),
     Workload(

@@ -9,6 +9,7 @@ from pathlib import Path
 import bulk
 import files
 import gate
+import growth
 import landing
 import saves
 import scale
@@ -34,7 +35,10 @@ PARTS: dict[str, Callable[[Rig, Options], None]] = {
     "build": files.run_build,
     "npm": at_each_scale(files.run_npm),
     "bulk": bulk.run,
-    "status": at_each_scale(bulk.run_status),
+    "node": at_each_scale(files.run_node),
+    "many-workspaces": growth.run_workspaces,
+    "many-sessions": growth.run_sessions,
+    "shapes": growth.run_shapes,
     "gate": gate.run,
     "save": at_each_scale(saves.run_side_by_side),
     "saves": saves.run,

@@ -346,3 +346,18 @@ fn check_and_land_use_the_policys_command() {
         1
     );
 }
+
+#[test]
+fn a_long_answer_is_cut_and_says_how_to_get_the_rest() {
+    let repo = Repo::mounted(&[("shop.py", SHOP)]);
+    let ann = repo.session("ann");
+    ann.ok("seq 30000 > numbers.txt");
+    let mut server = Server::start(&ann);
+    let cut = server.call("diff", json!({})).to_string();
+    assert!(cut.len() < 30_000 && cut.contains("max_bytes"), "{cut}");
+    assert!(!cut.contains("+30000"));
+    let whole = server.call("diff", json!({"max_bytes": 9_000_000}));
+    assert!(whole.to_string().contains("+30000"));
+    let refused = server.call("diff", json!({"max_bytes": "all"}));
+    assert!(refused.to_string().contains("whole number"), "{refused}");
+}

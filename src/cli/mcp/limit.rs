@@ -4,13 +4,25 @@ use serde_json::{Map, Value, json};
 
 /// For the text and the structured content together.
 pub const DEFAULT_BYTES: usize = 24_000;
-pub const ARGUMENT: &str = "max_bytes";
+const ARGUMENT: &str = "max_bytes";
 /// The tools whose answers grow with the repository, and which are safe to call again.
-pub const TOOLS: [&str; 6] = ["diff", "drafts", "log", "nodes", "snapshot", "status"];
+const TOOLS: [&str; 6] = ["diff", "drafts", "log", "nodes", "snapshot", "status"];
 const NOTE_BYTES: usize = 400;
 
-pub fn schema() -> Value {
-    json!({"type": "integer", "description": format!("Cut the answer at about this size. Default {DEFAULT_BYTES}.")})
+/// Adds the argument to the tool's schema.
+pub fn offer(tool: &str, properties: &mut Map<String, Value>) {
+    if TOOLS.contains(&tool) {
+        let description = format!("Cut the answer at about this size. Default {DEFAULT_BYTES}.");
+        properties.insert(ARGUMENT.to_owned(), json!({"type": "integer", "description": description}));
+    }
+}
+
+/// Removes the argument from a call, and gives the limit.
+pub fn take(tool: &str, arguments: &mut Map<String, Value>) -> Result<usize, String> {
+    let given = TOOLS.contains(&tool).then(|| arguments.remove(ARGUMENT)).flatten();
+    let given: Option<usize> = serde_json::from_value(given.unwrap_or_default())
+        .map_err(|_| format!("`{ARGUMENT}` must be a whole number, such as {DEFAULT_BYTES}"))?;
+    Ok(given.unwrap_or(DEFAULT_BYTES))
 }
 
 fn size(value: &Value) -> usize {

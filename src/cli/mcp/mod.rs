@@ -1,5 +1,6 @@
 //! `leasefs mcp`: the commands as MCP tools over stdio. Every result carries the pending notices.
 
+mod limit;
 mod tools;
 mod workspace;
 
@@ -91,7 +92,10 @@ impl ServerHandler for Server {
             );
             return Err(ErrorData::invalid_params(message, None));
         }
-        let action = tools::read(&name, call.arguments.unwrap_or_default()).map_err(|problem| {
+        let mut arguments = call.arguments.unwrap_or_default();
+        let asked = limit::take(&name, &mut arguments);
+        let most_bytes = asked.clone().unwrap_or(limit::DEFAULT_BYTES);
+        let action = asked.and_then(|_| tools::read(&name, arguments)).map_err(|problem| {
             Failure::Error(format!(
                 "bad arguments for `{name}`: {}",
                 printable(&problem)
@@ -119,7 +123,7 @@ impl ServerHandler for Server {
                 .ok()
                 .filter(|_| !cancel.load(Ordering::Relaxed))
                 .and_then(|client| client.ask::<Inbox>(Request::Inbox { peek: false }).ok());
-            render(&name, outcome, inbox.unwrap_or_default().sentinel_events)
+            render(&name, outcome, most_bytes, inbox.unwrap_or_default().sentinel_events)
         });
         let answer = answer.await;
         relay.abort();
@@ -201,7 +205,7 @@ fn run(client: &Client, arguments: &[String]) -> Result<Done, Failure> {
     Ok(done)
 }
 
-fn render(tool: &str, outcome: Result<Answer, Failure>, mut events: Vec<Event>) -> CallToolResult {
+fn render(tool: &str, outcome: Result<Answer, Failure>, most_bytes: usize, mut events: Vec<Event>) -> CallToolResult {
     let (mut text, mut structured) = match &outcome {
         Ok(Answer::Reply(Reply::Inbox(inbox))) => {
             events.splice(..0, inbox.sentinel_events.iter().cloned());
@@ -223,6 +227,7 @@ fn render(tool: &str, outcome: Result<Answer, Failure>, mut events: Vec<Event>) 
         Ok(Answer::Result { text, json, .. }) => (text.clone(), json.clone()),
         Err(failure) => (failure.to_string(), failure.json()),
     };
+    limit::cut(tool, &mut text, &mut structured, most_bytes);
     if !events.is_empty() {
         let notices: Vec<_> = events.iter().map(Event::to_string).collect();
         text = format!("{text}\n\nsentinel_events:\n{}", notices.join("\n"))

@@ -393,6 +393,7 @@ fn describe(variant: &Value) -> Option<Tool> {
             property.insert("type".to_owned(), first);
         }
     }
+    super::limit::offer(name, properties);
     let hints = ToolAnnotations::new()
         .read_only(READ_ONLY.contains(&name.as_str()))
         .destructive(DESTRUCTIVE.contains(&name.as_str()))
