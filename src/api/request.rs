@@ -21,9 +21,6 @@ pub struct Envelope {
     pub directory: RepoPath,
     /// Which of its process's chats an agent's hook or MCP call speaks for.
     pub chat: Option<Chat>,
-    /// The answer is for a reader, who would sooner be warned of a bulk change than wait for its leases.
-    #[serde(default)]
-    pub is_partial: bool,
     /// Only for `Undo` and `Retry`.
     #[serde(default)]
     pub review: Option<Review>,

@@ -39,10 +39,7 @@ impl Report {
 
 pub fn status(format: Format) -> Outcome {
     let client = super::connect()?;
-    let mut status: Status = match format.json {
-        true => client.ask(Request::Status)?,
-        false => client.accepting_partial_status().ask(Request::Status)?,
-    };
+    let mut status: Status = client.ask(Request::Status)?;
     leasefs_client::sent::mark(&client, &mut status);
     status.warnings.extend(workspace::ungoverned(client.root()));
     format.show(&Reply::Status(status))

@@ -27,7 +27,6 @@ pub struct Client {
     /// Relative to `mount_point`.
     directory: PathBuf,
     chat: Option<Chat>,
-    is_partial: bool,
     review: Option<Review>,
 }
 
@@ -58,7 +57,6 @@ impl Client {
                         root: root.to_owned(),
                         directory: directory.strip_prefix(root).unwrap_or(root).to_owned(),
                         chat: None,
-                        is_partial: false,
                         review: None,
                     }
                     .in_its_checkout());
@@ -88,15 +86,6 @@ impl Client {
     pub fn with_chat(mut self, chat: Chat) -> Self {
         self.chat = Some(chat);
         self
-    }
-
-    /// For answers that come quickly, even if they then lack the leases of a bulk change.
-    #[must_use]
-    pub fn accepting_partial_status(&self) -> Self {
-        Self {
-            is_partial: true,
-            ..self.clone()
-        }
     }
 
     /// For an undo or a retry that a person looks at first.
@@ -150,7 +139,6 @@ impl Client {
             root: RepoPath(self.mount_point.clone()),
             directory: RepoPath(self.directory.clone()),
             chat: self.chat.clone(),
-            is_partial: self.is_partial,
             review: self.review.clone(),
             request,
         };

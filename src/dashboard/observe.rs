@@ -26,7 +26,7 @@ pub struct Observed {
 }
 
 pub fn observe(client: &Client, address: &Address) -> Result<Observed, Failure> {
-    let (client, window) = (&client.accepting_partial_status(), address.window);
+    let (client, window) = (client, address.window);
     let mut query = OverviewQuery {
         scope: address.scope.clone(),
         lease_page: address.page("leases"),
@@ -57,7 +57,7 @@ pub fn observe(client: &Client, address: &Address) -> Result<Observed, Failure> 
 /// Every session, and the lists of one.
 pub fn overview_of(client: &Client, session: Option<&str>) -> Result<Overview, Failure> {
     overview(
-        &client.accepting_partial_status(),
+        client,
         OverviewQuery {
             scope: Scope {
                 session: session.map(str::to_owned),
@@ -74,7 +74,7 @@ pub fn overview_with_chats(client: &Client) -> Result<Overview, Failure> {
         wants_chats: true,
         ..OverviewQuery::default()
     };
-    overview(&client.accepting_partial_status(), query)
+    overview(client, query)
 }
 
 /// A client of the checkout where a session last acted, if that is a workspace of this one.

@@ -471,7 +471,6 @@ impl Front {
                 root: RepoPath("/repo".into()),
                 directory: RepoPath::default(),
                 chat: None,
-                is_partial: false,
                 review: None,
                 request: request.clone(),
             };

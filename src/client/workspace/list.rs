@@ -41,7 +41,7 @@ pub fn summaries(project: &Project) -> Result<Listing, Error> {
 /// `None` if the main checkout is not mounted.
 pub(super) fn status(project: &Project) -> Option<Status> {
     let client = Client::find_from(&project.main).ok()?;
-    client.accepting_partial_status().ask(Request::Status).ok()
+    client.ask(Request::Status).ok()
 }
 
 impl Workspace {

@@ -49,7 +49,6 @@ pub fn of_change(
         root: RepoPath::default(),
         directory: RepoPath::default(),
         chat: None,
-        is_partial: true,
         review: None,
         request,
     };
