@@ -13,13 +13,19 @@ const NOTE_BYTES: usize = 400;
 pub fn offer(tool: &str, properties: &mut Map<String, Value>) {
     if TOOLS.contains(&tool) {
         let description = format!("Cut the answer at about this size. Default {DEFAULT_BYTES}.");
-        properties.insert(ARGUMENT.to_owned(), json!({"type": "integer", "description": description}));
+        properties.insert(
+            ARGUMENT.to_owned(),
+            json!({"type": "integer", "description": description}),
+        );
     }
 }
 
 /// Removes the argument from a call, and gives the limit.
 pub fn take(tool: &str, arguments: &mut Map<String, Value>) -> Result<usize, String> {
-    let given = TOOLS.contains(&tool).then(|| arguments.remove(ARGUMENT)).flatten();
+    let given = TOOLS
+        .contains(&tool)
+        .then(|| arguments.remove(ARGUMENT))
+        .flatten();
     let given: Option<usize> = serde_json::from_value(given.unwrap_or_default())
         .map_err(|_| format!("`{ARGUMENT}` must be a whole number, such as {DEFAULT_BYTES}"))?;
     Ok(given.unwrap_or(DEFAULT_BYTES))
@@ -38,7 +44,12 @@ pub fn cut(tool: &str, text: &mut String, structured: &mut Value, most_bytes: us
     let room = most_bytes.saturating_sub(NOTE_BYTES);
     let mut left_out = Map::new();
     let text_room = (room / 2).max(room.saturating_sub(size(structured)));
-    shrink(structured, room - text.len().min(text_room), "", &mut left_out);
+    shrink(
+        structured,
+        room - text.len().min(text_room),
+        "",
+        &mut left_out,
+    );
     structured["left_out"] = left_out.into();
     let end = text.floor_char_boundary(text_room);
     let end = match end < text.len() {
@@ -53,13 +64,18 @@ pub fn cut(tool: &str, text: &mut String, structured: &mut Value, most_bytes: us
         ),
         false => "`status` and `log` show what was done.".to_owned(),
     };
-    *text += &format!("\n[Left out: {lines} lines here, and what `left_out` counts in the structured content. {how}]");
+    *text += &format!(
+        "\n[Left out: {lines} lines here, and what `left_out` counts in the structured content. {how}]"
+    );
 }
 
 /// Short fields stay whole, and the long ones share what room is left.
 fn shrink(value: &mut Value, room: usize, name: &str, left_out: &mut Map<String, Value>) {
     let mut count = |more: usize| {
-        let known = left_out.get(name).and_then(Value::as_u64).unwrap_or_default();
+        let known = left_out
+            .get(name)
+            .and_then(Value::as_u64)
+            .unwrap_or_default();
         left_out.insert(name.to_owned(), (known + more as u64).into());
     };
     match value {
@@ -87,7 +103,12 @@ fn shrink(value: &mut Value, room: usize, name: &str, left_out: &mut Map<String,
             let (mut room, total) = (room, fields.len());
             for (done, (key, field)) in fields.into_iter().enumerate() {
                 let name = format!("{name}.{key}");
-                shrink(field, room / (total - done), name.trim_start_matches('.'), left_out);
+                shrink(
+                    field,
+                    room / (total - done),
+                    name.trim_start_matches('.'),
+                    left_out,
+                );
                 room = room.saturating_sub(key.len() + size(field) + 4);
             }
         }
@@ -107,12 +128,16 @@ mod tests {
 
         let mut text = "é line\n".repeat(20_000);
         let files = vec![json!({"path": "a.py"}); 5_000];
-        let mut structured = json!({"leases": files, "you": "ann", "work": [{"files": files}], "diff": text});
+        let mut structured =
+            json!({"leases": files, "you": "ann", "work": [{"files": files}], "diff": text});
         cut("status", &mut text, &mut structured, DEFAULT_BYTES);
         assert!(text.len() + size(&structured) <= DEFAULT_BYTES + NOTE_BYTES);
         assert_eq!(structured["you"], "ann");
         let shown = structured["leases"].as_array().unwrap().len() as u64;
-        assert_eq!(shown + structured["left_out"]["leases"].as_u64().unwrap(), 5_000);
+        assert_eq!(
+            shown + structured["left_out"]["leases"].as_u64().unwrap(),
+            5_000
+        );
         assert!(structured["left_out"]["work.files"].is_u64() && text.contains("`max_bytes`"));
     }
 }

@@ -95,12 +95,14 @@ impl ServerHandler for Server {
         let mut arguments = call.arguments.unwrap_or_default();
         let asked = limit::take(&name, &mut arguments);
         let most_bytes = asked.clone().unwrap_or(limit::DEFAULT_BYTES);
-        let action = asked.and_then(|_| tools::read(&name, arguments)).map_err(|problem| {
-            Failure::Error(format!(
-                "bad arguments for `{name}`: {}",
-                printable(&problem)
-            ))
-        });
+        let action = asked
+            .and_then(|_| tools::read(&name, arguments))
+            .map_err(|problem| {
+                Failure::Error(format!(
+                    "bad arguments for `{name}`: {}",
+                    printable(&problem)
+                ))
+            });
         // Codex runs many chats through one server, and says which is calling.
         let thread = context.meta.get("threadId").and_then(Value::as_str);
         let chat = thread.map(|id| Chat {
@@ -123,7 +125,12 @@ impl ServerHandler for Server {
                 .ok()
                 .filter(|_| !cancel.load(Ordering::Relaxed))
                 .and_then(|client| client.ask::<Inbox>(Request::Inbox { peek: false }).ok());
-            render(&name, outcome, most_bytes, inbox.unwrap_or_default().sentinel_events)
+            render(
+                &name,
+                outcome,
+                most_bytes,
+                inbox.unwrap_or_default().sentinel_events,
+            )
         });
         let answer = answer.await;
         relay.abort();
@@ -134,6 +141,7 @@ impl ServerHandler for Server {
 }
 
 /// What a tool gives.
+#[expect(clippy::large_enum_variant, reason = "there is one for each call")]
 enum Answer {
     Reply(Reply),
     /// From a function of the client library.
@@ -205,7 +213,12 @@ fn run(client: &Client, arguments: &[String]) -> Result<Done, Failure> {
     Ok(done)
 }
 
-fn render(tool: &str, outcome: Result<Answer, Failure>, most_bytes: usize, mut events: Vec<Event>) -> CallToolResult {
+fn render(
+    tool: &str,
+    outcome: Result<Answer, Failure>,
+    most_bytes: usize,
+    mut events: Vec<Event>,
+) -> CallToolResult {
     let (mut text, mut structured) = match &outcome {
         Ok(Answer::Reply(Reply::Inbox(inbox))) => {
             events.splice(..0, inbox.sentinel_events.iter().cloned());

@@ -23,7 +23,7 @@ const OUTPUT_BYTES: u64 = 16 << 10;
 pub struct Console(Kind);
 
 enum Kind {
-    Terminal(OnceCell<Held>),
+    Terminal(OnceCell<Box<Held>>),
     Captured {
         output: File,
         cancel: Arc<AtomicBool>,
@@ -47,7 +47,7 @@ impl Console {
         if let Kind::Terminal(held) = &self.0
             && held.get().is_none()
         {
-            let _ = held.set(Held::hold()?);
+            let _ = held.set(Box::new(Held::hold()?));
         }
         Ok(())
     }

@@ -428,8 +428,8 @@ impl leasefs_conflicts::Repository for Pairs<'_> {
             [_, Kind::Base] | [Kind::Workspace, Kind::Commits] => false,
             [_, Kind::Commits] => one.checkout == other.checkout && !is_one_author,
             _ => {
-                !one.git.is_rival_of(&other.git)
-                    && !(is_one_author && one.checkout == other.checkout)
+                !(one.git.is_rival_of(&other.git)
+                    || is_one_author && one.checkout == other.checkout)
             }
         }
     }

@@ -26,7 +26,9 @@ const MOST_REMEMBERED: usize = 4_096;
 /// The refusals so far, by session, node and the other change's fingerprint of it. To forget one costs
 /// another refusal.
 #[derive(Default)]
-pub struct Shown(HashMap<(SessionId, PathBuf, NodeId, Option<u128>), (Process, Timestamp)>);
+pub struct Shown(HashMap<ShownChange, (Process, Timestamp)>);
+
+type ShownChange = (SessionId, PathBuf, NodeId, Option<u128>);
 
 enum Source {
     Checkout {

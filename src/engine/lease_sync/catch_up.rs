@@ -31,9 +31,10 @@ pub(super) fn catch_up_on_siblings(checkout: &Checkout, top: &Path) -> Result<()
             has_recorded = true;
         }
     });
-    Ok(has_recorded
-        .then(|| checkout.fleet.flush())
-        .unwrap_or(Ok(()))?)
+    if has_recorded {
+        checkout.fleet.flush()?;
+    }
+    Ok(())
 }
 
 /// Records what anyone but `session` has saved at or beneath `top`.

@@ -24,12 +24,21 @@ struct Started {
 
 impl Batch {
     pub fn new(command: &'static [&'static str]) -> Self {
-        Self { command, started: Mutex::default() }
+        Self {
+            command,
+            started: Mutex::default(),
+        }
     }
 
     /// Writes `question`, and gives all that git prints before `end`. `None` where git gave up.
     /// Git reads its settings and attributes once, so another version of these `rules` takes a new process.
-    pub fn ask(&self, layout: &Layout, rules: u64, question: &[u8], end: &[u8]) -> io::Result<Option<Vec<u8>>> {
+    pub fn ask(
+        &self,
+        layout: &Layout,
+        rules: u64,
+        question: &[u8],
+        end: &[u8],
+    ) -> io::Result<Option<Vec<u8>>> {
         let mut slot = self.started.lock();
         let mut git = match slot.take().filter(|it| it.rules == rules) {
             Some(started) => started.git,
@@ -49,11 +58,17 @@ impl Batch {
             }
         }
         answer.truncate(answer.len() - end.len());
-        *slot = Some(Started { git, last_used: Instant::now(), rules });
+        *slot = Some(Started {
+            git,
+            last_used: Instant::now(),
+            rules,
+        });
         Ok(Some(answer))
     }
 
     pub fn end_if_idle(&self) {
-        self.started.lock().take_if(|it| it.last_used.elapsed() > MOST_IDLE);
+        self.started
+            .lock()
+            .take_if(|it| it.last_used.elapsed() > MOST_IDLE);
     }
 }

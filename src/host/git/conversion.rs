@@ -81,10 +81,21 @@ impl Conversion {
             return Ok(process::convert(&self.layout, &command, path, b"")?.unwrap_or(blob));
         };
         // Git gives the size from before the filters, so the answer for a missing object marks the end.
-        let question = [format!("{id} ").into_bytes(), line, format!("{id}-end\n").into_bytes()];
+        let question = [
+            format!("{id} ").into_bytes(),
+            line,
+            format!("{id}-end\n").into_bytes(),
+        ];
         let end = format!("\n{id}-end missing\n");
-        let answer = self.checking_out.ask(&self.layout, effects.rules, &question.concat(), end.as_bytes())?;
-        Ok(answer.and_then(|it| Some(it.strip_prefix(b"\n")?.to_vec())).unwrap_or(blob))
+        let answer = self.checking_out.ask(
+            &self.layout,
+            effects.rules,
+            &question.concat(),
+            end.as_bytes(),
+        )?;
+        Ok(answer
+            .and_then(|it| Some(it.strip_prefix(b"\n")?.to_vec()))
+            .unwrap_or(blob))
     }
 
     /// Whether adding `text` at `path` would give a blob. False where nothing converts.

@@ -312,7 +312,10 @@ fn one_git_converts_many_files_and_follows_a_change_of_rules() {
     for name in names {
         assert_eq!(text(&repo, name).unwrap(), "a\n");
         scratch.write(name, "a\n");
-        assert!(repo.is_same_in_git("HEAD", Path::new(name), b"a\n").unwrap());
+        assert!(
+            repo.is_same_in_git("HEAD", Path::new(name), b"a\n")
+                .unwrap()
+        );
     }
     for log in ["smudge.log", "clean.log"] {
         let callers = fs::read_to_string(scratch.top.path().join(log)).unwrap();

@@ -37,7 +37,11 @@ pub fn set_conflicts(
 }
 
 /// Nobody reads later of a conflict that has gone.
-fn replace(tx: &mut Transaction, is_replaced: impl Fn(&StoredConflict) -> bool, found: &[StoredConflict]) {
+fn replace(
+    tx: &mut Transaction,
+    is_replaced: impl Fn(&StoredConflict) -> bool,
+    found: &[StoredConflict],
+) {
     for gone in tx.ledger.conflicts.replace(is_replaced, found) {
         for session in &gone.told {
             tx.ledger.inbox.retract(session, &gone.key());
