@@ -151,6 +151,9 @@ impl fmt::Display for Event {
                 printable(text)
             )?;
         }
+        if self.recommended_action == crate::wording::notices::SETTLED {
+            return Ok(());
+        }
         write!(f, "\n  next: {}", printable(&self.recommended_action))
     }
 }

@@ -354,7 +354,7 @@ fn snapshot_text(snapshot: &Snapshot) -> String {
         _ => format!("{title}\n{}", nodes_table(nodes)),
     };
     let held = if snapshot.blocked {
-        "Held by peers, so your edits to these will be refused:"
+        "Other sessions hold these, so your edits to them will be refused:"
     } else {
         "Held by peers:"
     };
@@ -384,7 +384,7 @@ fn draft_text(DraftText { draft, diff, .. }: &DraftText, now: Timestamp) -> Stri
         drafts_table(std::slice::from_ref(draft), now),
         printable_lines(diff),
         format!(
-            "`leasefs retry {0}` lands it; `leasefs drafts {0} --text` prints the whole file.",
+            "`leasefs retry {0}` saves it; `leasefs drafts {0} --text` prints the whole file.",
             draft.id
         ),
     ])

@@ -6,13 +6,16 @@ use clap::Command;
 
 const GROUPS: [(&str, &str); 7] = [
     ("Start here", "run workspace mount status check land"),
-    ("Your work", "try commit pull diff undo batch adopt sync"),
+    (
+        "In a shared checkout",
+        "try commit pull diff undo batch adopt sync",
+    ),
     ("After a refusal", "why wait yield handoff drafts retry"),
     (
-        "Planning with peers",
+        "Coordinating with other sessions",
         "intent claim release snapshot watch send inbox",
     ),
-    ("Looking on", "nodes log report dashboard"),
+    ("Inspecting", "nodes log report dashboard"),
     (
         "Setting up",
         "demo init policy doctor purge restart unmount completions",

@@ -52,7 +52,7 @@ impl Log {
             .filter(|_| latest.is_empty() && !self.follow)
         {
             return Err(Failure::Error(format!(
-                "the log has nothing of a session {}; `leasefs status` lists the sessions",
+                "the log has no entries for a session {}; `leasefs status` lists the sessions",
                 leasefs_api::printable(name)
             )));
         }

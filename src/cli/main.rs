@@ -49,12 +49,13 @@ type Outcome = Result<ExitCode, Failure>;
 const REFUSED: u8 = 3;
 
 const AFTER_HELP: &str = "\
-New here? Try `leasefs demo`, then `leasefs mount` in a repository.
+New here? Try `leasefs demo`, then `leasefs run -w NAME -- AGENT` in a repository.
 
+A session is one agent or person. A node is a function, method, key or similar part of a file.
 A TARGET is a node (auth.py::UserService.login), a file, a folder or a quoted glob.
 Exit codes: 0 done, 1 error, 2 usage, 3 refused or timed out.";
 
-/// Keeps coding agents in one checkout from overwriting each other, function by function
+/// Lets coding agents work on one repository at once, and tells them when their changes collide
 #[derive(Parser)]
 #[command(name = "leasefs", version, after_help = AFTER_HELP)]
 struct Cli {
@@ -64,11 +65,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Govern a repository; returns when the mount is ready
+    /// Mount a repository, so that leasefs checks every save in it
     Mount(mount::Mount),
-    /// Make it an ordinary folder again
+    /// Make the repository an ordinary folder again
     Unmount(unmount::Unmount),
-    /// Put the installed binary's engine in place; the mount stays, with all that is open in it
+    /// Restart leasefs from the installed binary, and keep the mount and its open files
     Restart(Format),
     #[command(hide = true)]
     Daemon(detach::Daemon),
@@ -82,17 +83,17 @@ enum Command {
     Check(landing::Check),
     /// Rebase a workspace onto its base, test the result, and move the base to it
     Land(landing::Land),
-    /// Run a command as a session of its own, which ends when the command does
+    /// Start an agent or other command as a session; with -w NAME, in its own workspace
     Run(run::Run),
-    /// Make, list and remove workspaces: a ready, governed worktree for each task
+    /// Create, list and remove workspaces, which are git worktrees with dependencies in place
     #[command(subcommand)]
     Workspace(workspace::Workspace),
-    /// Watch agents find that their changes clash, mend them and land, in a scratch repository
+    /// Watch scripted agents collide, check and land, in a scratch repository
     Demo,
-    /// Check FUSE, the mounts and the policy, and sweep stale sessions
+    /// Check FUSE, the mounts and the policy, and clear away ended sessions
     Doctor(Format),
 
-    /// Show the sessions, and what each holds
+    /// Show the sessions, what each is editing, and their conflicts
     Status(Format),
     /// List a file's nodes and their holders
     Nodes(look::Nodes),
@@ -109,34 +110,34 @@ enum Command {
     Claim(Target),
     /// Give up what you hold
     Release(hold::Release),
-    /// Queue for a node, and return once you hold it
+    /// Wait until a node is free, and then hold it
     Wait(hold::Wait),
-    /// Register interest in a file, and see which of its nodes are free
+    /// Say that you plan to edit a file, and see which of its nodes are free
     Snapshot(hold::Snapshot),
-    /// Tell peers what you are working on
+    /// Tell other sessions what you are working on
     Intent(hold::Intent),
 
     /// List refused saves and replaced versions, or show one
     Drafts(recover::Drafts),
-    /// Land a refused save again, or bring back a replaced version
+    /// Try a refused save again, or bring back a replaced version
     Retry(recover::Retry),
     /// Delete a file's kept versions and drafts for good, as after saving a secret
     Purge(recover::Purge),
-    /// Show whose uncommitted change is whose
+    /// Show the uncommitted changes of each session
     Diff(recover::Diff),
-    /// Take back your own edits, and leave your peers' in place
+    /// Take back your own edits, and leave other sessions' edits in place
     Undo(recover::Undo),
     /// Make an ended session's uncommitted work your own
     Adopt(recover::Adopt),
     /// Commit only your own changes, here or to a branch of their own
     Commit(commit::Commit),
-    /// Run a command on HEAD plus only your changes; what it writes goes nowhere
+    /// Run a command on a copy of HEAD with only your changes
     Try(isolated::Try),
     /// Run a command, and save all of its changes or none
     Batch(isolated::Batch),
-    /// Bring upstream in beneath everyone's uncommitted work
+    /// Pull, and keep everyone's uncommitted changes
     Pull(pull::Pull),
-    /// Bring in nodes that were changed in another checkout
+    /// Copy in nodes that were changed in another checkout
     Sync(recover::Sync),
 
     /// Read your notices

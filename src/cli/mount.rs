@@ -203,7 +203,7 @@ impl Plan {
             )?;
         }
         if self.lacks_git_hook {
-            say("`leasefs init` sets up your agents, so that they hear of collisions sooner.")?;
+            say("`leasefs init` sets up your agents, so that they are told of collisions sooner.")?;
         }
         warnings.iter().for_each(warn);
         if !bypassing.is_empty() {

@@ -73,7 +73,7 @@ pub fn bypass_warning(occupants: &[Occupant], root: &Path, mount_point: &Path) -
         "Have them work in the mount point."
     };
     format!(
-        "these processes are in the folder underneath the mount, where their edits go round \
+        "these processes are in the folder underneath the mount, where their edits bypass \
          leasefs:\n{}\n{cure}",
         list(occupants)
     )

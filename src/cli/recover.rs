@@ -73,7 +73,7 @@ impl Purge {
 pub struct Retry {
     /// From `leasefs drafts` [default: your last refused save]
     id: Option<u64>,
-    /// Land it as written, even where that reverts a peer's change; leases still apply
+    /// Save it as written, even where that reverts a peer's change; leases still apply
     #[arg(long)]
     exact: bool,
     /// Bring back all that one session replaced, from ID up to this one

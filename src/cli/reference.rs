@@ -13,7 +13,7 @@ use super::{Cli, Outcome};
 const PREFACE: &str = "\
 # Command reference
 
-Generated from `--help`. To update it, run `cargo run -- reference > docs/cli.md`.
+Generated from each command's `-h`. To update it, run `cargo run -- reference > docs/cli.md`.
 ";
 
 #[derive(clap::Args)]
@@ -36,7 +36,9 @@ impl Reference {
 }
 
 fn markdown() -> String {
-    let mut root = super::command().disable_help_subcommand(true);
+    let mut root = super::command()
+        .disable_help_subcommand(true)
+        .disable_help_flag(true);
     root.build();
     let mut page = PREFACE.to_owned();
     describe(&mut root, &mut page);
@@ -44,7 +46,7 @@ fn markdown() -> String {
 }
 
 fn describe(command: &mut Command, page: &mut String) {
-    let help = command.render_long_help().to_string();
+    let help = command.render_help().to_string();
     let help: Vec<_> = help.lines().map(str::trim_end).collect();
     let name = command.get_bin_name().unwrap_or(command.get_name());
     let _ = write!(page, "\n## {name}\n\n```text\n{}\n```\n", help.join("\n"));

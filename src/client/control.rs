@@ -121,7 +121,7 @@ impl Client {
         let named = working_directory().ok()?;
         (named.starts_with(&self.mount_point) && device(Path::new(".")) != device(&named)).then(
             || {
-                "this shell's working directory dates from before the mount, so its edits go round \
+                "this shell's working directory dates from before the mount, so its edits bypass \
              leasefs; run `cd \"$PWD\"`"
                     .to_owned()
             },
@@ -280,7 +280,7 @@ fn dead_mount(root: &Path) -> Failure {
 
 fn other_release() -> Failure {
     Failure::Error(
-        "the daemon's answer makes no sense, so it is probably another release of leasefs; run \
+        "the daemon's answer cannot be read, so it is probably another release of leasefs; run \
          `leasefs unmount`, then `leasefs mount`"
             .to_owned(),
     )

@@ -42,6 +42,7 @@ mod shapes;
 mod shop;
 mod store;
 mod tools;
+mod tutorial;
 mod upgrade;
 mod usage;
 mod views;

@@ -45,7 +45,7 @@ pub enum Success<'a> {
     Negotiation(&'a Negotiation),
     #[error("a simulated collision is in your inbox; see `leasefs inbox`")]
     Simulated,
-    #[error("landed draft {0} in ")]
+    #[error("saved draft {0} to ")]
     LandedDraft(EntryId),
     #[error("brought back the replaced text of ")]
     BroughtBack,
@@ -61,7 +61,7 @@ pub enum Success<'a> {
     NothingToUndo,
     #[error("{} now owns the work of {} in ", printable(.1), printable(.0))]
     Adopted(&'a str, &'a str),
-    #[error("the commit holds no peer's work")]
+    #[error("the commit includes no other session's work")]
     CommitIsOwn,
     #[error("saved all together: ")]
     SavedTogether,
@@ -73,7 +73,7 @@ pub enum Success<'a> {
     PulledNoChange,
     #[error("brought in ")]
     Synced,
-    #[error("this checkout lacks no recent change")]
+    #[error("this checkout already has every recent change")]
     NothingToSync,
 }
 

@@ -67,7 +67,7 @@ impl Finding<'_> {
                     "{one} and {other} both change `{}` in {path}.",
                     short(address)
                 ),
-                "whoever lands second has to combine the two; `leasefs check` tests them together"
+                "whoever merges second has to combine the two; `leasefs check` tests them together"
                     .to_owned(),
             ),
             Self::BrokenReference {
@@ -113,7 +113,7 @@ impl Finding<'_> {
                 format!(
                     "{one} adds {first} and {other} adds {second}, so {path} would have two steps numbered {number}."
                 ),
-                "whoever lands second gives theirs the next free number".to_owned(),
+                "whoever merges second gives theirs the next free number".to_owned(),
             ),
             Self::RevertsBase { addresses } => {
                 let nodes = some_of(&Vec::from_iter(addresses.iter().map(|it| short(it))));
@@ -124,7 +124,7 @@ impl Finding<'_> {
                         "{one}'s commits take back newer work of {other} in {path} ({nodes}), which {one} never edited. `git reset --soft` onto a branch that has moved does this."
                     ),
                     format!(
-                        "undo the last commit and reset with `git reflog`, then `git rebase {0}`; or take the file from {other} with `git checkout {0} -- {1}`",
+                        "go back to the commit before that reset, which `git reflog` shows, then run `git rebase {0}`; or take the file from {other} with `git checkout {0} -- {1}`",
                         shell_word(other),
                         shell_word(&path.to_string())
                     ),
@@ -163,7 +163,7 @@ pub fn fails_alone(name: &str) -> super::notices::Wording {
         kind: crate::Kind::Conflict,
         detail: format!("The change of {name} fails the check by itself, on a base that passes."),
         action: format!(
-            "read the output and mend it, then run `leasefs check {}`",
+            "read the output and fix the failure, then run `leasefs check {}`",
             shell_word(name)
         ),
     }
@@ -192,7 +192,7 @@ pub fn changed_too(
     let nodes = some_of(&Vec::from_iter(
         addresses.iter().map(|it| format!("`{}`", short(it))),
     ));
-    let again = "save again to go ahead; `leasefs status` then lists the two changes as a conflict"
+    let again = "read that change above. If you still need yours, save again; the two are then listed as a conflict"
         .to_owned();
     let (reason, next) = match changer {
         Changer::Workspace { name, branch } => {
@@ -203,7 +203,9 @@ pub fn changed_too(
                 )
             };
             (
-                format!("the workspace {name} has also changed {nodes}, and has not landed yet"),
+                format!(
+                    "the workspace {name} has also changed {nodes}, and that change has not landed on its base branch yet"
+                ),
                 [again].into_iter().chain(branch.map(merge)).collect(),
             )
         }

@@ -1,4 +1,4 @@
-//! Why a request failed, and the cure.
+//! Why a request failed, and what to do about it.
 
 use super::notices;
 use crate::{Failure, NegotiationState, RepoPath, printable, shell_word};
@@ -61,7 +61,7 @@ fn suggest(nearest: &[String]) -> String {
     }
 }
 
-/// What is wrong with a request. The text gives the cause and the cure.
+/// What is wrong with a request. The text gives the cause and the next step.
 #[derive(thiserror::Error, Debug)]
 pub enum Problem<'a> {
     #[error(
@@ -82,7 +82,7 @@ pub enum Problem<'a> {
     EmptyTarget,
     #[error("{}; a zone looks like 'src/api/**'", printable(.0))]
     BadGlob(&'a str),
-    #[error("there is no one node {}{}; `leasefs nodes {}` lists them", printable(.0), suggest(.1), shell_word(.2))]
+    #[error("{} does not name exactly one function or other node{}; `leasefs nodes {}` lists them", printable(.0), suggest(.1), shell_word(.2))]
     NoNode(&'a str, &'a [String], &'a str),
     #[error(
         "{} is the id of the node now called {}, and also the address of another; name the first as {}, or the other as {}",
@@ -97,18 +97,20 @@ pub enum Problem<'a> {
     NoSession(&'a str, &'a [String]),
     #[error("--force needs a target; `leasefs status` lists what is held")]
     ForceWithoutTarget,
-    #[error("a wait is for a node or a file; name one inside that folder")]
+    #[error(
+        "you can wait for a function or a file, but not for a folder; name one inside that folder"
+    )]
     WaitForFolder,
     #[error("an intent has at most {0} characters; say it in one line")]
     LongIntent(usize),
     #[error("there is no draft {0}; `leasefs drafts` and `leasefs drafts --replaced` list them")]
     NoDraft(u64),
     #[error(
-        "you have no refused draft waiting; `leasefs drafts` lists everyone's, and `leasefs retry ID` lands one"
+        "you have no refused draft waiting; `leasefs drafts` lists everyone's, and `leasefs retry ID` saves one"
     )]
     NoOwnDraft,
     #[error(
-        "draft {0} may stop short of the file's end, as its writer gave up when refused; make the edit again, or check `leasefs drafts {0}` and use --exact"
+        "draft {0} may stop short of the file's end, because its program stopped writing when it was refused; make the edit again, or check `leasefs drafts {0}` and use --exact"
     )]
     PartialDraft(u64),
     #[error(
@@ -123,15 +125,15 @@ pub enum Problem<'a> {
     NeverMerged(&'a RepoPath, u64),
     #[error("you have no save to take back")]
     NoSave,
-    #[error("{} carries no uncommitted change of yours; `leasefs diff` shows whose is whose", printable(.0))]
+    #[error("{} has no uncommitted change of yours; `leasefs diff` shows who changed what", printable(.0))]
     NotYourChange(&'a str),
-    #[error("{} has no uncommitted work here; `leasefs status` lists who has", printable(.0))]
+    #[error("{} has no uncommitted work here; `leasefs status` lists the sessions that do", printable(.0))]
     NoWork(&'a str),
-    #[error("this mount is no git repository; run `git init`, then unmount and mount again")]
+    #[error("this mount is not a git repository; run `git init`, then unmount and mount again")]
     NoRepository,
     #[error("{0} is too large for `leasefs commit`; commit it with git first")]
     TooLargeToCommit(&'a RepoPath),
-    #[error("your changes to {} cannot be taken apart from those that {} is still working on; let them commit first, or ask them to run `leasefs release`", .0, printable(.1))]
+    #[error("your changes to {} cannot be separated from those that {} is still working on; let them commit first, or ask them to run `leasefs release`", .0, printable(.1))]
     SitsOnLiveWork(&'a str, &'a str),
     #[error(
         "nothing was changed: {0} is over {1} MiB, so leasefs could not bring it back; change or remove that file yourself"
@@ -144,7 +146,7 @@ pub enum Problem<'a> {
     )]
     LargeBatch(usize),
     #[error(
-        "the disk failed this after {0} of {1} files: {2}; those are being changed back, so mend that, then run it again"
+        "writing failed after {0} of {1} files: {2}; those are being changed back. Fix the cause, then run the command again"
     )]
     NotWritten(usize, usize, &'a str),
 }

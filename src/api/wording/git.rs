@@ -149,7 +149,7 @@ impl Undone<'_> {
         };
         Wording {
             kind: Kind::Impact,
-            detail: format!("a git command of {by}'s {self}"),
+            detail: format!("a git command by {by} {self}"),
             action,
         }
     }
@@ -187,7 +187,7 @@ impl GitReason<'_> {
                     "this file was not"
                 };
                 format!(
-                    "`git {command}` would discard uncommitted work of {owner}'s, so {what} touched"
+                    "`git {command}` would discard uncommitted work of {owner}, so {what} touched"
                 )
             }
             Self::TakesStash { entry, owner, .. } => {
@@ -196,7 +196,9 @@ impl GitReason<'_> {
                 )
             }
             Self::CommitTakesWork { what, owner } => {
-                format!("this commit holds {what}, which {owner} is still working on")
+                format!(
+                    "this commit includes changes to {what}, which {owner} is still working on, so nothing was committed"
+                )
             }
             Self::Switched(switched) => format!("{switched}, so nothing was committed"),
             Self::SwitchesUnder { peer, has_work, .. } => format!(
@@ -210,14 +212,14 @@ impl GitReason<'_> {
             Self::UndoesCommit(undone) => format!("this {undone}, so nothing was committed"),
             Self::PatchDeletes(kept) => format!("{kept}, so nothing was staged"),
             Self::SetAside { by } => format!(
-                "a commit of {by}'s has put all unstaged work aside while its hooks run, and would lose this"
+                "{by} is committing, and a commit hook has stashed all unstaged work; restoring it would overwrite this save"
             ),
         }
     }
 
     /// Best first.
     fn next_steps(&self) -> Vec<String> {
-        let again = || "if you do mean it, run the same command again".to_owned();
+        let again = || "to do it anyway, run the same command again".to_owned();
         match self {
             Self::Discards { command, owner, is_finished, .. } => {
                 let mut steps = match *command {
@@ -225,7 +227,7 @@ impl GitReason<'_> {
                         vec!["pull, and keep everyone's uncommitted changes: `leasefs pull`".into()]
                     }
                     "stash" => vec![
-                        "run a command on your changes alone, without your peers': `leasefs try -- COMMAND`".into(),
+                        "run a command on your changes alone, without other sessions' changes: `leasefs try -- COMMAND`".into(),
                         "stash files that only you changed: `git stash push -- FILE`".into(),
                         "take back only your own edits: `leasefs undo --all`".into(),
                     ],
@@ -236,7 +238,7 @@ impl GitReason<'_> {
                 };
                 steps.push(match is_finished {
                     true => format!("see that work with `leasefs diff --session {0}`; `leasefs adopt {0}` makes it yours", shell_word(owner)),
-                    false => format!("agree with them: {}", send(owner)),
+                    false => format!("send them a message: {}", send(owner)),
                 });
                 steps
             }
@@ -303,7 +305,7 @@ impl GitHint<'_> {
         Wording {
             kind: Kind::Impact,
             detail: self.sentence(),
-            action: "bring it back, unless that was meant".into(),
+            action: "run that command, unless you meant to remove the work".into(),
         }
     }
 

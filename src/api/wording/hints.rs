@@ -56,7 +56,7 @@ impl Display for Hint<'_> {
                 draft.map_or(Ok(()), |id| {
                     write!(
                         f,
-                        "; once that is mended, `leasefs retry {id}` lands your text"
+                        "; once that is fixed, `leasefs retry {id}` saves your text"
                     )
                 })
             }
@@ -79,7 +79,7 @@ impl Display for Warning<'_> {
                 return write!(f, "{problem}; the last good policy stays in force");
             }
             Self::BrokenPolicyAtRestart(problem) => {
-                return write!(f, "{problem}; the defaults are in force until it is mended");
+                return write!(f, "{problem}; the defaults are in force until it is fixed");
             }
             Self::FleetChanged => "a change under [fleet] takes effect at the next `leasefs mount`",
             Self::Disabled => "`enabled = false` in the policy: nothing is governed",

@@ -71,7 +71,10 @@ fn restore_hint(entry: EntryId) -> String {
 }
 
 fn wait_hint(address: &str) -> String {
-    format!("do other work, or `leasefs wait {}`", shell_word(address))
+    format!(
+        "do other work, or wait for your turn with `leasefs wait {}`",
+        shell_word(address)
+    )
 }
 
 fn call(kind: Kind, what: &str, call: &BrokenCall, other: &str) -> Wording {
@@ -89,7 +92,7 @@ fn call(kind: Kind, what: &str, call: &BrokenCall, other: &str) -> Wording {
             "an edit by {author} in {caller} calls {name}, which {owner} {what} ({callee})"
         ),
         action: format!(
-            "check the call against {callee_path}, and agree by {}",
+            "check the call against {callee_path}, and tell them with {}",
             send(other)
         ),
     }
@@ -128,18 +131,20 @@ pub fn watched_committed(actor: &str, addresses: &[&str]) -> Wording {
 pub fn collision(side: Side, detail: &str, address: &str, other: &str, is_hot: bool) -> Wording {
     let target = shell_word(address);
     let step = match side {
-        Side::Actor => format!("`leasefs wait {target}` and redo your edit on top"),
-        Side::Peer => format!("`leasefs release {target}` when you are done"),
+        Side::Actor => format!(
+            "wait for your turn with `leasefs wait {target}`, then re-read the file and redo your edit"
+        ),
+        Side::Peer => format!("run `leasefs release {target}` when you are done"),
     };
     let advice = if is_hot {
-        "; this node keeps colliding today, so claim it before you start, or split it"
+        "; edits to this code keep colliding today, so claim it before you start, or split it"
     } else {
         ""
     };
     Wording {
         kind: Kind::Collision,
         detail: detail.into(),
-        action: format!("{step}, or agree by {}{advice}", send(other)),
+        action: format!("{step}, or send a message with {}{advice}", send(other)),
     }
 }
 
@@ -165,7 +170,10 @@ pub fn same_plans(
     Wording {
         kind: Kind::Collision,
         detail: format!("{comer} and {peer} both plan to work on {path}{nodes}"),
-        action: format!("claim the nodes you need, or agree by {}", send(other)),
+        action: format!(
+            "reserve the functions that you need with `leasefs claim FILE::NAME`, or send a message with {}",
+            send(other)
+        ),
     }
 }
 
@@ -182,7 +190,7 @@ pub fn zone_violation(
         kind: Kind::ZoneViolation,
         detail: format!("{intruder} {verb} {path}, in the zone {glob} of {owner}"),
         action: match side {
-            Side::Actor => format!("agree on it first: {}", send(owner)),
+            Side::Actor => format!("ask before you edit there: {}", send(owner)),
             Side::Peer => format!(
                 "if you are done there: `leasefs release {}`",
                 shell_word(glob)
@@ -196,7 +204,7 @@ pub fn zone_wanted(requester: &str, target: &str, glob: &str) -> Wording {
         kind: Kind::ReachOut,
         detail: format!("{requester} needs {target}, in your zone {glob}"),
         action: format!(
-            "if you can spare it: `leasefs release {}`",
+            "if you are done there: `leasefs release {}`",
             shell_word(glob)
         ),
     }
@@ -251,7 +259,7 @@ pub fn commit_took_work(
         } else {
             Kind::BypassedCommit
         },
-        detail: format!("a commit by {committer} took in unfinished work of {holder} in {path}"),
+        detail: format!("a commit by {committer} included unfinished work of {holder} in {path}"),
         action: action.into(),
     }
 }
@@ -260,7 +268,7 @@ pub fn merged(path: &RepoPath, kept: &[String]) -> Wording {
     Wording {
         kind: Kind::Merged,
         detail: format!(
-            "your save of {path} was merged: it kept newer text of {}",
+            "your save of {path} was merged with another session's edits, and kept the newer text of {}",
             some_of(kept)
         ),
         action: "re-read the file before you edit those".into(),
@@ -276,7 +284,7 @@ pub fn edit_overwritten(
 ) -> Wording {
     Wording {
         kind: Kind::Impact,
-        detail: format!("{saver} changed {address}, which carried an uncommitted edit by {author}"),
+        detail: format!("{saver} changed {address}, which had an uncommitted edit by {author}"),
         action: match side {
             Side::Actor => "check that their change still works before you commit".into(),
             Side::Peer => restore_hint(entry),
@@ -329,7 +337,7 @@ pub fn lease_wanted(requester: &str, address: &str, id: u64) -> Wording {
         kind: Kind::ReachOut,
         detail: format!("{requester} needs {address}, which you hold"),
         action: format!(
-            "if you can spare it: `leasefs handoff accept {id}`; if not: `leasefs handoff decline {id}`"
+            "if you are done with it: `leasefs handoff accept {id}`; to keep it: `leasefs handoff decline {id}`"
         ),
     }
 }
@@ -353,7 +361,7 @@ pub fn holder_at_work(holder: &str, address: &str, seconds: i64) -> Wording {
     Wording {
         kind: Kind::Negotiation,
         detail: format!(
-            "{holder} is still at work on {address}; the request is looked at again in {seconds}s"
+            "{holder} is still at work on {address}; leasefs tries your request again in {seconds}s"
         ),
         action: wait_hint(address),
     }
@@ -399,7 +407,7 @@ pub fn deadlock(peer: &str) -> Wording {
     Wording {
         kind: Kind::Negotiation,
         detail: format!("you and {peer} are waiting for each other, and you came last"),
-        action: "yield: `leasefs release`, then wait again".into(),
+        action: "let them go first: run `leasefs release`, then wait again".into(),
     }
 }
 
@@ -407,7 +415,7 @@ pub fn shared_branch(peer: &str, branch: &str) -> Wording {
     Wording {
         kind: Kind::BranchContention,
         detail: format!("{peer} is also working on branch {branch}"),
-        action: "carry on; commit with `leasefs commit`, and tell them before you switch branch"
+        action: "commit with `leasefs commit`, which takes only your changes, and tell them before you switch branch"
             .into(),
     }
 }

@@ -14,7 +14,7 @@ pub fn changed(holder: Option<&str>) -> Failure {
         |holder| format!("{} holds it now", printable(holder)),
     );
     Failure::Denied(format!(
-        "Nothing was done, because this has changed: {now}. Look again, and decide afresh."
+        "Nothing was done, because this has changed: {now}. Check the new state, and decide again."
     ))
 }
 

@@ -7,15 +7,17 @@ use crate::RepoPath;
 /// Why a change or a request got no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Outage {
-    #[error("the engine behind this mount does not answer; run `leasefs restart`, then try again")]
+    #[error(
+        "the leasefs engine for this mount does not answer; run `leasefs restart`, then try again"
+    )]
     Silent,
     #[error(
-        "the engine behind this mount keeps stopping ({0}), so nothing can be saved; run \
+        "the leasefs engine for this mount keeps stopping ({0}), so nothing can be saved; run \
          `leasefs restart`, and if that does not help, read the log that `leasefs doctor` names"
     )]
     KeepsCrashing(String),
     #[error(
-        "the engine behind this mount crashed each time it was asked this; other work goes on. \
+        "the leasefs engine for this mount crashed each time it was asked this; other work goes on. \
          Please report it, with the log that `leasefs doctor` names"
     )]
     CrashedByChange,
@@ -49,7 +51,7 @@ pub const SLOW_START: &str = "it did not come up in time";
 
 pub fn other_protocol(its: u32, ours: u32) -> String {
     format!(
-        "it speaks protocol {its} and the mount {ours}, so it takes `leasefs unmount` and then \
+        "it speaks protocol {its} and the mount {ours}, so run `leasefs unmount` and then \
          `leasefs mount`"
     )
 }

@@ -94,16 +94,16 @@ impl Reason<'_> {
     fn sentence(&self) -> String {
         match self {
             Self::PolicyIsForPersons => "only a person may change the policy".into(),
-            Self::StoreUnavailable(why) => format!("it needs a new lease, and {why}"),
+            Self::StoreUnavailable(why) => format!("leasefs must record who edits this, and {why}"),
             Self::CutShort => "the writer was killed, and left the file cut short".into(),
-            Self::BeingWritten(maker) => format!("{maker} has just made it, and is still writing it"),
-            Self::FileRemoved => "a peer removed, moved or emptied the file after you read it".into(),
-            Self::EmptyingOvertaken => "a peer saved the file while you were emptying it".into(),
+            Self::BeingWritten(maker) => format!("{maker} has just created this file, and is still writing it"),
+            Self::FileRemoved => "another session removed, moved or emptied the file after you read it".into(),
+            Self::EmptyingOvertaken => "another session saved the file while you were emptying it".into(),
             Self::AppendAfterRefusal => {
                 "your last save of it was refused, so this would be added to the text that you meant to replace".into()
             }
             Self::UnmanagedWriter => {
-                "this repository's policy denies writers that are no known agent or person".into()
+                "this repository's policy denies writes by programs that are not a known agent or a person".into()
             }
             Self::Held {
                 address,
@@ -111,9 +111,9 @@ impl Reason<'_> {
                 elsewhere,
             } => match elsewhere {
                 Some(place) => format!("{address} is held by {holder} {place}"),
-                None => format!("{address} is held by {holder}"),
+                None => format!("{address} is held by {holder}, who is working on it"),
             },
-            Self::InZone { glob, owner } => format!("it is in the zone {glob}, claimed by {owner}"),
+            Self::InZone { glob, owner } => format!("it is in the zone {glob}, claimed by {owner}, who has reserved those paths"),
             Self::ChangedElsewhere { address, place, .. } => {
                 format!("{address} was changed {place}, and this checkout lacks the change")
             }
@@ -135,12 +135,12 @@ impl Reason<'_> {
                 "ask a person to edit it, with `leasefs policy` or `leasefs run --human -- EDITOR leasefs.toml`".into(),
             ],
             Self::StoreUnavailable(_) => vec![
-                "go on with the nodes you already hold, and run `leasefs retry` when `leasefs status` no longer warns".into(),
+                "keep to the functions that you have already changed, and run `leasefs retry` when `leasefs status` no longer warns".into(),
             ],
             Self::CutShort => vec!["run the edit again; the file is as it was".into()],
             Self::BeingWritten(maker) => vec![format!("leave it, or ask them: {}", send(maker))],
             Self::FileRemoved => vec![
-                "see where it went with `git status` or `leasefs log`; to make it again, save again".into(),
+                "see where it went with `git status` or `leasefs log`; to create it anyway, save again".into(),
             ],
             Self::AppendAfterRefusal => vec![format!("re-read {path}, then write all of it with one command")],
             Self::UnmanagedWriter => vec![
@@ -148,18 +148,18 @@ impl Reason<'_> {
                 "as a person, on a terminal: `leasefs run --human -- COMMAND`".into(),
             ],
             Self::Held { address, holder, .. } | Self::StaleAndHeld { address, holder, .. } => vec![
-                format!("`leasefs wait {}`, then re-read the file and redo the edit", shell_word(address)),
-                format!("agree with the holder: {}", send(holder)),
+                format!("`leasefs wait {}` returns when it is your turn; then re-read the file and redo the edit", shell_word(address)),
+                format!("send the holder a message: {}", send(holder)),
                 format!(
                     "{} meanwhile; retrying or chmod will not help",
                     if address.contains("::") { "edit another part of the file" } else { "work on other files" }
                 ),
             ],
-            Self::InZone { owner, .. } => vec![format!("ask for it: {}", send(owner))],
+            Self::InZone { owner, .. } => vec![format!("ask them to release it: {}", send(owner))],
             Self::ChangedElsewhere { place, moved_to, .. } => {
                 let now = match moved_to {
                     Some(to) => format!("it was also moved to {to}, so only git can bring it in"),
-                    None => format!("`leasefs sync {}`, then re-read the file and redo the edit", shell_word(&path.to_string())),
+                    None => format!("`leasefs sync {}` copies that change here; then re-read the file and redo the edit", shell_word(&path.to_string())),
                 };
                 let merge = |branch| format!("once it is committed: `git merge {}`", shell_word(branch));
                 let without = "to go on without that change, and merge it later: `leasefs retry --exact`".into();
@@ -168,7 +168,7 @@ impl Reason<'_> {
             Self::StaleFile { .. } | Self::EmptyingOvertaken => vec![reread()],
             Self::StaleNode { .. } => vec![reread(), "if you do mean to replace the newer text: `leasefs retry --exact`".into()],
             Self::UpstreamMeetsWork { place, owner: Some(owner) } => vec![
-                format!("its owner takes it back with `leasefs undo {}`, and redoes it after the pull: {}", shell_word(place), send(owner)),
+                format!("ask its owner to run `leasefs undo {}`, and to redo the change after the pull: {}", shell_word(place), send(owner)),
                 format!("if that session has ended, `leasefs adopt {}` makes you the owner", shell_word(owner)),
             ],
             Self::UpstreamMeetsWork { owner: None, .. } => vec![format!("commit {path}, or move it aside, then pull again")],

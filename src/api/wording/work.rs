@@ -33,7 +33,7 @@ pub fn link_in_use(path: &RepoPath, owner: &str, at: Timestamp) -> Refusal {
         format!("{owner} has changed where this symlink points, and has not committed that");
     Refusal {
         next: vec![
-            format!("agree with them: {}", send(owner)),
+            format!("send them a message: {}", send(owner)),
             "to replace it anyway, run the command again; they will be told".into(),
         ],
         ..Refusal::new(Cause::Held, path.clone(), reason, at)

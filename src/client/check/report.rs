@@ -83,7 +83,7 @@ impl fmt::Display for Problem {
             Outcome::Passed => Ok(()),
             Outcome::BaseFails => write!(
                 f,
-                "{base} fails with nobody's changes, so nobody is blamed. Fix {base} first.\n{output}"
+                "{base} fails by itself, without any of the changes. Fix {base} first.\n{output}"
             ),
             Outcome::FailsAlone => {
                 write!(f, "{names} fails on {base} with no other change.\n{output}")

@@ -11,7 +11,7 @@ pub enum CommitError {
     Unfinished(&'static str),
     /// `session` is the one that was named, and `notes` say what was left out.
     #[error(
-        "{} no uncommitted changes; `leasefs diff` shows whose there are{}",
+        "{} no uncommitted changes; `leasefs diff` shows who changed what{}",
         session.as_deref().map_or("you have".to_owned(), |it| printable(it) + " has"),
         notes.iter().map(|it| format!("\n{it}")).collect::<String>()
     )]

@@ -42,7 +42,7 @@ pub enum LandError {
         addresses: Vec<String>,
     },
     #[error(
-        "{command} fails on {} with its commits. Run `git rebase {}` in the workspace, fix the failure, \
+        "{command} fails on {} with the workspace's commits. Run `git rebase {}` in the workspace, fix the failure, \
          and land again.\n{}",
         printable(base),
         shell_word(base),

@@ -47,7 +47,7 @@ pub enum PullError {
     )]
     BranchConflicts(String, Vec<String>),
     #[error(
-        "the pull failed, and some files have upstream's version while HEAD does not. Mend the \
+        "the pull failed, and some files have upstream's version while HEAD does not. Fix the \
          cause, and pull again to finish it. {0}"
     )]
     HalfDone(GitError),

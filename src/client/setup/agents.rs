@@ -368,7 +368,7 @@ fn json_hooks(
 }
 
 const OUR_HOOK: &str = "leasefs hook ";
-const LEAVE_OUT: &str = "mend it, or name the other agents with --agent";
+const LEAVE_OUT: &str = "fix it, or name the other agents with --agent";
 
 /// These files are committed, and a missing program would stop a teammate's Copilot altogether.
 fn guarded_command(vendor: Vendor) -> String {

@@ -65,7 +65,7 @@ pub(super) fn plan(plan: &mut Plan, goal: Goal) -> Result<(), Failure> {
         (Some(hook), Goal::Remove) => remove(plan, &hook),
         (None, Goal::Install) => {
             plan.notes.push(
-                "This is no git repository, so there is no commit hook to set up.".to_owned(),
+                "This is not a git repository, so there is no commit hook to set up.".to_owned(),
             );
             Ok(())
         }

@@ -38,15 +38,15 @@ pub enum Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
-            Self::Stale => "a peer changed it since you read it",
+            Self::Stale => "another session changed it since you read it, so your copy is out of date",
             Self::RestoresReplacedLines => {
-                "your text undoes a peer's change to it, so it seems to come from an older copy"
+                "your text undoes another session's change to it, so it seems to come from an older copy"
             }
-            Self::Unseen => "a peer changed or removed it after you first read it, and your text keeps none of that; if you mean to replace it, re-read the file and save again",
-            Self::AddedTwice => "a peer added the same name with different text",
-            Self::WouldBreakSyntax => "merging your text with a peer's would break the syntax",
-            Self::ContainerRemoved => "one of you removed what the other added it to",
-            Self::Displaced => "one of you changed the place where the other added it, so it would land in the wrong one",
+            Self::Unseen => "another session changed or removed it after you first read it, and your text keeps none of that change; if you mean to replace it, re-read the file and save again",
+            Self::AddedTwice => "another session added the same name with different text",
+            Self::WouldBreakSyntax => "merging your text with another session's would break the syntax",
+            Self::ContainerRemoved => "one session added this to a class, list or section that another removed",
+            Self::Displaced => "one session added this where another changed the heading or label above it, so it would end up in the wrong place",
         })
     }
 }
