@@ -212,7 +212,7 @@ impl GitReason<'_> {
             Self::UndoesCommit(undone) => format!("this {undone}, so nothing was committed"),
             Self::PatchDeletes(kept) => format!("{kept}, so nothing was staged"),
             Self::SetAside { by } => format!(
-                "{by} is committing, and a commit hook has stashed all unstaged work; restoring it would overwrite this save"
+                "{by} is committing, and a commit hook has put all unstaged work aside; restoring it would overwrite this save"
             ),
         }
     }
