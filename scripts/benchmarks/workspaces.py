@@ -1,6 +1,7 @@
 """What a workspace costs, against `git worktree add` and `cp -a` of the ignored files."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from options import Options
 from rig import PATIENCE, Rig, print_table
 
 PROJECT_FILES = 500
+IGNORED_FILES = 15_000
 FLASK = "flask==3.1.2"
 # Its tests fail with later releases of these.
 FLASK_NEEDS = ["pytest<9", "click<8.3", "werkzeug==3.1.3"]
@@ -42,6 +44,7 @@ class Cost(NamedTuple):
 def run(rig: Rig, options: Options) -> None:
     project = rig.scratch / "npm"
     make_npm_project(rig, project)
+    fill(project / "node_modules")
     write_sources(project / "source", PROJECT_FILES)
     (project / "app.test.js").write_text(JEST_TEST)
     rig.commit(project)
@@ -49,6 +52,19 @@ def run(rig: Rig, options: Options) -> None:
     rows += commands(rig, project, "node_modules", "`jest`", "npx jest --no-cache", options.rounds)
     rows += python(rig, options.rounds) + rust(rig, options.rounds)
     print_table(["", "`git worktree add`, `cp -a`", "Workspace", "Ratio"], rows)
+
+
+def count_files(folder: Path) -> int:
+    return sum(path.is_file() for path in folder.rglob("*"))
+
+
+def fill(modules: Path) -> None:
+    """Adds second copies of packages, until there are about IGNORED_FILES."""
+    count = count_files(modules)
+    for package in sorted(path for path in modules.glob("[!.]*") if path.is_dir()):
+        if count < IGNORED_FILES:
+            shutil.copytree(package, modules / "copies" / package.name, symlinks=True)
+            count += count_files(package)
 
 
 def row(name: str, plain: float, ours: float, unit: str = "s") -> list[str]:
@@ -74,7 +90,7 @@ def plain_worktree(project: Path, ignored: str) -> str:
 
 def creation(rig: Rig, project: Path, rounds: int) -> list[list[str]]:
     """Each round has a new mount, so its first workspace finds nothing prepared."""
-    count = sum(path.is_file() for path in (project / "node_modules").rglob("*"))
+    count = count_files(project / "node_modules")
     costs = []
     for _ in range(rounds):
         plain = cost(rig, plain_worktree(project, "node_modules"), project)
