@@ -244,7 +244,8 @@ fn a_pull_that_was_killed_is_finished_by_the_next() {
         0
     );
     bob.run("git config --unset filter.x.smudge; leasefs commit -m half")
-        .exited(1);
+        .exited(1)
+        .said("has not finished");
     bob.ok("leasefs pull -q");
     assert_eq!(
         ann.ok("git status -sb; cat lib/z.dat"),

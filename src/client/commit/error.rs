@@ -9,6 +9,12 @@ use crate::git::GitError;
 pub enum CommitError {
     #[error("a {0} is under way, and cannot be committed in part; finish it with git first")]
     Unfinished(&'static str),
+    #[error(
+        "a `leasefs pull` or `leasefs land` has not finished, so {} may hold text that is not your \
+         work; run that command again, then commit",
+        some_of(.0)
+    )]
+    HalfPulled(Vec<String>),
     /// `session` is the one that was named, and `notes` say what was left out.
     #[error(
         "{} no uncommitted changes; `leasefs diff` shows who changed what{}",

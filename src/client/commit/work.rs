@@ -42,6 +42,12 @@ impl Work {
                         || !it.staged.iter().any(RawChange::is_deletion)
                 })
             });
+        let mut half_pulled = crate::pull::interrupted::paths(job.repository)?;
+        half_pulled.retain(|path| files.contains_key(path));
+        if !half_pulled.is_empty() {
+            let paths = half_pulled.into_iter().map(|it| RepoPath(it).to_string());
+            return Err(CommitError::HalfPulled(paths.collect()));
+        }
         status.retain(|path, _| !files.contains_key(path));
 
         let mut unowned = Unowned::default();

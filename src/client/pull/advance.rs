@@ -9,7 +9,7 @@ use leasefs_api::wording::answers::Success;
 use leasefs_api::{Done, FileContent, PlannedFile, RepoPath, Request};
 use leasefs_host::git::AS_MERGE;
 
-use super::PullError;
+use super::{PullError, interrupted};
 use crate::Client;
 use crate::files::Files;
 use crate::git::{Console, Git, GitError, IndexLock, RawChange, Repository, Status, join_paths};
@@ -88,6 +88,7 @@ pub(super) fn move_head(
     };
     merge([old, new], files)?;
     let finish = || {
+        interrupted::begin(repository, [old, new])?;
         checkout.run(None)?;
         // What was staged as a whole stays so.
         let staged = dirty
@@ -102,10 +103,14 @@ pub(super) fn move_head(
         let put_back =
             draft().and_then(|git| put_back(repository, git, [old, new], &changes, &dirty));
         return Err(match (merge([new, old], Files::new()), put_back) {
-            (Ok(_), Ok(())) => error.into(),
+            (Ok(_), Ok(())) => {
+                interrupted::end(repository);
+                error.into()
+            }
             _ => PullError::HalfDone(error),
         });
     }
+    interrupted::end(repository);
     lock.publish()
         .map_err(|error| GitError::IndexBehind(Box::new(error.into())))?;
     drop(lock);
@@ -118,7 +123,7 @@ pub(super) fn move_head(
     })
 }
 
-fn changes_between(git: &Git, [from, to]: [&str; 2]) -> Result<Vec<RawChange>, GitError> {
+pub(super) fn changes_between(git: &Git, [from, to]: [&str; 2]) -> Result<Vec<RawChange>, GitError> {
     let arguments = [
         "diff-tree",
         "-r",

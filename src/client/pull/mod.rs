@@ -3,6 +3,7 @@
 
 mod advance;
 mod error;
+pub(crate) mod interrupted;
 mod way;
 
 use std::fs;

@@ -277,7 +277,7 @@ fn play(language: &Language) {
             may_reset: false,
             steps: vec![format!("seed {seed}")],
         };
-        for _ in 0..50 {
+        for _ in 0..20 + rounds(30) {
             run.step();
             run.check();
         }
