@@ -67,6 +67,18 @@ fn a_secret_leaves_the_history_the_drafts_and_the_disk() {
 }
 
 #[test]
+fn the_way_back_from_a_discard_deletes_nothing_after_a_purge() {
+    let repo = Repo::shop("");
+    let ann = repo.session("ann");
+    ann.edit(FILE, "hello", SECRET).succeeded();
+    let undone = ann.ok("leasefs undo --all");
+    let way_back = undone.split('`').nth(1).unwrap();
+    repo.person("leasefs purge shop.py").succeeded();
+    ann.run(way_back).exited(1).said("there is no draft");
+    assert_eq!(repo.text(FILE), SHOP);
+}
+
+#[test]
 fn a_paragraph_that_was_named_after_the_secret_leaves_postgres() {
     let postgres = Postgres::start();
     let mut repo = Repo::new(&[

@@ -26,6 +26,11 @@ fn texts(Landed { entry, details }: &Landed) -> impl Iterator<Item = TextId> {
         .flatten()
 }
 
+/// The entry that a purge leaves reads as the making of the file, so taking it back would delete that.
+pub fn is_remnant(landed: &Landed) -> bool {
+    landed.details.reason == orders::PURGED
+}
+
 pub fn purge(call: &mut Call, typed: &RepoPath) -> Answered {
     // It destroys peers' drafts, which no agent may do.
     if call.who.origin != Origin::Person {
@@ -107,10 +112,7 @@ pub fn purge(call: &mut Call, typed: &RepoPath) -> Answered {
         .transact(|tx| leases::purge(tx, &call.who, &path))?;
     forget_names(checkout, &names)?;
 
-    let count = purged
-        .iter()
-        .filter(|it| it.details.reason != orders::PURGED)
-        .count();
+    let count = purged.iter().filter(|it| !is_remnant(it)).count();
     Ok(Reply::Done(Done {
         message: orders::purged(&path, count, &Vec::from_iter(copies)),
         targets: vec![path.key()],

@@ -16,6 +16,7 @@ use leasefs_syntax::verdict;
 
 use super::call::{Answered, Call};
 use super::diff::node_diff;
+use super::purge::is_remnant;
 use super::rewrite::{self, Edit, Rewrite, rewrite};
 use super::target;
 use crate::attempt::Base;
@@ -73,14 +74,16 @@ pub fn drafts(call: &Call, replaced: bool, typed: Option<&RepoPath>, limit: u32)
 }
 
 fn entry(call: &Call, id: u64) -> Result<Landed, Failure> {
-    let entry = call
+    let landed = call
         .checkout
         .history
         .journal()
         .get(EntryId(id))?
+        .map(Landed::from)
+        .filter(|it| !is_remnant(it))
         .ok_or(Problem::NoDraft(id))?;
-    call.require(&entry.path, Access::Read)?;
-    Ok(entry.into())
+    call.require(&landed.entry.path, Access::Read)?;
+    Ok(landed)
 }
 
 /// What an entry was made against, and the text that it offers: a draft's own, or the one that a
@@ -126,6 +129,7 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
         };
         let mut landings = find(call.checkout, &filter)?;
         landings.splice(..0, rest_of_outside_write(call.checkout, &landed)?);
+        landings.retain(|it| !is_remnant(it));
         let (edits, paths) = reverse(call, &landings, exact)?;
         let edits = Rewrite::new(edits, Base::Restored, How::Undo);
         return rewrite(call, edits, Success::BroughtBack.done(paths));
