@@ -300,7 +300,9 @@ impl Work {
             How::Undo => false,
         };
         let (mut moved, first) = (self.moved.clone(), self.first.clone());
-        let blame = if state == self.base || state.is_none() {
+        // Git also removes a file that it is about to write, so only an undo brings a removal back.
+        let is_put_back = save.how == How::Undo && shelf.is_some() && self.blame.is_clean();
+        let blame = if state == self.base || (state.is_none() && !is_put_back) {
             moved = None;
             Blame::sole(self.base, state, save.owner.clone())
         } else if let Some(shelf) = shelf {

@@ -143,6 +143,17 @@ fn undo_brings_back_files_that_were_made_moved_or_deleted() {
 }
 
 #[test]
+fn a_removal_that_a_person_brings_back_is_its_makers_again() {
+    let repo = Repo::mounted(&[(FILE, SHOP), ("old.txt", "Old\n")]);
+    let ann = sessions(&repo).0;
+    ann.ok("mv shop.py store.py && rm old.txt");
+    let undone = ann.ok("leasefs undo --all");
+    repo.person(undone.split('`').nth(1).unwrap()).succeeded();
+    ann.ok("leasefs commit -m Mine");
+    assert_eq!(ann.ok("git ls-tree --name-only HEAD"), "store.py\n");
+}
+
+#[test]
 fn work_that_a_hard_reset_wiped_can_be_brought_back() {
     let repo = held("writers.finished_work = 'warn'");
     let (ann, ben) = sessions(&repo);
