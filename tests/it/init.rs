@@ -145,6 +145,20 @@ fn a_projects_own_instructions_still_reach_every_agent() {
 }
 
 #[test]
+fn the_file_that_codex_is_set_to_fall_back_on_still_reaches_it() {
+    const OWN: &str = "Never run migrations.\n";
+    let settings = "project_doc_fallback_filenames = ['NONE.md', 'TEAM.md']\n";
+    let repo = Repo::new(&[("TEAM.md", OWN), (".codex/config.toml", settings)]);
+    let me = repo.session("me");
+    let init = "leasefs init --yes --agent codex --json";
+    me.ok(init);
+    assert!(repo.text("AGENTS.md").starts_with(OWN));
+    assert_eq!(me.json(init)["targets"], json!([]));
+    me.ok("leasefs init --remove --yes");
+    assert_eq!(me.ok(CHANGES), "");
+}
+
+#[test]
 fn servers_of_an_earlier_init_are_given_the_ssh_agent() {
     let gemini = json!({"mcpServers": {"leasefs": {"command": "mine", "env": {"A": "1"}}}});
     let repo = Repo::new(&[

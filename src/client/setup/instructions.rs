@@ -1,10 +1,11 @@
 //! Our section in the agents' instruction files. Many agents read only the first file that they
 //! find, so a new file must never take the place of one that holds the project's own instructions.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
-use leasefs_api::Failure;
+use leasefs_api::{Failure, printable};
+use toml_edit::DocumentMut;
 
 use super::change::Block;
 use super::{Goal, Plan};
@@ -42,7 +43,7 @@ pub(super) fn plan(plan: &mut Plan, vendors: &[Vendor], goal: Goal) -> Result<()
     let shared = plan_shared(plan, vendors, goal)?;
     let edit = |plan: &mut Plan, name: &str, is_wanted: bool| {
         let path = root.join(name);
-        if path.is_symlink() || is_same_file(&path, &root.join(shared)) {
+        if path.is_symlink() || is_same_file(&path, &root.join(&shared)) {
             return Ok(());
         }
         plan.edit(name, |text| {
@@ -65,16 +66,26 @@ pub(super) fn plan(plan: &mut Plan, vendors: &[Vendor], goal: Goal) -> Result<()
     Ok(())
 }
 
-/// Puts the section where `AGENTS.md` leads, and gives that file's name. OpenCode and pi read
-/// another file while there is no `AGENTS.md`, so it then becomes a link to that one.
-fn plan_shared(plan: &mut Plan, vendors: &[Vendor], goal: Goal) -> Result<&'static str, Failure> {
+/// Puts the section where `AGENTS.md` leads, and gives that file's name. OpenCode, pi and Codex
+/// read another file while there is no `AGENTS.md`, so it then becomes a link to that one.
+fn plan_shared(plan: &mut Plan, vendors: &[Vendor], goal: Goal) -> Result<String, Failure> {
     let root = plan.root().to_owned();
     let path = root.join(SHARED);
+    let of_codex = codex_fallback(&root);
     let mut fallbacks = vec!["CLAUDE.md"];
+    fallbacks.extend(of_codex.as_deref());
     fallbacks.extend(vendors.contains(&Vendor::Opencode).then_some("CONTEXT.md"));
     let hidden = (fallbacks.into_iter())
         .find(|name| has_own_text(&root.join(name)))
         .filter(|_| goal == Goal::Install && !path.is_symlink() && !has_own_text(&path));
+    if let (Some(linked), Some(own)) = (hidden, of_codex.as_deref())
+        && !is_same_file(&root.join(linked), &root.join(own))
+    {
+        plan.notes.push(format!(
+            "Codex reads {0} only while there is no {SHARED}, so have {linked} refer to {0}.",
+            printable(own)
+        ));
+    }
     let is_our_link = path.is_symlink()
         && fs::read_to_string(&path).is_ok_and(|it| it.contains(LINK_NOTE.trim()));
     let section = if hidden.is_some() || is_our_link {
@@ -91,7 +102,23 @@ fn plan_shared(plan: &mut Plan, vendors: &[Vendor], goal: Goal) -> Result<&'stat
     if hidden.is_some() || (is_our_link && goal == Goal::Remove) {
         plan.link(SHARED, hidden);
     }
-    Ok(name)
+    Ok(name.to_owned())
+}
+
+/// The file that the project's settings, or else the user's, have Codex read in place of `AGENTS.md`.
+fn codex_fallback(root: &Path) -> Option<String> {
+    let home = (env::var_os("CODEX_HOME").map(PathBuf::from))
+        .or_else(|| Some(env::home_dir()?.join(".codex")));
+    let names_in = |folder: PathBuf| {
+        let text = fs::read_to_string(folder.join("config.toml")).ok()?;
+        let settings: DocumentMut = text.parse().ok()?;
+        let names = settings.get("project_doc_fallback_filenames")?;
+        names.as_array().cloned()
+    };
+    let names = names_in(root.join(".codex")).or_else(|| names_in(home?))?;
+    let mut names = names.iter().filter_map(|name| name.as_str());
+    let is_own = |name: &&str| !name.contains('/') && has_own_text(&root.join(name));
+    names.find(is_own).map(str::to_owned)
 }
 
 fn has_own_text(path: &Path) -> bool {
