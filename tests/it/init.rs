@@ -271,3 +271,14 @@ fn mount_mentions_a_missing_git_hook() {
     repo.session("me").ok("leasefs init --yes");
     assert!(!format!("{:?}", mount()).contains("leasefs init"));
 }
+
+#[test]
+fn removing_keeps_a_users_own_hook_that_calls_ours() {
+    let own = json!({"hooks": {"PreToolUse": [{"hooks": [
+        {"type": "command", "command": "./guard.sh && leasefs hook claude-code"}
+    ]}]}});
+    let repo = Repo::new(&[(".claude/settings.json", &own.to_string())]);
+    repo.session("me")
+        .ok("leasefs init --yes --agent claude-code && leasefs init --yes --remove");
+    assert_eq!(config(&repo, ".claude/settings.json"), own);
+}

@@ -399,6 +399,18 @@ fn handler(vendor: Vendor, command: &str, seconds: u32) -> Value {
     }
 }
 
+/// A user's own command that calls `leasefs hook` among other things is not.
+fn is_ours(handler: &Value) -> bool {
+    let fields = handler.as_object().into_iter().flat_map(Map::values);
+    fields.filter_map(Value::as_str).any(|command| {
+        let start = command.split_once(OUR_HOOK).map(|(start, _)| start);
+        start.is_some_and(|start| {
+            let start = start.trim_start_matches("` #`; ");
+            start.is_empty() || start == "if command -v leasefs >/dev/null; then "
+        })
+    })
+}
+
 /// Takes our handlers out of a list of handlers or groups. True if they were all that it held.
 fn emptied_of_ours(list: &mut Value) -> bool {
     let Some(entries) = list.as_array_mut().filter(|entries| !entries.is_empty()) else {
@@ -406,7 +418,7 @@ fn emptied_of_ours(list: &mut Value) -> bool {
     };
     entries.retain_mut(|entry| match entry.get_mut("hooks") {
         Some(group) => !emptied_of_ours(group),
-        None => !entry.to_string().contains(OUR_HOOK),
+        None => !is_ours(entry),
     });
     entries.is_empty()
 }
