@@ -128,3 +128,30 @@ fn what_was_taken_back_after_sending_stays_so_and_the_record_survives_a_collecti
     ann.ok("leasefs pull");
     assert_eq!(repo.text("shop.py"), with(&[FSUM]));
 }
+
+#[test]
+fn a_file_that_was_untracked_on_a_branch_stays_when_that_comes_back() {
+    let repo = sent();
+    let ann = sessions(&repo).0;
+    upstream(&repo).ok("echo KEY=1 > local.env; git add local.env; git commit -qm settings");
+    ann.ok("leasefs pull && git rm -q --cached local.env && echo local.env > .gitignore");
+    ann.ok("leasefs commit --branch untrack -m untrack && git push -q origin untrack");
+    upstream(&repo).ok("git merge -q untrack");
+    assert_eq!(ann.ok("leasefs pull > /dev/null && git status -s"), "");
+    assert_eq!(repo.text("local.env"), "KEY=1\n");
+}
+
+#[test]
+fn upstream_may_move_a_file_whose_work_it_has_and_no_other() {
+    let repo = sent();
+    let (ann, ben) = sessions(&repo);
+    upstream(&repo).ok("git merge -q greet; git mv shop.py store.py; git commit -qm move");
+    edit(&ann, FSUM).succeeded();
+    ben.run("leasefs pull")
+        .exited(3)
+        .said("uncommitted work by ann");
+    assert_eq!(repo.text("shop.py"), with(&[FSUM, HI]));
+    ann.ok("leasefs undo");
+    assert_eq!(ben.ok("leasefs pull > /dev/null && git status -s"), "");
+    assert_eq!(repo.text("store.py"), with(&[HI]));
+}

@@ -59,16 +59,21 @@ pub(super) fn move_head(
     let changes = changes_between(git, [old, new])?;
     let Returned { files, finished } = Returned::between(repository, [old, new], &status)?;
     let is_dirty = |it: &&RawChange| status.contains_key(&it.path) && it.mode != SUBMODULE;
+    // A file that was taken out of the index stays on the disk when upstream removes it too.
+    let is_untracked = |it: &RawChange| {
+        it.is_deletion() && status[&it.path].staged.iter().any(RawChange::is_deletion)
+    };
     let mut dirty: BTreeSet<_> = changes
         .iter()
-        .filter(is_dirty)
+        .filter(|it| is_dirty(it) && !is_untracked(it))
         .map(|it| it.path.clone())
         .collect();
     dirty.extend(files.keys().cloned());
     require_nothing_only_staged(&status, &changes)?;
 
     // All that can be known to fail is tried before anything changes.
-    let checkout = Checkout::prepare(draft()?, [old, new], changes.iter().filter(is_dirty))?;
+    let from = without_removed(repository, old, changes.iter().filter(is_dirty))?;
+    let checkout = Checkout::prepare(draft()?, [&from, new], changes.iter().filter(is_dirty))?;
     checkout
         .run(Some("--dry-run"))
         .map_err(PullError::InTheWay)?;
@@ -133,6 +138,27 @@ pub(super) fn changes_between(git: &Git, [from, to]: [&str; 2]) -> Result<Vec<Ra
         to,
     ];
     Ok(RawChange::parse_all(&git.output(&arguments, b"")?))
+}
+
+/// The tree of `old` without those of the `kept` files that upstream removes. Git would take them
+/// for untracked files in its way.
+fn without_removed<'c>(
+    repository: &Repository,
+    old: &str,
+    kept: impl Iterator<Item = &'c RawChange>,
+) -> Result<String, GitError> {
+    let removed = kept.filter(|it| is_still_there(repository, it));
+    let removed: Files = removed.map(|it| (it.path.clone(), None)).collect();
+    match removed.is_empty() {
+        true => Ok(old.to_owned()),
+        false => repository.write_tree(old, &removed),
+    }
+}
+
+/// Whether the change removes a file that is on the disk.
+fn is_still_there(repository: &Repository, change: &RawChange) -> bool {
+    let path = repository.top.join(&change.path);
+    change.is_deletion() && path.symlink_metadata().is_ok_and(|it| !it.is_dir())
 }
 
 /// A staged version that is neither in the tree nor in the new commit would be lost.
@@ -224,14 +250,7 @@ fn put_back(
     set_entries(&git, changes.iter())?;
     let mut kept = dirty.clone();
     kept.extend(git.paths(&["diff-files", "-z", "--name-only", "--diff-filter=MT"])?);
-    let is_there = |it: &&RawChange| {
-        it.is_deletion()
-            && repository
-                .top
-                .join(&it.path)
-                .symlink_metadata()
-                .is_ok_and(|it| !it.is_dir())
-    };
+    let is_there = |it: &&RawChange| is_still_there(repository, it);
     kept.extend(changes.iter().filter(is_there).map(|it| it.path.clone()));
     let reverse = changes_between(&git, [new, old])?;
     Checkout::prepare(
