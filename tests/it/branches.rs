@@ -155,3 +155,15 @@ fn upstream_may_move_a_file_whose_work_it_has_and_no_other() {
     assert_eq!(ben.ok("leasefs pull > /dev/null && git status -s"), "");
     assert_eq!(repo.text("store.py"), with(&[HI]));
 }
+
+#[test]
+fn a_new_plain_file_is_not_joined_with_upstreams_of_the_same_name() {
+    let repo = sent();
+    let (ann, ben) = sessions(&repo);
+    ann.ok("echo 3.12 > .python-version");
+    upstream(&repo).ok("echo 3.13 > .python-version; git add .; git commit -qm version");
+    ben.run("leasefs pull")
+        .exited(3)
+        .said("uncommitted work by ann");
+    assert_eq!(repo.text(".python-version"), "3.12\n");
+}

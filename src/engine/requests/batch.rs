@@ -30,6 +30,15 @@ pub fn is_same(one: Option<&FileContent>, other: Option<&FileContent>) -> bool {
     one.map(|it| (&it.text, it.mode)) == other.map(|it| (&it.text, it.mode))
 }
 
+pub fn whole_file(reason: verdict::Reason) -> Conflict {
+    Conflict {
+        reason,
+        id: None,
+        address: None,
+        diff: String::new(),
+    }
+}
+
 /// Makes the change from `before` to `after` in the file as it is `now`, node by node.
 pub fn merge(
     checkout: &mut Checkout,
@@ -39,12 +48,7 @@ pub fn merge(
     if is_same(before, now) || is_same(after, now) {
         return Ok(Ok(after.cloned()));
     }
-    let whole = Conflict {
-        reason: verdict::Reason::Stale,
-        id: None,
-        address: None,
-        diff: String::new(),
-    };
+    let whole = whole_file(verdict::Reason::Stale);
     let is_text = |it: &&FileContent| !it.is_symlink() && !is_stand_in(&it.text);
     let (Some(after), Some(now)) = (after.filter(is_text), now.filter(is_text)) else {
         return Ok(Err(whole));

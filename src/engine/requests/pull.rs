@@ -14,9 +14,10 @@ use leasefs_host::git::GitCommand;
 use leasefs_host::sessions::Identity;
 use leasefs_host::treatment::is_inside_git;
 use leasefs_leases as leases;
-use leasefs_syntax::verdict::Conflict;
+use leasefs_syntax::nodes::has_grammar;
+use leasefs_syntax::verdict::{self, Conflict};
 
-use super::batch::{in_order, is_same, merge};
+use super::batch::{in_order, is_same, merge, whole_file};
 use super::call::{Answer, Answered, Call};
 use super::diff::current_work;
 use super::rewrite::{self, Edit, Rewrite, rewrite, together};
@@ -56,7 +57,16 @@ pub fn pull(
             };
         let merged = match returned.get(&path).map(&mut merge_from).transpose()? {
             Some(Ok(merged)) => Ok(merged),
-            _ => merge_from(&before)?,
+            _ => merge_from(&before)?.and_then(|new| {
+                // Two new files without a grammar would only be put one after the other.
+                let is_either = [&after, &now]
+                    .iter()
+                    .any(|it| is_same(it.as_ref(), new.as_ref()));
+                match before.is_some() || is_either || has_grammar(&path) {
+                    true => Ok(new),
+                    false => Err(whole_file(verdict::Reason::AddedTwice)),
+                }
+            }),
         };
         targets.push(path.key());
         match merged {
