@@ -167,3 +167,15 @@ fn a_new_plain_file_is_not_joined_with_upstreams_of_the_same_name() {
         .said("uncommitted work by ann");
     assert_eq!(repo.text(".python-version"), "3.12\n");
 }
+
+#[test]
+fn work_that_a_reviewer_corrected_comes_back_in_a_squash() {
+    let repo = sent();
+    upstream(&repo).ok(
+        "git switch -q greet; sed -i 's/\"hi /\"ho /' shop.py; git commit -qam review
+         git switch -q main; git merge -q --squash greet; git commit -qm squashed",
+    );
+    let ben = sessions(&repo).1;
+    assert_eq!(ben.ok("leasefs pull > /dev/null && git status -s"), "");
+    assert_eq!(repo.text("shop.py"), with(&[("hello", "ho")]));
+}

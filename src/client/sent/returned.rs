@@ -1,6 +1,6 @@
 //! The work that went to a branch, and that a move of HEAD brings back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::{File, Sent, has, merge, remains};
@@ -40,7 +40,8 @@ impl Returned {
             let at_new = repository.files_at(new, &record.paths())?;
             let is_back = git.is_ancestor(&record.tip, new)
                 || has_all(&at_new, &changes)
-                || was_squashed(repository, &changes, [old, new])?;
+                || was_squashed(repository, &changes, [old, new])?
+                || was_squashed_after_review(repository, &record, &changes, [old, new])?;
             for (path, at_old) in repository.files_at(old, &dirty)? {
                 let [before, after] = &changes[&path];
                 let now = files::read(&repository.top.join(&path))?;
@@ -86,6 +87,38 @@ fn was_squashed(
         .take(MOST_SEARCHED)
     {
         if has_all(&repository.files_at(commit, &paths)?, changes) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the branch was squashed with later commits, such as a reviewer's, that changed the work.
+fn was_squashed_after_review(
+    repository: &Repository,
+    record: &Sent,
+    changes: &Changes,
+    range: [&str; 2],
+) -> Result<bool, GitError> {
+    let [local, remote] = ["heads", "remotes/*"].map(|it| format!("refs/{it}/{}", record.branch));
+    let format = "--format=%(objectname)";
+    let arguments = [
+        "for-each-ref",
+        format,
+        "--contains",
+        &record.tip,
+        &local,
+        &remote,
+    ];
+    let tips = repository.git.word(&arguments)?;
+    for tip in BTreeSet::from_iter(tips.lines().filter(|it| *it != record.tip)) {
+        let at_tip = repository.files_at(tip, &record.paths())?;
+        let mut reviewed = changes.clone();
+        reviewed.retain(|path, [before, after]| {
+            after.clone_from(&at_tip[path]);
+            before != after
+        });
+        if was_squashed(repository, &reviewed, range)? {
             return Ok(true);
         }
     }
