@@ -65,6 +65,10 @@ pub fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
 /// the one with the lowest `cost`, and among those the one that starts and ends a block.
 pub fn hunks(old: &[u8], new: &[u8], cost: &dyn Fn(&Hunk) -> usize) -> Vec<Hunk> {
     let mut hunks = text::line_hunks(old, new);
+    if let Some(halves) = hunks.last().and_then(|it| past_last_line(old, new, it)) {
+        hunks.pop();
+        hunks.extend(halves);
+    }
     for at in 0..hunks.len() {
         let hunk = hunks[at].clone();
         let (source, side): (_, fn(&Hunk) -> Range<usize>) = match &hunk {
@@ -96,6 +100,38 @@ pub fn hunks(old: &[u8], new: &[u8], cost: &dyn Fn(&Hunk) -> usize) -> Vec<Hunk>
         }
     }
     hunks
+}
+
+/// A last line without a line end equals no line above it. So a block that ends like the one before
+/// it seems to be added inside that one. This gives the line end and the block below it instead,
+/// and likewise for a removal.
+fn past_last_line(old: &[u8], new: &[u8], hunk: &Hunk) -> Option<[Hunk; 2]> {
+    let last = &old[hunk.old.end..];
+    let lines = match (&old[hunk.old.clone()], &new[hunk.new.clone()]) {
+        ([], lines) | (lines, []) => lines,
+        _ => return None,
+    };
+    let first = text::lines(lines).next()?;
+    if !only_ends_line(last, first) {
+        return None;
+    }
+    let middle = |it: &Range<usize>| it.start + if it.is_empty() { last } else { first }.len();
+    let (in_old, in_new) = (middle(&hunk.old), middle(&hunk.new));
+    Some([
+        Hunk {
+            old: hunk.old.start..in_old,
+            new: hunk.new.start..in_new,
+        },
+        Hunk {
+            old: in_old..old.len(),
+            new: in_new..new.len(),
+        },
+    ])
+}
+
+/// Whether `new` is `old` with the line end that it lacked.
+pub fn only_ends_line(old: &[u8], new: &[u8]) -> bool {
+    !old.is_empty() && matches!(new.strip_prefix(old), Some(b"\n" | b"\r\n"))
 }
 
 /// The ranges within `bounds` whose removal leaves the same text as that of `range`.

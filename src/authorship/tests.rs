@@ -237,6 +237,22 @@ fn functions_that_begin_and_end_alike_keep_their_own_lines() {
 }
 
 #[test]
+fn functions_added_below_a_last_line_without_a_line_end_stay_apart() {
+    let file = |names: &[&str]| {
+        let function = |name: &&str| format!("function {name}() {{\n  return '{name}';\n}}");
+        Vec::from_iter(names.iter().map(function)).join("\n\n")
+    };
+    let mut tree = Tree::at("m.js", &file(&["z"]));
+    tree.write("ann", &file(&["z", "a"]), How::Edit);
+    tree.write("bob", &file(&["z", "a", "b"]), How::Edit);
+    assert_eq!(tree.only("bob"), alone(file(&["z", "b"])));
+    assert_eq!(tree.only("ann"), alone(file(&["z", "a"]) + "\n"));
+    let staged = file(&["z", "b"]);
+    let owners = views::owners_within(&tree.work, staged.as_bytes(), &mut tree.texts);
+    assert_eq!(owners.unwrap(), [SessionId::from("bob")]);
+}
+
+#[test]
 fn a_method_in_a_peers_new_class_takes_the_class() {
     let mut tree = Tree::at("m.py", "X = 1\n");
     tree.edit(

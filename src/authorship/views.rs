@@ -8,7 +8,7 @@ use leasefs_api::ids::SessionId;
 use leasefs_syntax::nodes::{Version, text};
 use rustc_hash::FxHashSet;
 
-use super::align::{differs_by_comma, has_words, overlap};
+use super::align::{differs_by_comma, has_words, only_ends_line, overlap};
 use super::blame::{Blame, Change, Diff, Owners, Ownership, union};
 use super::work::{FileId, FileMode, Owner, State, Text, Texts, Unavailable, Work, text_of};
 use super::{entries, functions};
@@ -418,6 +418,7 @@ pub fn owners_within(
                 .get(next)
                 .is_some_and(|it| overlap(&it.new, &change.new))
             && !differs_by_comma(old, new)
+            && !only_ends_line(old, new)
     };
     Ok(sessions(diff.shares.changes.iter().filter(is_within)))
 }
