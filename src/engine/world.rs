@@ -41,6 +41,10 @@ pub enum Access {
 
 /// Paths are relative to the checkout's root.
 pub trait World {
+    /// Whether the checkout is inside the mount's own.
+    fn is_nested(&self) -> bool {
+        false
+    }
     fn kind(&self, path: &Path) -> Option<Kind>;
     /// `None` for anything but a regular file or a symlink.
     fn read(&self, path: &Path) -> io::Result<Option<FileContent>>;

@@ -70,6 +70,10 @@ fn unless_absent<T>(found: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 impl World for RealWorld {
+    fn is_nested(&self) -> bool {
+        self.tree.top.parent().is_some()
+    }
+
     fn kind(&self, path: &Path) -> Option<Kind> {
         Some(kind_of(self.disk.metadata(path).ok()?.file_type()))
     }

@@ -106,9 +106,14 @@ fn read_head(checkout: &mut Checkout, by: &Committers) {
     let Some(repository) = checkout.world.repository() else {
         return;
     };
+    let (stamp, position) = (repository.refs_stamp(), position_of(repository));
+    // Its git folder is being moved or removed, after which this engine is replaced or closed.
+    if position.commit.is_none() && position.branch.is_none() && checkout.world.is_nested() {
+        return;
+    }
     let head = &mut checkout.git;
-    head.stamp = Some(repository.refs_stamp());
-    let old = std::mem::replace(&mut head.position, position_of(repository).into());
+    head.stamp = Some(stamp);
+    let old = std::mem::replace(&mut head.position, position.into());
     let last_mover = head.movers.last().map(|mover| mover.session.clone());
     head.unannounced = Some(Move {
         by: head.head_writer.take().or(last_mover),
