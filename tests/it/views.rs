@@ -200,3 +200,15 @@ fn a_batch_does_not_discard_a_peers_work_or_write_what_its_sandbox_protects() {
     );
     bob.ok("leasefs batch -- mv new.py moved.py");
 }
+
+#[test]
+fn a_view_gets_all_of_a_folder_that_was_ignored_only_in_part_before() {
+    let repo = Repo::new(&[("a.py", "A = 1\n")]);
+    let setup = repo.session("setup");
+    setup.ok("mkdir env; touch env/tool env/tool.pyc; echo '*.pyc' >> .git/info/exclude");
+    repo.mount();
+    let bob = repo.session("bob");
+    assert_eq!(bob.ok("leasefs try -- ls env"), "tool.pyc\n");
+    bob.ok("echo env/ >> .git/info/exclude");
+    assert_eq!(bob.ok("leasefs try -- ls env"), "tool\ntool.pyc\n");
+}

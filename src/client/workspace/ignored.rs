@@ -17,6 +17,8 @@ use crate::Client;
 use crate::git::{Git, GitError, join_paths, split_paths};
 
 const STAMPS: &str = "ignored-stamps.json";
+/// A stamp that has its path copied again.
+const OUTDATED: u64 = 0;
 
 pub struct Share<'a> {
     /// Texts and symlinks that hold the source's path get the target's.
@@ -37,7 +39,7 @@ pub struct Shared {
 pub fn share(from: &Path, to: &Path, options: &Share) -> Result<Shared, Error> {
     let state = options.state.map(|folder| folder.join(STAMPS));
     let stamps = state.as_ref().and_then(|it| fs::read(it).ok());
-    let stamps: Stamps =
+    let mut stamps: Stamps =
         (stamps.and_then(|it| serde_json::from_slice(&it).ok())).unwrap_or_default();
     let is_vacant = |path: &Path| {
         stamps.contains_key(&RepoPath::from(path).key())
@@ -47,6 +49,13 @@ pub fn share(from: &Path, to: &Path, options: &Share) -> Result<Shared, Error> {
     let mut paths = ignored_by_both(from, &project.here.prefix, options.git, is_vacant)?;
     let gone = stamps.keys().map(PathBuf::from);
     paths.extend(gone.filter(|path| from.join(path).symlink_metadata().is_err()));
+    // A folder that is ignored only now has just those of its parts that were ignored before.
+    let around = stamps.keys().flat_map(|it| Path::new(it).ancestors());
+    let partial = BTreeSet::from_iter(around.filter_map(|it| paths.get(it)));
+    for folder in partial {
+        let key = RepoPath::from(folder.as_path()).key();
+        stamps.entry(key).or_insert(OUTDATED);
+    }
     let worktrees = project.worktrees();
     let skipped = worktrees.iter().flat_map(|it| it.top.strip_prefix(from));
     let skipped = Vec::from_iter(skipped.map(RepoPath::from));
@@ -107,7 +116,7 @@ fn ignored_by_both(
 }
 
 /// Git stops at a path that is beneath a symlink on this branch, so such a path is left out.
-fn check_ignore(git: &Git, paths: &[PathBuf]) -> Result<Vec<PathBuf>, GitError> {
+pub(crate) fn check_ignore(git: &Git, paths: &[PathBuf]) -> Result<Vec<PathBuf>, GitError> {
     if paths.is_empty() {
         return Ok(Vec::new());
     }
