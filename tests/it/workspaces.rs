@@ -241,6 +241,19 @@ fn a_removed_workspace_comes_back_however_it_was_removed() {
 }
 
 #[test]
+fn restore_says_where_the_work_of_an_earlier_workspace_of_that_name_is() {
+    let repo = project(&[], "true");
+    workspace(&repo, "ann", "").ok("echo draft > notes.txt");
+    let main = repo.session("main");
+    main.ok("leasefs workspace remove ann --force && leasefs workspace add ann");
+    let restored = main.run("leasefs workspace remove ann && leasefs workspace restore ann");
+    let said = restored.succeeded().stderr;
+    let folder = said.split("uncommitted files are in ").nth(1).unwrap();
+    let folder = folder.lines().next().unwrap();
+    assert_eq!(main.ok(&format!("cat {folder}/notes.txt")), "draft\n");
+}
+
+#[test]
 fn a_running_agent_keeps_its_workspace() {
     let repo = project(&[], "true");
     let ann = repo.session("ann");

@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::{fs, io};
 
+use jiff::Timestamp;
+use leasefs_api::{RepoPath, ago};
 use leasefs_host::workspace::removed::{self, Removed};
 use leasefs_host::workspace::{Record, normalized};
 
@@ -23,6 +25,9 @@ const NOT_RESTORED: [&str; 6] = [
     "index.lock",
 ];
 
+/// So many earlier workspaces of the same name are pointed out.
+const MOST_NAMESAKES: usize = 3;
+
 /// Oldest first.
 pub fn restorable(project: &Project) -> Vec<Removed> {
     let common_dir = normalized(&project.here.common_dir);
@@ -36,10 +41,11 @@ pub fn restorable(project: &Project) -> Vec<Removed> {
 pub fn restore(project: &Project, name: &str, progress: Progress) -> Result<Added, Error> {
     project.here.require_writable("workspace")?;
     let turn = add::turn_for(project, name)?;
-    let removed = restorable(project)
-        .into_iter()
-        .rfind(|it| it.record.name == name);
-    let removed = removed.ok_or_else(|| Error::NotRemoved(name.to_owned()))?;
+    let mut namesakes = restorable(project);
+    namesakes.retain(|it| it.record.name == name);
+    let removed = namesakes
+        .pop()
+        .ok_or_else(|| Error::NotRemoved(name.to_owned()))?;
     let git = project.git();
     let old = removed.commit.clone().unwrap_or_default();
     let commit = git.commit(&old).ok_or(Error::NoRevision(old))?;
@@ -53,7 +59,8 @@ pub fn restore(project: &Project, name: &str, progress: Progress) -> Result<Adde
         let others = (1u32..).map(|number| format!("{branch}-restored-{number}"));
         std::iter::once(branch.clone()).chain(others).find(fits)
     });
-    let mut notes = Vec::new();
+    let earlier = namesakes.iter().rev().take(MOST_NAMESAKES);
+    let mut notes = Vec::from_iter(earlier.map(where_kept));
     if let Some((old, new)) = removed
         .branch
         .as_ref()
@@ -112,6 +119,17 @@ pub fn restore(project: &Project, name: &str, progress: Progress) -> Result<Adde
     creation.finish()?;
     let _ = fs::remove_dir_all(&removed.folder);
     Ok(Added { workspace, notes })
+}
+
+/// No command reaches a workspace whose name a later one has taken.
+fn where_kept(earlier: &Removed) -> String {
+    format!(
+        "an earlier workspace of this name was removed {} ago, at commit {:.7}; its uncommitted \
+         files are in {}",
+        ago(earlier.at, Timestamp::now()),
+        earlier.commit.as_deref().unwrap_or_default(),
+        RepoPath(earlier.files())
+    )
 }
 
 /// Brings back the index, the reflog, and the state of a merge or a rebase.
