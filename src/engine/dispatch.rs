@@ -370,7 +370,11 @@ fn note_read(
         checkout.open_files.note_moving_out(who.process);
     }
     if matches!(who.origin, Origin::Named | Origin::Agent) {
-        lease_sync::mark_active(checkout, who, lease_sync::Activity::Reading);
+        let activity = match who.git.is_some() || who.program == "leasefs" {
+            true => lease_sync::Activity::Inspecting,
+            false => lease_sync::Activity::Reading,
+        };
+        lease_sync::mark_active(checkout, who, activity);
     }
     Ok(())
 }

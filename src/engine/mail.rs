@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 use leasefs_api::ids::SessionId;
 use leasefs_api::wording::hints::Hint;
 use leasefs_api::{Event, Kind};
-use leasefs_host::sessions::Process;
+use leasefs_host::sessions::{Identity, Process};
 use leasefs_leases::{Session, Transaction};
 use leasefs_syntax::verdict::NodeChange;
 use rustc_hash::FxBuildHasher;
@@ -31,6 +31,14 @@ pub enum Mail {
     Withdrawn(SessionId, String),
     /// The session's urgent notices, by id, in place of the last list.
     Notices(SessionId, Vec<(u64, String)>),
+    /// A notice that cannot wait for the next command. Only the front knows whether it has been shown.
+    Due {
+        session: SessionId,
+        process: Process,
+        run: Option<Process>,
+        is_shell_command: bool,
+        notice: (u64, String),
+    },
 }
 
 /// What the front has been given.
@@ -46,12 +54,15 @@ fn is_urgent(event: &Event) -> bool {
         && event.recommended_tool.as_deref() != Some("wait")
 }
 
+fn id_of(session: &SessionId, event: &Event) -> u64 {
+    FxBuildHasher.hash_one((session, event.first_seen, &event.detail, &event.text))
+}
+
 fn urgent_notices<'a>(tx: &'a Transaction, session: &SessionId) -> Vec<(u64, &'a Event)> {
-    let id = |event: &Event| {
-        FxBuildHasher.hash_one((session, event.first_seen, &event.detail, &event.text))
-    };
     let waiting = tx.ledger.inbox.waiting(session).filter(|it| is_urgent(it));
-    let mut all: Vec<_> = waiting.map(|event| (id(event), event)).collect();
+    let mut all: Vec<_> = waiting
+        .map(|event| (id_of(session, event), event))
+        .collect();
     all.split_off(all.len().saturating_sub(MOST_NOTICES))
 }
 
@@ -88,6 +99,17 @@ impl Posted {
             outbox.post(Mail::Notices(session, Vec::new()));
         }
     }
+}
+
+/// Shows the caller a notice of its inbox now, unless its session has been shown it.
+pub fn show_now(checkout: &mut Checkout, who: &Identity, event: &Event) {
+    checkout.outbox.post(Mail::Due {
+        session: who.session.clone(),
+        process: who.process,
+        run: who.run,
+        is_shell_command: who.is_shell_command,
+        notice: (id_of(&who.session, event), Hint::Notice(event).to_string()),
+    });
 }
 
 /// The session has been given its last refusal in another way.

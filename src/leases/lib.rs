@@ -51,8 +51,8 @@ pub use rules::negotiation::{decide, request};
 pub use rules::notify::{deliver, tell_session, unread};
 pub use rules::orders::{log_restore, obey, purge};
 pub use rules::presence::{
-    beat, forget_recorded, mark_present, mark_recorded, set_checkout, set_intent, set_tool,
-    start_work, switch_branch,
+    beat, forget_recorded, mark_inspecting, mark_present, mark_recorded, set_checkout, set_intent,
+    set_tool, start_work, switch_branch,
 };
 pub use rules::references::{check_references, record_calls};
 pub use rules::refusals::refuse_plainly;

@@ -353,3 +353,49 @@ fn plain_git_merges_by_node_in_a_workspace_and_otherwise_as_it_would() {
         ("UU CHANGES.md\nM  prices.py\n", "")
     );
 }
+
+#[test]
+fn land_overwrites_no_ignored_file() {
+    let repo = project();
+    let ann = committed(&repo, "ann", "echo new > build/out; git add -f build/out");
+    let setup = repo.session("setup");
+    setup.ok("echo mine > build/out");
+    ann.run("leasefs land ann")
+        .exited(3)
+        .said("add build/out, which would overwrite");
+    assert_eq!(setup.ok("cat build/out"), "mine\n");
+    setup.ok("echo new > build/out");
+    ann.ok("leasefs land ann");
+}
+
+#[test]
+fn a_check_moves_no_session_into_a_workspace_or_out_of_one() {
+    let repo = project();
+    let ann = workspace(&repo, "ann");
+    ann.ok(CENTS);
+    workspace(&repo, "bob").ok(CALLER);
+    check(&repo, "");
+    ann.run("leasefs check").exited(3);
+    let list = repo.session("other").json("leasefs workspace list --json");
+    let workspaces = list["workspaces"].as_array().unwrap().iter();
+    let sessions = Vec::from_iter(workspaces.map(|it| it["sessions"].clone()));
+    assert_eq!(sessions, [json!(["ann"]), json!(["bob"])]);
+    assert!(repo.session("checker").events("fails_together").is_empty());
+}
+
+#[test]
+fn a_failed_check_is_shown_once_and_no_later_than_the_next_commit() {
+    let repo = project();
+    let (ann, bob) = (
+        committed(&repo, "ann", CENTS),
+        committed(&repo, "bob", CALLER),
+    );
+    check(&repo, "");
+    let shown = |session: &Session, scripts: &[&str]| {
+        let printed = String::from_iter(scripts.iter().map(|it| session.run(it).stderr));
+        printed.matches("[fails_together]").count()
+    };
+    let (read, commit) = ("cat prices.py; :", "git commit -q --allow-empty -m more");
+    assert_eq!(shown(&ann, &[read, read, commit, read]), 1);
+    assert_eq!((shown(&bob, &[commit]), shown(&bob, &[read, read])), (1, 0));
+}

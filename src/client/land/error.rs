@@ -62,6 +62,15 @@ pub enum LandError {
          undone (`leasefs diff` there shows whose it is), and land again"
     )]
     WorkInTheWay { checkout: RepoPath, path: RepoPath },
+    #[error(
+        "its commits add {}, which would overwrite what git ignores in {checkout}; take that out of \
+         the commits with `git rm --cached`, or move the ignored files away, and land again",
+        some_paths(paths)
+    )]
+    IgnoredInTheWay {
+        checkout: RepoPath,
+        paths: Vec<RepoPath>,
+    },
     #[error("the checkout at {0} cannot take the commits: {1}")]
     Checkout(RepoPath, PullError),
     #[error(transparent)]

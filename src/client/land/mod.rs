@@ -15,11 +15,13 @@ use serde::Serialize;
 
 use crate::Client;
 use crate::check::{CheckError, CommandOptions, Context};
+use crate::files;
 use crate::git::{Console, Git, GitError, Repository};
 use crate::merge::Merger;
 use crate::pull::{self, PullError};
 use crate::view::{Shows, View};
 use crate::workspace::Workspace;
+use crate::workspace::ignored::check_ignore;
 pub use error::LandError;
 use rebase::Rebase;
 
@@ -265,6 +267,11 @@ impl Landing<'_> {
             .line(&["for-each-ref", "--format=%(worktreepath)", &reference])?;
         let moved = match PathBuf::from(checkout) {
             checkout if checkout.join(".git").exists() && checkout.is_absolute() => {
+                let paths = ignored_in_the_way(&checkout, [old, new])?;
+                if !paths.is_empty() {
+                    let checkout = RepoPath(checkout);
+                    return Err(LandError::IgnoredInTheWay { checkout, paths });
+                }
                 let moved = self.move_checkout(&checkout, [old, new]);
                 moved.map_err(|error| match error {
                     PullError::Request(Failure::Refused(refusal)) => LandError::WorkInTheWay {
@@ -306,6 +313,25 @@ impl Landing<'_> {
     fn reason(&self) -> String {
         format!("leasefs land {}", self.options.name)
     }
+}
+
+/// The ignored files and folders at `top` in whose place `new` has something else. Git would
+/// overwrite them without a word, and nothing keeps a copy.
+fn ignored_in_the_way(top: &Path, [old, new]: [&str; 2]) -> Result<Vec<RepoPath>, GitError> {
+    let repository = Repository::of(top)?;
+    let list = "diff-tree -r -z --name-only --diff-filter=A".split(' ');
+    let added = repository
+        .git
+        .paths(&Vec::from_iter(list.chain([old, new])))?;
+    let taken = added
+        .iter()
+        .filter(|it| top.join(it).symlink_metadata().is_ok());
+    let taken = Vec::from_iter(taken.map(|it| Path::new(".").join(it)));
+    let ignored = check_ignore(&repository.git, &taken)?.into_iter();
+    let ignored = ignored.map(|it| it.components().skip(1).collect::<PathBuf>());
+    let mut wanted = repository.files_at(new, &ignored.collect())?;
+    wanted.retain(|path, file| files::read(&top.join(path)).ok().as_ref() != Some(&*file));
+    Ok(wanted.into_keys().map(RepoPath).collect())
 }
 
 impl fmt::Display for Landed {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use leasefs_api::ids::SessionId;
 use leasefs_engine::Mail;
 use leasefs_host::policy::Policy;
-use leasefs_host::sessions::{Origin, Process, Program, resolve};
+use leasefs_host::sessions::{Identity, Origin, Process, Program, resolve, tell};
 use leasefs_leases::timers::Timer;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -37,6 +37,12 @@ struct State {
 }
 
 impl State {
+    fn note_shown(&mut self, notices: impl IntoIterator<Item = u64>) {
+        self.shown.extend(notices);
+        let excess = self.shown.len().saturating_sub(MOST_REMEMBERED);
+        self.shown.drain(..excess);
+    }
+
     /// While anything waits, every open costs more.
     fn sweep(&mut self) {
         let oldest = since_boot().saturating_sub(Timer::UndeliveredMail.duration());
@@ -67,6 +73,7 @@ fn since_boot() -> Duration {
 
 impl Mailboxes {
     pub fn post(&self, mail: &Mail) {
+        let is_shown_now = self.show_if_due(mail);
         let (state, posted) = (&mut *self.0.lock(), since_boot());
         let letter = |notice, job, text: &String| Letter {
             notice,
@@ -76,7 +83,8 @@ impl Mailboxes {
         };
         let (Mail::Unheard { session, .. }
         | Mail::Withdrawn(session, _)
-        | Mail::Notices(session, _)) = mail;
+        | Mail::Notices(session, _)
+        | Mail::Due { session, .. }) = mail;
         let letters = state.waiting.entry(session.clone()).or_default();
         match mail {
             Mail::Unheard { job, text, .. } => {
@@ -93,9 +101,37 @@ impl Mailboxes {
                 let new = notices.iter().filter(|(id, _)| !state.shown.contains(id));
                 letters.extend(new.map(|(id, text)| letter(Some(*id), None, text)));
             }
+            Mail::Due {
+                notice: (id, _), ..
+            } if is_shown_now => {
+                letters.retain(|it| it.notice != Some(*id));
+                state.note_shown([*id]);
+            }
+            Mail::Due { .. } => {}
         }
         state.passed_over = None;
         state.sweep();
+    }
+
+    /// Tells whether a model gets to read it. Otherwise it waits like any other notice.
+    fn show_if_due(&self, mail: &Mail) -> bool {
+        let Mail::Due {
+            session,
+            process,
+            run,
+            is_shell_command,
+            notice: (id, text),
+        } = mail
+        else {
+            return false;
+        };
+        let is_new = !self.0.lock().shown.contains(id);
+        let who = Identity {
+            process: *process,
+            run: *run,
+            ..Identity::new(session.clone(), "", Origin::Named)
+        };
+        is_new && tell(&who, text) && *is_shell_command
     }
 
     pub fn is_empty(&self) -> bool {
@@ -131,9 +167,7 @@ impl Mailboxes {
         let is_shown = command.tell(&who, &texts.join("\n"));
         let mut state = self.0.lock();
         if is_shown {
-            state.shown.extend(due.iter().flat_map(|it| it.notice));
-            let excess = state.shown.len().saturating_sub(MOST_REMEMBERED);
-            state.shown.drain(..excess);
+            state.note_shown(due.iter().flat_map(|it| it.notice));
         } else {
             let letters = state.waiting.entry(who.session).or_default();
             letters.splice(..0, due);

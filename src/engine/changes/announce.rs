@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use leasefs_api::wording::conflicts::{commit_needs_peer, fails_together};
-use leasefs_api::wording::hints::Hint;
 use leasefs_api::{ConflictKind, FailingSet, Failure, Kind};
 use leasefs_host::policy::Mode;
 use leasefs_host::sessions::{Identity, acts_for};
@@ -12,6 +11,7 @@ use leasefs_leases::{self as leases, StoredConflict};
 
 use super::comparison::{compare, side_named};
 use crate::checkout::Checkout;
+use crate::mail;
 
 /// Git waits while the list is brought up to date, so that gets only this many slices.
 const MOST_SLICES: usize = 32;
@@ -35,7 +35,7 @@ pub fn before_ref_write(checkout: &mut Checkout, who: &Arc<Identity>, path: &Pat
         )
     }) {
         if (checkout.change.raised_at_commit).insert((who.session.clone(), event.detail.clone())) {
-            checkout.tell(who, Hint::Notice(event));
+            mail::show_now(checkout, who, event);
         }
     }
 }

@@ -75,6 +75,7 @@ pub fn mark_active(checkout: &mut Checkout, who: &Arc<Identity>, activity: Activ
     let (timer, rule): (_, fn(&mut leases::Transaction, &Identity)) = match activity {
         Activity::Working => (Timer::ActivityGrain, leases::start_work),
         Activity::Reading => (Timer::ReaderPresence, leases::mark_present),
+        Activity::Inspecting => (Timer::ReaderPresence, leases::mark_inspecting),
     };
     let marked = &mut checkout.lease_sync.marked_active;
     if marked

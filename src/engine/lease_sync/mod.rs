@@ -58,6 +58,8 @@ pub enum Judging {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Activity {
     Reading,
+    /// Reading through git or leasefs.
+    Inspecting,
     Working,
 }
 

@@ -43,6 +43,7 @@ impl Program {
         // Agents keep an eye on the repository by running git, directly or through `sh`.
         let is_git_alone = chain.iter().all(|it| matches!(it.name(), "git" | "sh"))
             && self.name() == "git"
+            && who.git.as_ref().is_none_or(|it| it.subcommand != "commit")
             && self.variables.chat_ids.is_empty();
         if chain.iter().any(is_integration) || is_git_alone {
             return None;

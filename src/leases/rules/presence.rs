@@ -31,6 +31,17 @@ pub fn mark_present(tx: &mut Transaction, who: &Identity) {
     tx.ledger.presence.mark_present(who, tx.here, tx.now);
 }
 
+/// Git and leasefs read other checkouts on a session's behalf, which does not take it there.
+pub fn mark_inspecting(tx: &mut Transaction, who: &Identity) {
+    let is_here = match tx.ledger.presence.get(&who.session) {
+        Some(session) => session.checkout == *tx.here,
+        None => (tx.ledger.checkouts.get(tx.here)).is_none_or(|it| it.git.workspace.is_none()),
+    };
+    if is_here {
+        mark_present(tx, who);
+    }
+}
+
 /// Notes that a session is about to change or hold something.
 pub fn start_work(tx: &mut Transaction, who: &Identity) {
     mark_present(tx, who);
