@@ -91,7 +91,7 @@ impl Finding<'_> {
                         call.path, call.line
                     ),
                     format!(
-                        "{other} changes the call, or {one} keeps the old form working; agree with `leasefs send NAME \"...\"`"
+                        "{other} changes the call, after a rebase if {one} is the base branch. A workspace or session can instead keep the old form working; agree with `leasefs send NAME \"...\"`"
                     ),
                 )
             }

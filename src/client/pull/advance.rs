@@ -128,7 +128,10 @@ pub(super) fn move_head(
     })
 }
 
-pub(super) fn changes_between(git: &Git, [from, to]: [&str; 2]) -> Result<Vec<RawChange>, GitError> {
+pub(super) fn changes_between(
+    git: &Git,
+    [from, to]: [&str; 2],
+) -> Result<Vec<RawChange>, GitError> {
     let arguments = [
         "diff-tree",
         "-r",
