@@ -150,7 +150,10 @@ fn a_removal_that_a_person_brings_back_is_its_makers_again() {
     let undone = ann.ok("leasefs undo --all");
     repo.person(undone.split('`').nth(1).unwrap()).succeeded();
     ann.ok("leasefs commit -m Mine");
-    assert_eq!(ann.ok("git ls-tree --name-only HEAD"), "store.py\n");
+    assert_eq!(
+        ann.ok("git ls-tree --name-only HEAD"),
+        ".gitignore\nstore.py\n"
+    );
 }
 
 #[test]

@@ -207,7 +207,12 @@ fn tell_others(engines: &mut Engines, who: &Arc<Identity>, event: &Event) {
     match event {
         Event::Touched { path } => {
             engines.checkouts.changed(path.as_ref(), false);
-            if Path::new(path).ends_with(DOT_GIT) {
+            // A clone's `.git` also goes for a moment when it becomes a submodule.
+            let top = Path::new(path)
+                .parent()
+                .filter(|_| Path::new(path).ends_with(DOT_GIT));
+            let opened = top.and_then(|top| engines.open.get(top));
+            if opened.is_some_and(|it| it.tree.is_linked_worktree()) {
                 engines.close_missing();
             }
         }
