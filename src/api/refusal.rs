@@ -87,7 +87,11 @@ impl fmt::Display for Refusal {
         }
         match (&self.holder, self.held_since) {
             (Some(holder), Some(since)) => {
-                write!(f, "\n  holder: {holder}, for {}", ago(since, self.at))?;
+                write!(
+                    f,
+                    "\n  holder: {holder}, who has held it for {}",
+                    ago(since, self.at)
+                )?;
             }
             (Some(peer), None) => write!(f, "\n  peer:   {peer}")?,
             (None, _) => {}

@@ -198,7 +198,7 @@ pub fn changed_too(
         Changer::Workspace { name, branch } => {
             let merge = |branch| {
                 format!(
-                    "to build on what it has committed: `git merge {}`",
+                    "to build on that change, once it is committed: `git merge {}`",
                     shell_word(branch)
                 )
             };

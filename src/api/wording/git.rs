@@ -227,8 +227,8 @@ impl GitReason<'_> {
                         vec!["pull, and keep everyone's uncommitted changes: `leasefs pull`".into()]
                     }
                     "stash" => vec![
-                        "run a command on your changes alone, without other sessions' changes: `leasefs try -- COMMAND`".into(),
                         "stash files that only you changed: `git stash push -- FILE`".into(),
+                        "to run a command without other sessions' changes: `leasefs try -- COMMAND`".into(),
                         "take back only your own edits: `leasefs undo --all`".into(),
                     ],
                     _ => vec![
