@@ -123,11 +123,19 @@ pub fn view(checkout: &mut Checkout, attempt: &Attempt, path: &Path) -> Result<S
         None => current.version.text().is_empty() && !has_old_copy && until == NEVER,
     };
     // A program that locks a file and reads it means what it writes, even if that is an old value.
-    let takes_its_turn =
-        is_locked && (reads.last()).is_some_and(|read| current.numbers.contains(&read.version));
+    let is_up_to_date = (reads.last()).is_some_and(|read| current.numbers.contains(&read.version));
+    let takes_its_turn = is_locked && is_up_to_date;
+    // So does one that has read git's conflict markers, since a resolution may be either side's old text.
+    let resolves_conflict = is_up_to_date
+        && memchr::memmem::find(current.version.text(), b"<<<<<<< ").is_some()
+        && checkout
+            .world
+            .repository()
+            .is_some_and(|it| it.is_merging());
     let is_exact = !matches!(attempt.base, Base::Read | Base::Seen(_))
         || starts_afresh
         || takes_its_turn
+        || resolves_conflict
         || attempt.who.checks_out();
     for read in [reads.first(), reads.last()]
         .into_iter()

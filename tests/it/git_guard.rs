@@ -327,3 +327,19 @@ fn doctor_finds_the_hook_that_pre_commit_moved_aside() {
     ann.ok("leasefs init --yes --agent codex; cd .git/hooks; mv pre-commit pre-commit.legacy; echo : > pre-commit");
     assert!(!misses_hook());
 }
+
+#[test]
+fn a_conflict_of_ones_own_rebase_can_be_resolved_with_either_side() {
+    let repo = Repo::new(&[("till.py", "def label(name):\n    return name.title()\n")]);
+    let ben = repo.session("ben");
+    ben.ok("git switch -qc side && sed -i s/title/lower/ till.py && git commit -qam side");
+    ben.ok("git switch -q main && sed -i s/title/upper/ till.py && git commit -qam main");
+    repo.mount();
+    for side in ["side", "main"] {
+        ben.run("git rebase side").exited(1);
+        ben.ok(&format!(
+            "git show {side}:till.py > ~/text && cat till.py && cp ~/text till.py"
+        ));
+        ben.ok("git rebase --abort");
+    }
+}
