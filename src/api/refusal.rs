@@ -89,7 +89,7 @@ impl fmt::Display for Refusal {
             (Some(holder), Some(since)) => {
                 write!(
                     f,
-                    "\n  holder: {holder}, who has held it for {}",
+                    "\n  holder: {holder}, for the last {}",
                     ago(since, self.at)
                 )?;
             }
