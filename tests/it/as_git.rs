@@ -1,7 +1,7 @@
 //! For one session, `leasefs pull` and `leasefs commit` leave the same files, index and commit tree
 //! as plain git, however the repository is set up. Each set-up gets two clones, of which one is mounted.
 
-use crate::harness::gits::{gits, has_reftable};
+use crate::harness::gits::{can_make_reftable, gits, has_reftable};
 use crate::harness::{Repo, SHOP};
 
 /// Each field is a script.
@@ -40,6 +40,9 @@ const STATE: &str =
 fn same_as_git(setup: &Setup) {
     for git in gits() {
         println!("{}", git.display());
+        if setup.clone.contains("reftable") && !can_make_reftable(&git.join("git")) {
+            continue;
+        }
         let repo = Repo::new(&FILES);
         let run = |folder: &str, script: &str| {
             let script = format!(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::tool;
@@ -29,7 +29,11 @@ pub fn gits() -> Vec<PathBuf> {
 
 /// Whether the usual git can make a reftable, which it says if it cannot.
 pub fn has_reftable() -> bool {
-    let usage = Command::new("git").args(["init", "-h"]).output().unwrap();
+    can_make_reftable(Path::new("git"))
+}
+
+pub fn can_make_reftable(git: &Path) -> bool {
+    let usage = Command::new(git).args(["init", "-h"]).output().unwrap();
     let has_reftable = String::from_utf8_lossy(&usage.stdout).contains("ref-format");
     if !has_reftable {
         // Past the test harness, which shows a passing test's output to nobody.
