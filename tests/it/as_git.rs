@@ -123,6 +123,12 @@ setups! {
             printf '[attr]secret filter=rot\\n*.txt secret\\n' > .gitattributes; git add --renormalize .",
         upstream: "echo '*.bin filter=rot' >> .gitattributes; echo payload > app/d.bin",
     }
+    a_filter_from_a_conditional_include_that_lists_the_repositorys_folders {
+        origin: "echo 'ls $(git rev-parse --show-toplevel --absolute-git-dir) $PWD/app >&2; tr a-z n-za-m' > .rot.sh
+            for way in clean smudge; do git config -f ~/rot filter.rot.$way 'sh .rot.sh'; done
+            git config --global includeIf.gitdir:~/.path '~/rot'
+            echo '*.txt filter=rot' > .gitattributes; git add --renormalize .",
+    }
     lfs {
         origin: "git lfs install > /dev/null; git lfs track 'app/*.txt' > /dev/null; git add --renormalize .",
         upstream: "git lfs track '*.bin' > /dev/null; seq 1000 > app/d.bin",

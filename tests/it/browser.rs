@@ -1,7 +1,7 @@
 //! Real Chromium by WebDriver, and just enough HTTP for loopback.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
 use serde_json::{Value, json};
 
@@ -53,13 +53,13 @@ pub struct Browser {
 
 impl Browser {
     pub fn open(repo: &Repo, link: &str) -> Self {
+        // Left to itself, it picks a port that is free for IPv6, and gives up if IPv4 has that in use.
+        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr());
+        let port = free.unwrap().port();
         let mut driver = repo.command("chromedriver");
-        let mut driver = Running::start(driver.arg("--port=0").env("TMPDIR", &repo.scratch));
-        let port = loop {
-            if let Some((_, port)) = driver.read_line().split_once("successfully on port ") {
-                break port.trim_end_matches('.').parse().unwrap();
-            }
-        };
+        driver.arg(format!("--port={port}")).env("TMPDIR", &repo.scratch);
+        let mut driver = Running::start(&mut driver);
+        while !driver.read_line().contains("started successfully") {}
         let mut flags = vec![
             "--headless",
             "--window-size=1440,1200",

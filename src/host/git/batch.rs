@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::config::Config;
 use super::layout::Layout;
 use super::process::{self, Running};
 
@@ -35,6 +36,7 @@ impl Batch {
     pub fn ask(
         &self,
         layout: &Layout,
+        config: &Config,
         rules: u64,
         question: &[u8],
         end: &[u8],
@@ -43,8 +45,9 @@ impl Batch {
         let mut git = match slot.take().filter(|it| it.rules == rules) {
             Some(started) => started.git,
             None => {
-                let mut git = process::as_owner(layout)?;
-                process::start_at_top(git.args(self.command).stdin(Stdio::piped()), layout)?
+                let mut git = process::git();
+                git.args(self.command).stdin(Stdio::piped());
+                process::start_converting(&mut git, layout, config)?
             }
         };
         if git.send(question).is_err() {

@@ -22,6 +22,9 @@ pub(super) struct Settings {
     pub writes_crlf: bool,
     /// Adding may turn any file's CRLF into LF.
     pub strips_crlf: bool,
+    /// The keys for converting files that an included file sets, with their final values. Git
+    /// converts in a folder of links, where a condition on the git folder's path does not hold.
+    pub included: Vec<(String, String)>,
     user_ignores: Option<PathBuf>,
     user_attributes: Option<PathBuf>,
 }
@@ -172,7 +175,30 @@ fn read(layout: &Layout, files: &[ConfigFile]) -> Option<Settings> {
         recurses: flag("submodule.recurse") == Some(true),
         writes_crlf: autocrlf || is("core.eol", "crlf"),
         strips_crlf: autocrlf || is("core.autocrlf", "input"),
+        included: included_conversion_settings(&all),
         user_ignores: user_file("core.excludesFile", "ignore"),
         user_attributes: user_file("core.attributesFile", "attributes"),
     })
+}
+
+fn included_conversion_settings(all: &File) -> Vec<(String, String)> {
+    const STARTS: [&str; 5] = [
+        "filter.",
+        "lfs.",
+        "core.autocrlf",
+        "core.eol",
+        "core.attributesfile",
+    ];
+    let sections = all.sections().filter(|it| it.meta().level > 0);
+    let keys = sections.flat_map(|section| {
+        let header = section.header();
+        let start = match header.subsection_name() {
+            Some(subsection) => format!("{}.{subsection}", header.name()),
+            None => header.name().to_string(),
+        };
+        Vec::from_iter(section.value_names().map(|name| format!("{start}.{name}")))
+    });
+    keys.filter(|key| STARTS.iter().any(|it| key.to_lowercase().starts_with(it)))
+        .filter_map(|key| Some((key.clone(), all.string(key.as_str())?.to_string())))
+        .collect()
 }

@@ -78,7 +78,9 @@ impl Conversion {
         }
         let Some(line) = self.as_line(path) else {
             let command = ["cat-file", "--filters", &id.to_string()];
-            return Ok(process::convert(&self.layout, &command, path, b"")?.unwrap_or(blob));
+            return Ok(
+                process::convert(&self.layout, &self.config, &command, path, b"")?.unwrap_or(blob),
+            );
         };
         // Git gives the size from before the filters, so the answer for a missing object marks the end.
         let question = [
@@ -89,6 +91,7 @@ impl Conversion {
         let end = format!("\n{id}-end missing\n");
         let answer = self.checking_out.ask(
             &self.layout,
+            &self.config,
             effects.rules,
             &question.concat(),
             end.as_bytes(),
@@ -130,11 +133,20 @@ impl Conversion {
         };
         let before = version([&file]);
         let mut added = match self.as_line(path).filter(|_| is_on_disk()) {
-            Some(line) => self.adding.ask(&self.layout, effects.rules, &line, b"\n")?,
+            Some(line) => {
+                self.adding
+                    .ask(&self.layout, &self.config, effects.rules, &line, b"\n")?
+            }
             None => None,
         };
         if added.is_none() || version([&file]) != before {
-            added = process::convert(&self.layout, &["hash-object", "--stdin"], path, text)?;
+            added = process::convert(
+                &self.layout,
+                &self.config,
+                &["hash-object", "--stdin"],
+                path,
+                text,
+            )?;
         }
         Ok(added.is_some_and(|added| added.trim_ascii() == id.to_string().as_bytes()))
     }

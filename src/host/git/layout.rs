@@ -100,10 +100,17 @@ impl Layout {
 
     /// The way to a path that holds no symlink.
     pub fn reach(&self, path: &Path) -> PathBuf {
-        path.strip_prefix(&self.served.root).map_or_else(
-            |_| path.to_owned(),
-            |inside| self.served.backing.join(inside),
-        )
+        self.reach_by(self.backing(), path)
+    }
+
+    /// As [`Self::reach`], with another way to the served folder.
+    pub fn reach_by(&self, backing: &Path, path: &Path) -> PathBuf {
+        (path.strip_prefix(&self.served.root))
+            .map_or_else(|_| path.to_owned(), |inside| backing.join(inside))
+    }
+
+    pub fn backing(&self) -> &Path {
+        &self.served.backing
     }
 
     /// The way to any path, which need not exist yet.

@@ -52,7 +52,7 @@ pub(super) fn catch_up_index(layout: &Layout, tree: &str) -> io::Result<()> {
     let remove_draft = || [draft.clone(), draft.with_added_extension("lock")].map(fs::remove_file);
     let _ = remove_draft();
     let differences = ["diff-tree", "-r", "-z", "--end-of-options", tree, "HEAD"];
-    let listed = process::run_as_owner(layout, &differences, b"", None)?.unwrap_or_default();
+    let listed = process::run_in_place(layout, &differences, b"", None)?.unwrap_or_default();
     let changes = RawChange::parse_all(&listed);
     if changes.is_empty() {
         return Ok(());
@@ -65,7 +65,7 @@ pub(super) fn catch_up_index(layout: &Layout, tree: &str) -> io::Result<()> {
         ["update-index", "-z", "--index-info"],
         RawChange::index_info(&changes),
     );
-    let updated = process::run_as_owner(layout, &update, &entries, Some(INDEX_DRAFT))?;
+    let updated = process::run_in_place(layout, &update, &entries, Some(INDEX_DRAFT))?;
     let published = match updated {
         Some(_) if fs::metadata(&draft)?.nlink() > 1 => Ok(()),
         Some(_) => change_beneath("mv", &[&draft, &index]),

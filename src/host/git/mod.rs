@@ -12,6 +12,7 @@ mod conversion;
 mod effect;
 mod ignores;
 mod layout;
+mod links;
 mod locks;
 mod objects;
 mod pathspec;

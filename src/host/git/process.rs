@@ -1,5 +1,5 @@
 //! The daemon's calls of git: to read refs, to convert a file, and to repair an index.
-//! It starts beneath the mount, and never runs for longer than a time-out.
+//! It stays out of the mount, and never runs for longer than a time-out.
 
 use std::env;
 use std::ffi::OsStr;
@@ -9,14 +9,16 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::unistd::User;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::config::Config;
 use super::layout::Layout;
+use super::links::Links;
 use super::run::{Git, as_file};
 
 const TIME_OUT: Duration = Duration::from_secs(20);
@@ -30,54 +32,100 @@ const NO_GROUP: u32 = 65534;
 
 /// Asks a `question` that runs nothing of the repository's own. Its words are separated by spaces.
 pub(super) fn read_refs(layout: &Layout, question: &str) -> io::Result<Option<Vec<u8>>> {
-    let mut git = git();
-    name_repository(&mut git, layout);
-    output_at_top(git.args(question.split(' ')), layout)
+    let links = Links::make(layout, false, layout.backing())?;
+    start_in(links, git().args(question.split(' ')), layout)?.finish()
 }
 
 /// Runs a `command` that takes `--path`.
 pub(super) fn convert(
     layout: &Layout,
+    config: &Config,
     command: &[&str],
     path: &Path,
     input: &[u8],
 ) -> io::Result<Option<Vec<u8>>> {
-    let path = layout.prefix.join(path);
-    let command = command
-        .iter()
-        .chain(&["--path"])
-        .map(OsStr::new)
-        .chain([path.as_os_str()]);
-    run_as_owner(layout, &Vec::from_iter(command), input, None)
+    let mut git = git();
+    git.args(command)
+        .arg("--path")
+        .arg(layout.prefix.join(path));
+    start_converting(git.stdin(as_file(input)?), layout, config)?.finish()
 }
 
-/// `index` names a file in the git folder to use in place of the index.
-pub(super) fn run_as_owner(
+pub(super) fn start_converting(
+    git: &mut Command,
+    layout: &Layout,
+    config: &Config,
+) -> io::Result<Running> {
+    let owner = owner(layout)?;
+    let (mut backing, mut holder) = (layout.backing().to_owned(), None);
+    match owner {
+        Owner::Us => {}
+        Owner::Untrusted => return start_at_top(git, layout),
+        // Another user may not follow our entries in /proc, so a process of theirs holds the folder.
+        Owner::Other(user) => {
+            let mut cat = Command::new("cat");
+            run_as(cat.stdin(Stdio::piped()).stdout(Stdio::piped()), user)?;
+            let cat = start_beneath(&mut cat, &backing)?;
+            backing = PathBuf::from(format!("/proc/{}/cwd", cat.child.id()));
+            holder = Some(Box::new(cat));
+        }
+    }
+    let links = Links::make(layout, true, &backing)?;
+    if let Owner::Other(user) = owner {
+        links.give_to(user)?;
+        run_as(git, user)?;
+    }
+    let included = &config.settings().included;
+    git.env("GIT_CONFIG_COUNT", included.len().to_string());
+    for (number, (key, value)) in included.iter().enumerate() {
+        git.env(format!("GIT_CONFIG_KEY_{number}"), key);
+        git.env(format!("GIT_CONFIG_VALUE_{number}"), value);
+    }
+    let mut running = start_in(links, git, layout)?;
+    running.holder = holder;
+    Ok(running)
+}
+
+/// For a command that writes in the git folder, and that no change waits for.
+/// `index` names a file in that folder to use in place of the index.
+pub(super) fn run_in_place(
     layout: &Layout,
     command: &[impl AsRef<OsStr>],
     input: &[u8],
     index: Option<&str>,
 ) -> io::Result<Option<Vec<u8>>> {
-    let mut git = as_owner(layout)?;
+    let mut git = git();
+    let owner = owner(layout)?;
+    if let Owner::Other(user) = owner {
+        run_as(&mut git, user)?;
+    }
+    // A relative path stays beneath the mount.
+    let git_dir = (layout.git_dir.strip_prefix(&layout.top)).unwrap_or(&layout.git_dir);
+    if owner != Owner::Untrusted {
+        git.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", ".");
+    }
     git.args(command).stdin(as_file(input)?);
-    git.envs(index.map(|it| ("GIT_INDEX_FILE", git_dir_from_top(layout).join(it))));
-    output_at_top(&mut git, layout)
+    git.envs(index.map(|it| ("GIT_INDEX_FILE", git_dir.join(it))));
+    start_at_top(&mut git, layout)?.finish()
 }
 
-/// Filters and hooks are programs of the owner's choosing, so root runs git as the repository's owner.
-pub(super) fn as_owner(layout: &Layout) -> io::Result<Command> {
-    let mut git = git();
+/// Who chooses the repository's filters and hooks.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Us,
+    /// We are root, and run git as this user.
+    Other(u32),
+    /// Git trusts a repository that it is given. Left to find this one, it heeds `safe.directory`.
+    Untrusted,
+}
+
+fn owner(layout: &Layout) -> io::Result<Owner> {
     let me = rustix::process::geteuid();
-    match other_owner(layout, me.as_raw())? {
-        None => name_repository(&mut git, layout),
-        Some(owner) if me.is_root() => {
-            run_as(&mut git, owner)?;
-            name_repository(&mut git, layout);
-        }
-        // Git trusts a repository that it is given. Left to find this one, it heeds `safe.directory`.
-        Some(_) => {}
-    }
-    Ok(git)
+    Ok(match other_owner(layout, me.as_raw())? {
+        None => Owner::Us,
+        Some(user) if me.is_root() => Owner::Other(user),
+        Some(_) => Owner::Untrusted,
+    })
 }
 
 /// Someone else who decides what the repository's config says.
@@ -102,24 +150,23 @@ fn run_as(git: &mut Command, owner: u32) -> io::Result<()> {
     Ok(())
 }
 
-/// A relative path stays beneath the mount.
-fn git_dir_from_top(layout: &Layout) -> &Path {
-    (layout.git_dir.strip_prefix(&layout.top)).unwrap_or(&layout.git_dir)
+fn start_in(links: Links, git: &mut Command, layout: &Layout) -> io::Result<Running> {
+    git.env("GIT_DIR", links.place_of(&layout.git_dir))
+        .env("GIT_WORK_TREE", ".")
+        .current_dir(links.place_of(&layout.top));
+    let mut running = Running::start(git)?;
+    running.links = Some(links);
+    Ok(running)
 }
 
-fn name_repository(git: &mut Command, layout: &Layout) {
-    git.env("GIT_DIR", git_dir_from_top(layout))
-        .env("GIT_WORK_TREE", ".");
+fn start_at_top(git: &mut Command, layout: &Layout) -> io::Result<Running> {
+    start_beneath(git, &layout.reach(&layout.top))
 }
 
-fn output_at_top(git: &mut Command, layout: &Layout) -> io::Result<Option<Vec<u8>>> {
-    start_at_top(git, layout)?.finish()
-}
-
-pub(super) fn start_at_top(git: &mut Command, layout: &Layout) -> io::Result<Running> {
+fn start_beneath(command: &mut Command, folder: &Path) -> io::Result<Running> {
     // Another user may not follow our entries in /proc, but the child can follow its own.
-    let top = File::open(layout.reach(&layout.top))?;
-    Running::start(git.current_dir(format!("/proc/self/fd/{}", top.as_raw_fd())))
+    let folder = File::open(folder)?;
+    Running::start(command.current_dir(format!("/proc/self/fd/{}", folder.as_raw_fd())))
 }
 
 /// `git`, unaffected by the repository that our own caller may have been in.
@@ -152,6 +199,9 @@ pub(super) struct Running {
     child: Child,
     stdout: ChildStdout,
     deadline: Instant,
+    /// Where it runs, and the process by way of which those links lead. Both go when it does.
+    links: Option<Links>,
+    holder: Option<Box<Running>>,
 }
 
 impl Running {
@@ -162,6 +212,8 @@ impl Running {
             child,
             stdout,
             deadline: Instant::now() + TIME_OUT,
+            links: None,
+            holder: None,
         })
     }
 
