@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -71,7 +72,7 @@ impl WorkingTree {
     /// Tells whether it had changed.
     fn follow_index(&self) -> bool {
         let Some(repo) = &self.repo else { return false };
-        let stamp = Some(repo.stamp().index);
+        let stamp = Some(repo.index_stamp());
         let has_changed = std::mem::replace(&mut *self.index.lock(), stamp) != stamp;
         if has_changed {
             match repo.tracked() {
@@ -83,7 +84,7 @@ impl WorkingTree {
     }
 }
 
-type Folders = RwLock<FxHashMap<PathBuf, Arc<WorkingTree>>>;
+type Folders = RwLock<FxHashMap<OsString, Arc<WorkingTree>>>;
 
 pub struct Checkouts {
     served: Served,
@@ -198,6 +199,15 @@ impl Checkouts {
         self.forget_missing();
     }
 
+    /// As [`Self::follow_outer_rules`], for the files that bear on the mount's own checkout. Its
+    /// workspaces share those, so this costs the same however many there are.
+    pub fn follow_shared_rules(&self) {
+        if self.root.ignores.forget_outer_rules_if_changed() {
+            self.forget_folders();
+            self.follow_outer_rules();
+        }
+    }
+
     pub fn follow_outer_rules(&self) {
         let has_changed = |tree: &Arc<WorkingTree>| tree.ignores.forget_outer_rules_if_changed();
         if self.all().filter(has_changed).count() > 0 {
@@ -245,7 +255,7 @@ impl Checkouts {
         let Some(parent) = folder.parent() else {
             return (Arc::clone(&self.root), true);
         };
-        if let Some(known) = folders.read().get(folder) {
+        if let Some(known) = folders.read().get(folder.as_os_str()) {
             return (Arc::clone(known), true);
         }
         let (mut tree, mut will_last) = self.resolve(folders, parent);
@@ -260,7 +270,7 @@ impl Checkouts {
             if folders.len() >= FOLDER_LIMIT {
                 folders.clear();
             }
-            folders.insert(folder.to_owned(), Arc::clone(&tree));
+            folders.insert(folder.into(), Arc::clone(&tree));
         }
         (tree, will_last)
     }

@@ -57,7 +57,9 @@ impl Browser {
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr());
         let port = free.unwrap().port();
         let mut driver = repo.command("chromedriver");
-        driver.arg(format!("--port={port}")).env("TMPDIR", &repo.scratch);
+        driver
+            .arg(format!("--port={port}"))
+            .env("TMPDIR", &repo.scratch);
         let mut driver = Running::start(&mut driver);
         while !driver.read_line().contains("started successfully") {}
         let mut flags = vec![

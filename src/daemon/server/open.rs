@@ -32,6 +32,7 @@ use crate::link::{Answerer, ChangeId, Startup};
 const POLL: Duration = Duration::from_millis(100);
 /// PostgreSQL announces changes, so asking it is only a safety net.
 const REMOTE_POLL: Duration = Duration::from_secs(2);
+const POLLS_PER_NESTED_RULES: u64 = 20;
 
 /// In the state of the mount's own checkout: the tops of the open nested ones, each ended by a NUL.
 const NESTED: &str = "nested";
@@ -70,6 +71,7 @@ pub struct Opener {
     policy: Policy,
     broken_policy: Option<String>,
     policy_files: Vec<Option<(u64, i64, i64)>>,
+    polls: u64,
 }
 
 fn digest(bytes: &[u8]) -> String {
@@ -119,6 +121,7 @@ impl Opener {
             policy: Policy::default(),
             broken_policy: None,
             policy_files: Vec::new(),
+            polls: 0,
         };
         opener.poll();
         opener.first_policy = opener.policy.clone();
@@ -136,7 +139,11 @@ impl Opener {
 
     /// Follows git's indexes and ignore files. Tells whether a policy file has changed.
     pub fn poll(&mut self) -> bool {
-        self.checkouts.follow_outer_rules();
+        self.polls += 1;
+        match self.polls % POLLS_PER_NESTED_RULES {
+            0 => self.checkouts.follow_outer_rules(),
+            _ => self.checkouts.follow_shared_rules(),
+        }
         self.checkouts.follow();
         let stamp = |path| {
             let file = fs::metadata(path).ok()?;

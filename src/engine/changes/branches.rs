@@ -1,7 +1,7 @@
 //! Where each workspace's branch left its base, and what either has changed since. Git is asked once
 //! for each pair of commits.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -9,6 +9,7 @@ use leasefs_api::ids::CommitId;
 use leasefs_authorship::Text;
 use leasefs_host::git::Tip;
 use leasefs_leases::Description;
+use rustc_hash::FxHashMap;
 
 use crate::checkout::Checkout;
 use crate::error::report;
@@ -21,9 +22,9 @@ pub type Paths = Rc<BTreeSet<PathBuf>>;
 #[derive(Default)]
 pub struct Branches {
     /// By base, each with the stamp of its refs.
-    tips: HashMap<String, (u64, Option<Tip>)>,
-    merge_bases: HashMap<[CommitId; 2], Option<CommitId>>,
-    paths: HashMap<[CommitId; 2], Paths>,
+    tips: FxHashMap<String, (u64, Option<Tip>)>,
+    merge_bases: FxHashMap<[CommitId; 2], Option<CommitId>>,
+    paths: FxHashMap<[CommitId; 2], Paths>,
 }
 
 pub struct Branch {
@@ -35,7 +36,7 @@ pub struct Branch {
 }
 
 fn cached<V: Clone>(
-    cache: &mut HashMap<[CommitId; 2], V>,
+    cache: &mut FxHashMap<[CommitId; 2], V>,
     key: [&CommitId; 2],
     make: impl FnOnce() -> V,
 ) -> V {
@@ -88,9 +89,22 @@ pub fn changed_paths(checkout: &Checkout, [from, to]: [&CommitId; 2]) -> Paths {
     })
 }
 
+/// Whether a workspace's commits left the file alone when its base was last looked at. A base that
+/// has moved on since cannot add to them. It reads nothing, since every save asks it of every workspace.
+pub fn is_known_untouched(checkout: &Checkout, of: &Description, path: &Path) -> bool {
+    let known = checkout.siblings.comparisons.branches.borrow();
+    let committed = || {
+        let (base, head) = (&of.workspace.as_ref()?.base, of.head.clone()?);
+        let tip = known.tips.get(base)?.1.as_ref()?.commit.clone();
+        let fork = known.merge_bases.get(&[head.clone(), tip])?.clone()?;
+        known.paths.get(&[fork, head])
+    };
+    committed().is_some_and(|it| !it.contains(path))
+}
+
 /// The tips of the bases that one question has needed so far, since most workspaces share one.
 #[derive(Default)]
-pub struct Tips(HashMap<String, Option<Tip>>);
+pub struct Tips(FxHashMap<String, Option<Tip>>);
 
 impl Tips {
     /// `None` for a checkout that is no workspace, or has no history in common with its base.

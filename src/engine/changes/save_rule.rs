@@ -62,7 +62,10 @@ fn elsewhere(checkout: &mut Checkout, path: &Path) -> Vec<Elsewhere> {
     let own = &checkout.change.description;
     let mut consider =
         |id: &CheckoutId, git: &Description, branch: &Option<String>, is_dirty: bool| {
-            if !own.is_compared_with(git) || own.is_rival_of(git) {
+            if (!is_dirty && branches::is_known_untouched(checkout, git, path))
+                || !own.is_compared_with(git)
+                || own.is_rival_of(git)
+            {
                 return;
             }
             let (from, lands_on) = match tips.branch(checkout, git) {

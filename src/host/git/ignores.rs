@@ -1,5 +1,6 @@
 //! Which files git ignores and which are generated, quickly enough for every FUSE operation.
 
+use std::ffi::OsString;
 use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -47,7 +48,8 @@ impl Outer {
 
 #[derive(Default)]
 struct Cache {
-    folders: RwLock<FxHashMap<PathBuf, Arc<Folder>>>,
+    /// By the path's bytes, which are much quicker to hash and compare than its parts.
+    folders: RwLock<FxHashMap<OsString, Arc<Folder>>>,
     outer_ignored: OnceLock<Vec<(Rules, PathBuf)>>,
     outer_generated: OnceLock<Vec<(Rules, PathBuf)>>,
 }
@@ -64,6 +66,7 @@ impl Folder {
     /// The nearest folder's rule decides.
     fn decide(&self, path: &Path, is_dir: bool, rules: impl Fn(&Self) -> &Rules) -> Option<bool> {
         iter::successors(Some(self), |folder| folder.parent.as_deref())
+            .filter(|folder| !rules(folder).is_empty())
             .find_map(|folder| rules(folder).decide(path.strip_prefix(&folder.path).ok()?, is_dir))
     }
 }
@@ -182,7 +185,7 @@ impl Ignores {
     }
 
     fn folder(&self, cache: &Cache, path: &Path) -> Arc<Folder> {
-        if let Some(known) = cache.folders.read().get(path) {
+        if let Some(known) = cache.folders.read().get(path.as_os_str()) {
             return Arc::clone(known);
         }
         let parent = path.parent().map(|parent| self.folder(cache, parent));
@@ -205,7 +208,7 @@ impl Ignores {
         if folders.len() >= FOLDER_LIMIT {
             folders.clear();
         }
-        folders.insert(path.to_owned(), Arc::clone(&folder));
+        folders.insert(path.into(), Arc::clone(&folder));
         folder
     }
 }

@@ -86,8 +86,12 @@ impl Repo {
         self.conversion.end_idle_processes();
         Stamp {
             refs: self.refs.stamp(),
-            index: version([self.layout.in_git_dir("index")]),
+            index: self.index_stamp(),
         }
+    }
+
+    pub fn index_stamp(&self) -> u64 {
+        version([self.layout.in_git_dir("index")])
     }
 
     /// Whether a merge, rebase or the like has begun and not finished.

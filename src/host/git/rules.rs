@@ -31,6 +31,10 @@ impl Rules {
         Self(builder.build().ok())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// What the last matching line says of `path`, which is relative to the file's folder.
     pub fn decide(&self, path: &Path, is_dir: bool) -> Option<bool> {
         match self.0.as_ref()?.matched(path, is_dir) {

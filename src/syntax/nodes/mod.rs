@@ -12,6 +12,7 @@ mod fingerprint;
 mod identity;
 mod language;
 mod languages;
+mod last_parse;
 mod memory;
 mod outline;
 mod parse;

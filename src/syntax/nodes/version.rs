@@ -12,7 +12,7 @@ use super::identity::{Lineage, inherit};
 use super::language::Language;
 use super::piece::{self, Part, Piece, Role, Shape};
 use super::reading::{Earlier, Method, Reading};
-use super::{Allocate, Node, NodeId, address, parse};
+use super::{Allocate, Node, NodeId, address, last_parse, parse};
 
 /// What a piece takes with its id, its node and its address.
 const BYTES_PER_PIECE: usize = 320;
@@ -34,7 +34,7 @@ pub struct Version {
 impl Version {
     /// A file with no past. An absent file is an empty one, and has no nodes.
     pub fn first(path: &Path, text: Arc<[u8]>, allocate: Allocate) -> Version {
-        let reading = Reading::of(path, &text, None);
+        let reading = last_parse::read(path, &text);
         let ids = vec![None; reading.pieces.len()];
         Self::label(path.into(), text, reading, ids, allocate)
     }
