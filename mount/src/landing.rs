@@ -1,12 +1,12 @@
 //! Putting a new version under a name, on the disk and in the inode table at once.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags, Stat};
 use rustix::io::Errno;
 
 use crate::disk::{Bytes, Identity, if_present, kind_of, open_in, reopen, stat_in};
@@ -54,6 +54,44 @@ impl Lander {
         // The save has landed. A link that cannot follow keeps the old text, as after a rename.
         links.retain(|link| self.replace(link, new).is_ok());
         Ok(links)
+    }
+
+    /// Adds what `text` has after `start` to that file itself, whose readers read on into it. False,
+    /// with nothing done, unless `start` is all of the file at `name` and that has no other link.
+    pub fn append(
+        &self,
+        name: &Name,
+        start: &Bytes,
+        text: &Bytes,
+        durability: Durability,
+    ) -> io::Result<bool> {
+        let (tree, path) = (&self.tree, self.tree.path_of(name)?);
+        let is_start = |stat: &Stat| stat.st_nlink == 1 && start.is(stat).unwrap_or(false);
+        let file = (tree.stat(name)?.filter(is_start))
+            .and_then(|_| reopen(&start.file, OFlags::WRONLY).ok());
+        let Some(mut file) = file else {
+            return Ok(false);
+        };
+        file.seek(SeekFrom::Start(start.size))?;
+        let written = text
+            .copy_to(start.size, &mut file)
+            .and_then(|()| match durability {
+                Durability::Synced => file.sync_all(),
+                Durability::Unsynced => Ok(()),
+            });
+        let written = written.inspect_err(|_| drop(file.set_len(start.size)));
+
+        let inodes = tree.inodes();
+        let current = inodes.at(name);
+        let elders = current.map(|id| inodes.elders_of(id)).unwrap_or_default();
+        let showing = [current.as_slice(), inodes.private_at(name), &elders].concat();
+        drop(inodes);
+        for id in showing {
+            tree.kernel.invalidate_attributes(id);
+        }
+        self.keeper.gate.changed(&path, false);
+        self.waker.wake(path, elders);
+        written.map(|()| true)
     }
 
     /// For a version that carries over bytes from the one at `name`.

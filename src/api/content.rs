@@ -31,6 +31,16 @@ pub enum FileMode {
     Symlink,
 }
 
+impl FileMode {
+    /// For a regular file.
+    pub fn of_permissions(permissions: u32) -> Self {
+        match permissions & 0o100 {
+            0 => Self::Regular,
+            _ => Self::Executable,
+        }
+    }
+}
+
 impl FileContent {
     pub fn new(text: Text, mode: FileMode) -> Self {
         Self {

@@ -76,12 +76,11 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "leasefs: refused a change to {}: {}",
-            self.path,
-            printable(&self.reason)
-        )?;
+        let what = match self.cause {
+            Cause::DiscardsWork => format!("a git command over {}", self.path),
+            _ => format!("a change to {}", self.path),
+        };
+        write!(f, "leasefs: refused {what}: {}", printable(&self.reason))?;
         if let Some(address) = &self.address {
             write!(f, "\n  node:   {}", printable(address))?;
         }

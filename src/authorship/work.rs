@@ -198,6 +198,11 @@ impl Work {
         Vec::from_iter(all)
     }
 
+    /// Whether part of the difference from HEAD is no session's. Call it on a settled record.
+    pub fn has_unowned(&self) -> bool {
+        self.blame.owners().contains(&&None)
+    }
+
     /// The owners, and those whose shelved work may have come back or has just been removed.
     pub fn claimants(&self) -> impl Iterator<Item = &SessionId> {
         let is_open = self.may_have_returned() || (self.top().is_none() && self.base.is_some());

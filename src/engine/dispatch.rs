@@ -366,6 +366,7 @@ fn note_read(
     }
     checkout.refusals.forget_unheard(&who.session, path);
     checkout.shown.note_read(&who.session, path);
+    checkout.lease_sync.note_read(path);
     if has_habit(who, Habit::CopiesThenUnlinksSource) {
         checkout.open_files.note_moving_out(who.process);
     }

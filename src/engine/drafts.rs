@@ -24,7 +24,7 @@ use crate::lease_sync::SaverView;
 use crate::state::grants::Step;
 use crate::state::open_files::Writer;
 use crate::world::{FileContent, source_text};
-use crate::{apply, bypass, large_file, lease_sync, open_editor, save, unseen};
+use crate::{append, apply, bypass, large_file, lease_sync, open_editor, save, unseen};
 
 /// A write that ends on a multiple of this probably came from a full buffer, with more to follow.
 const BUFFER: usize = 1024;
@@ -220,6 +220,13 @@ impl Drafts {
             prefix = judging.prefix;
         }
         attempt.writer_died = ending == Ending::WriterDied;
+        if let Content::Appended(added) = &content
+            && attempt.taken.is_empty()
+            && let Some(step) = append::plan(checkout, &attempt, path, added)?
+        {
+            checkout.open_files.note_saved(draft.id);
+            return Ok(grant(checkout, who, vec![step]));
+        }
         let on_disk = checkout.world.read(path)?;
         let text = match content {
             Content::Whole(bytes) => bytes.into(),

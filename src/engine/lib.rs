@@ -7,13 +7,14 @@
 //! | Starting, and time passing | `recovery`, `upgrade`, `interrupted`, `periodic_tasks` |
 //! | Commands | `requests` |
 //! | Kinds of change | `drafts`, `moves`, `nesting` |
-//! | Granting or refusing | `git_guard`, `save`, `losses`, `unseen`, `open_editor`, `admission` |
+//! | Granting or refusing | `git_guard`, `save`, `append`, `losses`, `unseen`, `open_editor`, `admission` |
 //! | Comparing with other workspaces and sessions | `changes`, `siblings` |
 //! | Changes that nobody asks for | `reconcile`, `bypass`, `policy_reload`, `mail` |
 //! | Recording what has landed | `apply`, `committed`, `checkpoint` |
 //! | The parts of a `checkout` | `history`, `lease_sync`, `git_state`, `state` |
 
 mod admission;
+mod append;
 mod apply;
 mod attempt;
 mod bypass;

@@ -41,13 +41,14 @@ pub enum Access {
 
 /// Paths are relative to the checkout's root.
 pub trait World {
-    /// Whether the checkout is inside the mount's own.
-    fn is_nested(&self) -> bool {
-        false
-    }
     fn kind(&self, path: &Path) -> Option<Kind>;
     /// `None` for anything but a regular file or a symlink.
     fn read(&self, path: &Path) -> io::Result<Option<FileContent>>;
+    /// `None` for anything but a regular file.
+    fn size_and_permissions(&self, path: &Path) -> Option<(u64, u32)> {
+        let file = self.read(path).ok()??;
+        Some((file.text.len() as u64, file.permissions?))
+    }
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>>;
     /// Whether the user could do this through the mount, were the file there.
     fn allows(&self, user: User, path: &Path, access: Access) -> bool;

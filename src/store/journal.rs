@@ -164,7 +164,40 @@ impl Journal {
     }
 
     pub fn add(&mut self, new: &NewEntry) -> Result<Entry, StoreError> {
-        let [before, after] = [new.before, new.after].map(|text| text.map(TextId::of));
+        let texts = [new.before, new.after].map(|it| it.map(|text| (TextId::of(text), text)));
+        self.insert(new, texts.map(|it| it.map(|(id, _)| id)), |sql, entry| {
+            let mut texts = texts.into_iter().flatten();
+            texts.try_for_each(|(id, text)| texts::put(sql, id, text, entry))
+        })
+    }
+
+    /// As [`Self::add`], in place of `new`'s texts, for a long one that is stored and gains `added`.
+    /// `None` where it has to be given whole after all.
+    pub fn add_append(
+        &mut self,
+        new: &NewEntry,
+        texts: [TextId; 2],
+        added: &[u8],
+    ) -> Result<Option<Entry>, StoreError> {
+        let mut is_stored = false;
+        let entry = self.insert(new, texts.map(Some), |sql, entry| {
+            is_stored = texts::append(sql, texts, added, entry)?;
+            match is_stored {
+                true => Ok(()),
+                false => sql
+                    .execute("DELETE FROM entries WHERE id = ?", [entry])
+                    .map(drop),
+            }
+        })?;
+        Ok(is_stored.then_some(entry))
+    }
+
+    fn insert(
+        &mut self,
+        new: &NewEntry,
+        [before, after]: [Option<TextId>; 2],
+        store_texts: impl FnOnce(&Connection, i64) -> rusqlite::Result<()>,
+    ) -> Result<Entry, StoreError> {
         let id = self.database.write(|sql| {
             let id = sql
                 .prepare_cached(
@@ -180,13 +213,7 @@ impl Journal {
                     after.map(|text| text.0),
                     new.details,
                 ])?;
-            for (text_id, text) in before
-                .zip(new.before)
-                .into_iter()
-                .chain(after.zip(new.after))
-            {
-                texts::put(sql, text_id, text, id)?;
-            }
+            store_texts(sql, id)?;
             Ok(id)
         })?;
         Ok(Entry {

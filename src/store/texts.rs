@@ -11,6 +11,8 @@ use zstd::zstd_safe::{DCtx, ResetDirective};
 const ZSTD_LEVEL: i32 = -1;
 /// A longer text is stored in pieces of this size, which its versions share.
 const PIECE: usize = 128 << 10;
+/// The pieces that appends leave alone are renewed for so many entries at a time.
+const ENTRIES_PER_RENEWAL: i64 = 256;
 
 pub enum StoredText {
     Text(Vec<u8>),
@@ -23,17 +25,65 @@ pub fn put(sql: &Connection, id: TextId, text: &[u8], entry: i64) -> rusqlite::R
     if renew(sql, id, entry)? {
         return Ok(());
     }
+    match text.len() > PIECE {
+        true => insert(sql, id, &put_pieces(sql, text, entry)?, true, entry),
+        false => insert(sql, id, text, false, entry),
+    }
+}
+
+/// As [`put`] for both texts, where `after` is `before` and `added`. It reads only the last piece.
+/// False, with nothing stored, unless `before` is there in pieces.
+pub fn append(
+    sql: &Connection,
+    [before, after]: [TextId; 2],
+    added: &[u8],
+    entry: i64,
+) -> rusqlite::Result<bool> {
+    let pieces = pieces_of(sql, before)?;
+    let Some((last, others)) = pieces.split_last() else {
+        return Ok(false);
+    };
+    let StoredText::Text(end) = get(sql, *last)? else {
+        return Ok(false);
+    };
+    let mut keep = sql
+        .prepare_cached("UPDATE texts SET last_entry = ?1 WHERE blake3 = ?2 AND last_entry < ?1")?;
+    let ahead = entry - entry % ENTRIES_PER_RENEWAL + ENTRIES_PER_RENEWAL;
+    let own = [(entry, &before), (entry, last)];
+    for (until, id) in others.iter().map(|id| (ahead, id)).chain(own) {
+        keep.execute(params![until, id.0])?;
+    }
+    if !renew(sql, after, entry)? {
+        let mut list = Vec::from_iter(others.iter().flat_map(|id| id.0));
+        list.extend(put_pieces(sql, &[&end, added].concat(), entry)?);
+        insert(sql, after, &list, true, entry)?;
+    }
+    Ok(true)
+}
+
+/// Gives their ids, one after another.
+fn put_pieces(sql: &Connection, text: &[u8], entry: i64) -> rusqlite::Result<Vec<u8>> {
     let mut list = Vec::new();
-    for piece in text.chunks(PIECE).filter(|_| text.len() > PIECE) {
+    for piece in text.chunks(PIECE) {
         let id = TextId::of(piece);
         put(sql, id, piece, entry)?;
         list.extend(id.0);
     }
-    let stored = compress(if list.is_empty() { text } else { &list })
-        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+    Ok(list)
+}
+
+fn insert(
+    sql: &Connection,
+    id: TextId,
+    content: &[u8],
+    is_list: bool,
+    entry: i64,
+) -> rusqlite::Result<()> {
+    let stored =
+        compress(content).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
     let content = sql
         .prepare_cached("INSERT INTO contents (zstd, is_list) VALUES (?, ?)")?
-        .insert(params![stored, !list.is_empty()])?;
+        .insert(params![stored, is_list])?;
     sql.prepare_cached("INSERT INTO texts (blake3, content, last_entry) VALUES (?, ?, ?)")?
         .execute(params![id.0, content, entry])
         .map(drop)
@@ -47,6 +97,14 @@ pub fn renew(sql: &Connection, id: TextId, entry: i64) -> rusqlite::Result<bool>
     if renewed == 0 {
         return Ok(false);
     }
+    for piece in pieces_of(sql, id)? {
+        renew(sql, piece, entry)?;
+    }
+    Ok(true)
+}
+
+/// None for a text that is stored whole.
+fn pieces_of(sql: &Connection, id: TextId) -> rusqlite::Result<Vec<TextId>> {
     let list: Option<Vec<u8>> = sql
         .prepare_cached(
             "SELECT zstd FROM texts JOIN contents ON id = content WHERE blake3 = ? AND is_list",
@@ -54,10 +112,8 @@ pub fn renew(sql: &Connection, id: TextId, entry: i64) -> rusqlite::Result<bool>
         .query_row([id.0], |row| row.get(0))
         .optional()?;
     let list = list.and_then(|list| decompress(&list).ok());
-    for piece in list.iter().flat_map(|list| list.as_chunks().0) {
-        renew(sql, TextId(*piece), entry)?;
-    }
-    Ok(true)
+    let pieces = list.iter().flat_map(|list| list.as_chunks().0);
+    Ok(pieces.copied().map(TextId).collect())
 }
 
 pub fn get(sql: &Connection, id: TextId) -> rusqlite::Result<StoredText> {

@@ -298,6 +298,18 @@ fn a_commit_names_what_nobody_owns_and_takes_it_once_its_author_stages_it() {
 }
 
 #[test]
+fn a_commit_names_what_was_written_while_unmounted_or_under_a_scratch_name() {
+    let repo = Repo::new(&[("shop.py", SHOP)]);
+    let ann = repo.session("ann");
+    ann.ok("sed -i s/paid/done/ shop.py");
+    repo.mount();
+    ann.run("sed -i s/hello/hi/ shop.py; echo n > notes.tmp; echo s > .shop.py.swp; leasefs commit -m hi")
+        .succeeded()
+        .said("Some changes to shop.py were not made through the mount")
+        .said("the changes to notes.tmp, so");
+}
+
+#[test]
 fn a_bare_repository_beside_its_worktrees_is_nobodys_work() {
     for bare in [".bare", "shop.git"] {
         let repo = Repo::new(&[("shop.py", SHOP)]);

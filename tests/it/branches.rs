@@ -179,3 +179,21 @@ fn work_that_a_reviewer_corrected_comes_back_in_a_squash() {
     assert_eq!(ben.ok("leasefs pull > /dev/null && git status -s"), "");
     assert_eq!(repo.text("shop.py"), with(&[("hello", "ho")]));
 }
+
+#[test]
+fn a_renamed_branch_takes_more_and_a_remotes_branch_takes_nothing() {
+    let repo = sent();
+    let ann = sessions(&repo).0;
+    ann.ok(
+        "git branch -m greet hello; git branch -m hello fix/hello; sed -i 's/\"hi /\"ho /' shop.py
+        leasefs commit --branch fix/hello -m again",
+    );
+    assert_eq!(
+        ann.ok("git show fix/hello:shop.py"),
+        with(&[("hello", "ho")])
+    );
+    assert_eq!(ann.ok("git for-each-ref refs/leasefs | wc -l"), "1\n");
+    ann.run("leasefs commit --branch origin/main -m wrong")
+        .exited(1)
+        .said("name a local one");
+}

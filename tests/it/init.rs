@@ -282,3 +282,19 @@ fn removing_keeps_a_users_own_hook_that_calls_ours() {
         .ok("leasefs init --yes --agent claude-code && leasefs init --yes --remove");
     assert_eq!(config(&repo, ".claude/settings.json"), own);
 }
+
+#[test]
+fn a_users_own_server_stays_and_codex_gets_the_guidance_in_an_override() {
+    let own = json!({"mcpServers": {"leasefs": {"command": "/opt/leasefs", "args": ["mcp"]}}});
+    let repo = Repo::new(&[
+        (".mcp.json", &own.to_string()),
+        ("AGENTS.override.md", "Be brief.\n"),
+    ]);
+    let me = repo.session("me");
+    me.ok("leasefs init --yes --agent claude-code --agent codex");
+    assert!(repo.text("AGENTS.override.md").contains("leasefs why"));
+    assert_eq!(
+        me.ok("leasefs init --yes --remove > /dev/null; git status -s"),
+        ""
+    );
+}

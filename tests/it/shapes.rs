@@ -104,6 +104,40 @@ fn appends_to_a_journal_never_collide_however_long_it_is() {
 }
 
 #[test]
+fn appends_to_a_long_file_go_into_that_file_and_every_version_is_kept() {
+    // It is three bytes short of a whole number of the journal's pieces.
+    let long = "x".repeat((384 << 10) - 4) + "\n";
+    let repo = Repo::mounted(&[("long.txt", &long)]);
+    let (ann, ben) = (repo.session("ann"), repo.session("ben"));
+    let lines =
+        |range: std::ops::RangeInclusive<u32>| String::from_iter(range.map(|n| format!("{n}\n")));
+    let has = |last| {
+        assert!(
+            repo.text("long.txt") == long.clone() + &lines(1..=last),
+            "{last}"
+        )
+    };
+    let read_on = ann.ok("exec 3< long.txt; cat <&3 > /dev/null; i=$(stat -c %i long.txt)
+        for n in $(seq 50); do echo $n >> long.txt; done; cat <&3; test $i = $(stat -c %i long.txt)");
+    assert_eq!(read_on, lines(1..=50));
+    has(50);
+    ann.ok("exec 3>> long.txt; echo 51 >&3; test $(wc -l < long.txt) = 52; echo 52 >&3; exec 3>&-
+        ln long.txt other.txt; echo 53 >> long.txt; rm other.txt; echo 54 >> long.txt; leasefs restart");
+    has(54);
+    ann.ok("leasefs undo");
+    has(53);
+    ann.ok("leasefs undo --all");
+    has(0);
+    ann.ok("for n in $(seq 50); do echo $n >> long.txt; done");
+    ben.ok("echo 51 >> long.txt");
+    has(51);
+    assert_eq!(
+        ann.ok("leasefs commit -m lines > /dev/null; git show HEAD:long.txt | tail -n +2"),
+        lines(1..=50)
+    );
+}
+
+#[test]
 fn sessions_that_take_turns_under_a_lock_hold_nothing_between_turns() {
     let repo = Repo::mounted(&[("state.ini", "count=0\nturn=ben\n")]);
     let next = "awk -F= -v me=$LEASEFS_SESSION 'NR==1 {print \"count=\" $2+1; print \"turn=\" me}' state.ini";

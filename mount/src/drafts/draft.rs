@@ -17,7 +17,7 @@ use crate::in_place::InPlaceFile;
 use crate::inodes::{InodeId, Name, ROOT};
 use crate::landing::{Lander, Replacement};
 use crate::process;
-use crate::protocol::{Ending, Landing};
+use crate::protocol::{Ending, LARGEST_TEXT, Landing};
 use crate::replace::{Durability, scratch_in, scratch_with};
 use crate::tree::Tree;
 use crate::turns::Turn;
@@ -105,8 +105,10 @@ impl Draft {
     }
 
     /// The draft's own file, once it has one.
-    pub fn staged_file(&self) -> Option<Arc<File>> {
-        self.staging.lock().copy()
+    pub fn staged_file(&self) -> io::Result<Option<Arc<File>>> {
+        let mut staging = self.staging.lock();
+        staging.complete()?;
+        Ok(staging.copy())
     }
 
     /// What its readers are left with when it is over.
@@ -114,7 +116,8 @@ impl Draft {
         match self.database() {
             Some(database) => Arc::clone(&database.file),
             None if self.check().is_err() => Arc::clone(&self.origin),
-            None => self.staging.lock().bytes().file,
+            None => (self.staging.lock().complete())
+                .map_or_else(|_| Arc::clone(&self.origin), |it| it.file),
         }
     }
 
@@ -150,7 +153,7 @@ impl Draft {
             }
             self.pin()?;
         }
-        let bytes = self.staging.lock().bytes();
+        let bytes = self.staging.lock().complete()?;
         bytes.read(offset, size)
     }
 
@@ -173,7 +176,7 @@ impl Draft {
             let Some(name) = name.filter(|_| self.review.is_watched()) else {
                 return Ok(());
             };
-            let mut text = self.text(&name, &staging, known)?;
+            let mut text = self.text(&name, &mut staging, known)?;
             drop(staging);
             text.bytes.size = size;
             self.review.write(text)
@@ -204,7 +207,7 @@ impl Draft {
             };
             let mut staging = self.staging.lock();
             let (_, known) = staging.take_progress();
-            let text = self.text(&name, &staging, known)?;
+            let text = self.text(&name, &mut staging, known)?;
             let extends = staging.extends().map(|base| Identity::of(&base.file));
             let (bytes, extends) = (staging.bytes(), extends.transpose()?);
             drop(staging);
@@ -275,7 +278,7 @@ impl Draft {
         &self.lander.tree
     }
 
-    fn text(&self, name: &Name, staging: &Staging, known: u64) -> io::Result<Text> {
+    fn text(&self, name: &Name, staging: &mut Staging, known: u64) -> io::Result<Text> {
         let mut text = Text {
             known,
             ..Text::whole(staging.bytes())
@@ -285,6 +288,9 @@ impl Draft {
             && base.is(&stat)?
         {
             text.landed = base.size;
+        }
+        if text.landed == 0 || text.bytes.size > LARGEST_TEXT {
+            staging.complete()?;
         }
         Ok(text)
     }
@@ -297,6 +303,14 @@ impl Draft {
         landing: Landing,
         mut durability: Durability,
     ) -> io::Result<Vec<Name>> {
+        let start = self.staging.lock().uncopied();
+        if let Some(start) = start.filter(|_| !matches!(landing, Landing::Merged(_)))
+            && self.lander.append(name, &start, written, durability)?
+        {
+            self.staging.lock().mark_appended();
+            return Ok(Vec::new());
+        }
+        self.staging.lock().complete()?;
         let (file, extends) = match &landing {
             Landing::Merged(text) => {
                 let folder = self.tree().locate(name.folder)?;

@@ -1,7 +1,7 @@
 //! The bytes of a draft: a landed version at first, and an unnamed copy once they are changed.
 
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -12,6 +12,9 @@ use crate::disk::Bytes;
 /// Makes the unnamed file that a draft is staged in.
 pub type Scratch<'a> = &'a dyn Fn() -> io::Result<File>;
 
+/// From this size, a file that is only added to is not copied.
+const LONG: u64 = 256 << 10;
+
 pub struct Staging {
     bytes: Bytes,
     /// Whether `bytes.file` is the draft's own, and may be written.
@@ -19,6 +22,8 @@ pub struct Staging {
     is_changed: bool,
     /// The version that the draft started from, while it has only been added to.
     extends: Option<Bytes>,
+    /// The start of the text, while the draft's own file has a hole in its place.
+    uncopied: Option<Bytes>,
     progress: Progress,
 }
 
@@ -29,12 +34,36 @@ impl Staging {
             bytes: version,
             is_copy: false,
             is_changed: false,
+            uncopied: None,
             progress: Progress::default(),
         }
     }
 
+    /// They lack the start that is [`Self::uncopied`].
     pub fn bytes(&self) -> Bytes {
         self.bytes.clone()
+    }
+
+    pub fn uncopied(&self) -> Option<Bytes> {
+        self.uncopied.clone()
+    }
+
+    /// The bytes, with nothing left out.
+    pub fn complete(&mut self) -> io::Result<Bytes> {
+        if let Some(start) = &self.uncopied {
+            let mut copy = &*self.bytes.file;
+            copy.rewind()?;
+            start.copy_to(0, &mut copy)?;
+            self.uncopied = None;
+        }
+        Ok(self.bytes())
+    }
+
+    /// The file that was not copied has been given the rest.
+    pub fn mark_appended(&mut self) {
+        if let Some(start) = self.uncopied.take() {
+            (self.bytes.file, self.is_copy) = (start.file, false);
+        }
     }
 
     pub fn is_changed(&self) -> bool {
@@ -121,9 +150,22 @@ impl Staging {
     fn change_from(&mut self, offset: u64, scratch: Scratch) -> io::Result<&File> {
         if !self.is_copy {
             let copy = scratch()?;
-            self.bytes.copy_to(0, &mut &copy)?;
+            if (LONG..=offset).contains(&self.bytes.size) && self.extends.is_some() {
+                copy.set_len(self.bytes.size)?;
+                (&copy).seek(SeekFrom::End(0))?;
+                self.uncopied = Some(self.bytes());
+            } else {
+                self.bytes.copy_to(0, &mut &copy)?;
+            }
             self.bytes.file = Arc::new(copy);
             self.is_copy = true;
+        }
+        if self
+            .uncopied
+            .as_ref()
+            .is_some_and(|start| offset < start.size)
+        {
+            self.complete()?;
         }
         self.is_changed = true;
         self.extends.take_if(|base| offset < base.size);

@@ -98,7 +98,10 @@ impl Metadata {
             }
         }
         if let Some(times) = &changes.times {
-            let staged = self.drafts.get(id).and_then(|draft| draft.staged_file());
+            let staged = self
+                .drafts
+                .get(id)
+                .map_or(Ok(None), |draft| draft.staged_file())?;
             rustix::fs::utimensat(staged.unwrap_or(holder), "", times, AtFlags::EMPTY_PATH)?;
         }
         self.invalidate_twins(id);

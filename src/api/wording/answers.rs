@@ -114,6 +114,7 @@ pub enum Remark<'a> {
     /// A commit takes lines of this node or file that are not the committer's. `None` is nobody's.
     TakesLines(&'a str, &'a [Option<SessionId>]),
     LinesStay(&'a str, &'a [Option<SessionId>]),
+    LeavesUnowned(&'a [String]),
     TooLargeToUndo(&'a RepoPath),
     WayBack(EntryId, EntryId),
 }
@@ -141,6 +142,11 @@ impl Display for Remark<'_> {
                 f,
                 "This includes uncommitted changes to {place} by {}, because one of you edited lines that the other wrote.",
                 owners(by)
+            ),
+            Self::LeavesUnowned(files) => write!(
+                f,
+                "Some changes to {} were not made through the mount, so no session owns them and they are left out. If they are yours, commit them with git.",
+                some_of(files)
             ),
             Self::LinesStay(place, by) => write!(
                 f,

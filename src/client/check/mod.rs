@@ -151,7 +151,9 @@ pub fn watch(
             Ok(report) => report.iter().for_each(&mut on_report),
             Err(CheckError::Cancelled) => return Ok(()),
             // A workspace may have been removed while it was being read.
-            Err(error @ (CheckError::Git(_) | CheckError::Workspace(_))) if seen.is_some() => {
+            Err(error @ (CheckError::Git(_) | CheckError::Workspace(_)))
+                if seen.is_some() && caller.root().join(".git").exists() =>
+            {
                 console.say(format_args!("leasefs: warning: {error}"));
             }
             Err(error) => return Err(error),

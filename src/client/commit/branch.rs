@@ -41,6 +41,9 @@ impl<'a> Branch<'a> {
             return Err(CommitError::BadBranchName(name.to_owned()));
         }
         let (head, old_tip) = (repository.head()?, git.commit(&reference));
+        if old_tip.is_none() && git.commit(&format!("refs/remotes/{name}")).is_some() {
+            return Err(CommitError::RemoteBranch(name.to_owned()));
+        }
         if old_tip.is_some()
             && let Some(place) = repository.checked_out_in(name)?
         {

@@ -29,6 +29,8 @@ pub enum CommitError {
     AlreadyOnBranch(String),
     #[error("'{}' is no name for a branch; try one like fix/login", printable(.0))]
     BadBranchName(String),
+    #[error("{} is a remote's branch; name a local one, and push that", printable(.0))]
+    RemoteBranch(String),
     #[error("there is no commit or branch '{}'; `git branch --all` lists them", printable(.0))]
     UnknownRevision(String),
     #[error(

@@ -82,7 +82,43 @@ impl Sent {
                 ..serde_json::from_str(json).ok()?
             })
         };
-        Ok(listed.lines().filter_map(read).collect())
+        let records = listed.lines().filter_map(read);
+        records.map(|it| it.follow_renames(repository)).collect()
+    }
+
+    /// Git's log of a branch says which names it has had.
+    fn follow_renames(self, repository: &Repository) -> Result<Self, GitError> {
+        let (git, old) = (&repository.git, format!("refs/heads/{}", self.branch));
+        if git.commit(&old).is_some() {
+            return Ok(self);
+        }
+        let list = [
+            "for-each-ref",
+            "--format=%(refname)",
+            "--contains",
+            &self.tip,
+            "refs/heads",
+        ];
+        let was_it = |new: &&str| {
+            let log = git.word(&["log", "-g", "--format=%gs", new, "--"]);
+            log.is_ok_and(|it| it.contains(&format!("Branch: renamed {old} to ")))
+        };
+        let holders = git.word(&list)?;
+        let Some(new) = holders
+            .lines()
+            .find(was_it)
+            .and_then(|it| it.strip_prefix("refs/heads/"))
+        else {
+            return Ok(self);
+        };
+        let (branch, old) = (new.to_owned(), reference(repository, &self.branch));
+        let renamed = Self { branch, ..self };
+        // In a sandbox that keeps git's folder read-only, it is found this way again.
+        let Ok(id) = renamed.write(repository, &format!("{}^{{tree}}", renamed.id)) else {
+            return Ok(renamed);
+        };
+        git.run(&["update-ref", "-d", &old])?;
+        Ok(Self { id, ..renamed })
     }
 
     pub fn of(repository: &Repository, branch: &str) -> Result<Option<Self>, GitError> {
@@ -107,10 +143,19 @@ impl Sent {
             senders,
             id: String::new(),
         };
-        let json = serde_json::to_string(&record).map_err(std::io::Error::from)?;
+        record.write(repository, &tree).map(drop)
+    }
+
+    /// Gives the id of the record's commit.
+    fn write(&self, repository: &Repository, tree: &str) -> Result<String, GitError> {
+        let Self {
+            branch, base, tip, ..
+        } = self;
+        let json = serde_json::to_string(self).map_err(std::io::Error::from)?;
         let message = format!("leasefs: uncommitted work that was sent to {branch}\n\n{json}\n");
-        let id = commit_tree(repository, &tree, &[base, tip], message.as_bytes())?;
-        (repository.git).run(&["update-ref", &reference(repository, branch), &id])
+        let id = commit_tree(repository, tree, &[base, tip], message.as_bytes())?;
+        (repository.git).run(&["update-ref", &reference(repository, branch), &id])?;
+        Ok(id)
     }
 
     /// A record that stays is only looked at again by the next pull.

@@ -24,6 +24,15 @@ const CLAUDE_EVENTS: &[&str] = &[
     "SubagentStop",
     "SessionEnd",
 ];
+/// Copilot CLI has the same.
+const CURSOR_EVENTS: &[&str] = &[
+    "sessionStart",
+    "preToolUse",
+    "postToolUse",
+    "postToolUseFailure",
+    "subagentStop",
+    "sessionEnd",
+];
 
 const WORKTREE_EVENTS: [&str; 2] = ["WorktreeCreate", "WorktreeRemove"];
 const WORKTREE_SECONDS: u32 = 600;
@@ -109,28 +118,14 @@ fn setup(vendor: Vendor) -> Setup {
             traces: &[".cursor"],
             mcp_file: Some(".cursor/mcp.json"),
             hooks_file: ".cursor/hooks.json",
-            hooks: Hooks::Events(&[
-                "sessionStart",
-                "preToolUse",
-                "postToolUse",
-                "postToolUseFailure",
-                "subagentStop",
-                "sessionEnd",
-            ]),
+            hooks: Hooks::Events(CURSOR_EVENTS),
         },
         Vendor::CopilotCli => Setup {
             programs: &["copilot"],
             traces: &[".github/hooks", ".github/copilot-instructions.md"],
             mcp_file: Some(".mcp.json"),
             hooks_file: ".github/hooks/leasefs.json",
-            hooks: Hooks::Events(&[
-                "sessionStart",
-                "preToolUse",
-                "postToolUse",
-                "postToolUseFailure",
-                "subagentStop",
-                "sessionEnd",
-            ]),
+            hooks: Hooks::Events(CURSOR_EVENTS),
         },
         Vendor::QwenCode => Setup {
             programs: &["qwen"],
@@ -254,7 +249,12 @@ fn json_server(config: &mut Map<String, Value>, vendor: Vendor, goal: Goal) -> R
                     }
                 }
             }
-            Goal::Remove => drop(servers.shift_remove("leasefs")),
+            // One that starts the server in another way is the user's own.
+            Goal::Remove => {
+                let starts_alike =
+                    |it: &Value| ["command", "args"].iter().all(|key| it[key] == server[key]);
+                servers.retain(|name, entry| name != "leasefs" || !starts_alike(entry));
+            }
         }
         Ok(())
     })
@@ -314,7 +314,14 @@ fn toml_server(text: &str, goal: Goal) -> Result<String, String> {
                 }
             }
         }
-        Goal::Remove => drop(servers.remove("leasefs")),
+        Goal::Remove => {
+            let command = servers
+                .get("leasefs")
+                .and_then(|it| it.get("command")?.as_str());
+            if command == Some("leasefs") {
+                servers.remove("leasefs");
+            }
+        }
     }
     Ok(document.to_string())
 }
@@ -368,11 +375,15 @@ fn json_hooks(
 }
 
 const OUR_HOOK: &str = "leasefs hook ";
+const IF_INSTALLED: &str = "if command -v leasefs >/dev/null; then ";
+/// On Windows, Copilot gives Claude Code's hooks to PowerShell. There this start makes the line a
+/// comment, and for `sh` it is an empty command.
+const ONLY_FOR_SH: &str = "` #`; ";
 const LEAVE_OUT: &str = "fix it, or name the other agents with --agent";
 
 /// These files are committed, and a missing program would stop a teammate's Copilot altogether.
 fn guarded_command(vendor: Vendor) -> String {
-    format!("if command -v leasefs >/dev/null; then {OUR_HOOK}{vendor}; fi")
+    format!("{IF_INSTALLED}{OUR_HOOK}{vendor}; fi")
 }
 
 fn hook_entry(vendor: Vendor, event: &str) -> Value {
@@ -380,9 +391,9 @@ fn hook_entry(vendor: Vendor, event: &str) -> Value {
     match (vendor, event) {
         (_, "WorktreeCreate") => handler(vendor, CREATE_WORKTREE, WORKTREE_SECONDS),
         (_, "WorktreeRemove") => handler(vendor, REMOVE_WORKTREE, WORKTREE_SECONDS),
-        // On Windows, Copilot gives Claude Code's hooks to PowerShell. There this start makes the
-        // line a comment, and for `sh` it is an empty command.
-        (Vendor::ClaudeCode, _) => handler(vendor, &format!("` #`; {command}"), HOOK_SECONDS),
+        (Vendor::ClaudeCode, _) => {
+            handler(vendor, &format!("{ONLY_FOR_SH}{command}"), HOOK_SECONDS)
+        }
         (Vendor::Codex, "SessionEnd") => handler(vendor, &command, CODEX_END_SECONDS),
         _ => handler(vendor, &command, HOOK_SECONDS),
     }
@@ -405,8 +416,8 @@ fn is_ours(handler: &Value) -> bool {
     fields.filter_map(Value::as_str).any(|command| {
         let start = command.split_once(OUR_HOOK).map(|(start, _)| start);
         start.is_some_and(|start| {
-            let start = start.trim_start_matches("` #`; ");
-            start.is_empty() || start == "if command -v leasefs >/dev/null; then "
+            let start = start.trim_start_matches(ONLY_FOR_SH);
+            start.is_empty() || start == IF_INSTALLED
         })
     })
 }

@@ -35,6 +35,8 @@ const SHARED: &str = "AGENTS.md";
 const CLAUDE_FILES: [&str; 2] = ["CLAUDE.md", ".claude/CLAUDE.md"];
 /// Claude Code reads this besides its other files.
 const CLAUDE_RULE: &str = ".claude/rules/leasefs.md";
+/// Codex reads this in place of `AGENTS.md`.
+const CODEX_OVERRIDE: &str = "AGENTS.override.md";
 /// Tells our link from one that the project made.
 const LINK_NOTE: &str = "<!-- `leasefs init` made AGENTS.md a link to this file. -->\n";
 
@@ -59,6 +61,13 @@ pub(super) fn plan(plan: &mut Plan, vendors: &[Vendor], goal: Goal) -> Result<()
             edit(plan, name, own == Some(name))?;
         }
         edit(plan, CLAUDE_RULE, own.is_none())?;
+    }
+    if vendors.contains(&Vendor::Codex) {
+        edit(
+            plan,
+            CODEX_OVERRIDE,
+            has_own_text(&root.join(CODEX_OVERRIDE)),
+        )?;
     }
     if vendors.contains(&Vendor::GeminiCli) {
         edit(plan, "GEMINI.md", true)?;

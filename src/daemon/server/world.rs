@@ -70,10 +70,6 @@ fn unless_absent<T>(found: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 impl World for RealWorld {
-    fn is_nested(&self) -> bool {
-        self.tree.top.parent().is_some()
-    }
-
     fn kind(&self, path: &Path) -> Option<Kind> {
         Some(kind_of(self.disk.metadata(path).ok()?.file_type()))
     }
@@ -104,17 +100,20 @@ impl World for RealWorld {
                 large_file::of_bytes(bytes)
             };
         }
-        let is_executable = metadata.mode() & libc::S_IXUSR != 0;
-        let mode = if is_executable {
-            FileMode::Executable
-        } else {
-            FileMode::Regular
-        };
         Ok(Some(FileContent {
             text,
-            mode,
+            mode: FileMode::of_permissions(metadata.mode()),
             permissions: Some(metadata.mode() & 0o7777),
         }))
+    }
+
+    fn size_and_permissions(&self, path: &Path) -> Option<(u64, u32)> {
+        let file = self
+            .disk
+            .metadata(path)
+            .ok()
+            .filter(fs::Metadata::is_file)?;
+        Some((file.len(), file.mode() & 0o7777))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {

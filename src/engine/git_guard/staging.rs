@@ -1,6 +1,7 @@
 //! Who staged what by name. A submodule's commit, `git add -f` and `git rm --cached` change only
 //! the index, so no save shows whose they are.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use leasefs_api::ids::SessionId;
@@ -56,7 +57,10 @@ pub fn unowned(checkout: &Checkout, session: &str, paths: Vec<RepoPath>) -> Unow
         if stager_of(&path).is_some_and(is_own) && owners.iter().all(|it| is_own(it)) {
             unowned.staged.push(path.clone());
         }
-        if owners.is_empty() && stager_of(&path).is_none_or(is_own) && !is_passing(&path) {
+        // A name such as `notes.tmp` is not governed, and may still be someone's work.
+        let is_hidden = |it: &OsStr| it.as_encoded_bytes().starts_with(b".");
+        let is_a_tools = is_passing(&path) && path.iter().any(is_hidden);
+        if owners.is_empty() && stager_of(&path).is_none_or(is_own) && !is_a_tools {
             unowned.paths.push(path);
         }
     }

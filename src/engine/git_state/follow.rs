@@ -107,8 +107,8 @@ fn read_head(checkout: &mut Checkout, by: &Committers) {
         return;
     };
     let (stamp, position) = (repository.refs_stamp(), position_of(repository));
-    // Its git folder is being moved or removed, after which this engine is replaced or closed.
-    if position.commit.is_none() && position.branch.is_none() && checkout.world.is_nested() {
+    // HEAD cannot be read while the git folder is being moved or removed.
+    if position.commit.is_none() && position.branch.is_none() {
         return;
     }
     let head = &mut checkout.git;

@@ -112,6 +112,10 @@ impl Landed {
             .map(|who| who.session.clone())
     }
 
+    pub fn appends_to_long_text(&self) -> bool {
+        (self.details.appended.as_ref()).is_some_and(|added| added.start >= super::LONG_TEXT)
+    }
+
     /// It makes a file that its maker may remove or rename in a moment.
     pub fn may_be_temporary(&self) -> bool {
         let Self { entry, details } = self;

@@ -3,6 +3,7 @@
 
 mod entry;
 mod last_writes;
+mod long_texts;
 mod text_cache;
 
 use std::collections::HashSet;
@@ -18,12 +19,15 @@ use crate::error::Result;
 use crate::world::FileContent;
 pub use entry::{EntryDetails, Landed, PendingDeleteKind};
 use last_writes::{LastWrite, LastWrites};
+pub use long_texts::LONG_TEXT;
+use long_texts::{LongText, LongTexts};
 use text_cache::{Reader, TextCache};
 
 pub struct History {
     journal: Journal,
     texts: TextCache,
     last_writes: LastWrites,
+    long_texts: LongTexts,
     /// The last entry from before the engine began to see every change.
     watched_after: EntryId,
     revision: u64,
@@ -37,6 +41,7 @@ impl History {
             journal,
             texts: TextCache::default(),
             last_writes: LastWrites::default(),
+            long_texts: LongTexts::default(),
         })
     }
 
@@ -109,7 +114,54 @@ impl History {
             details: &serde_json::to_string(&details).unwrap_or_default(),
         })?;
         entry.details = String::new();
+        if let Some((before, after)) = before.zip(after)
+            && before.text.len() >= LONG_TEXT
+            && after.text.starts_with(&before.text)
+        {
+            self.long_texts.put(LongText::default().and(&after.text));
+        }
         Ok(Landed { entry, details })
+    }
+
+    /// As [`Self::add`] for a save of `added` after a file of `size` bytes, without reading that file.
+    /// `None` unless its last change was an append to a long text too.
+    pub fn add_append(
+        &mut self,
+        at: Timestamp,
+        path: &Path,
+        session: &str,
+        (size, added): (u64, &[u8]),
+        mut details: EntryDetails,
+    ) -> Result<Option<Landed>> {
+        let known = self
+            .last_write(path)?
+            .and_then(|it| self.long_texts.take(it.text?));
+        let Some(before) = known.filter(|it| it.size() == size) else {
+            return Ok(None);
+        };
+        let (after, start) = (before.clone().and(added), size as usize);
+        details.appended =
+            (before.ends_line && !is_binary(added)).then_some(start..start + added.len());
+        let new = NewEntry {
+            at,
+            path,
+            session,
+            state: EntryState::Saved,
+            before: None,
+            after: None,
+            details: &serde_json::to_string(&details).unwrap_or_default(),
+        };
+        let entry = self
+            .journal
+            .add_append(&new, [before.id(), after.id()], added)?;
+        self.long_texts.put(after);
+        Ok(entry.map(|entry| Landed {
+            entry: Entry {
+                details: String::new(),
+                ..entry
+            },
+            details,
+        }))
     }
 
     /// Keeps one more text for as long as the entry is kept.

@@ -11,7 +11,7 @@ use leasefs_host::sessions::Identity;
 use leasefs_leases::Committers;
 use leasefs_store::Entry;
 use rangemap::RangeInclusiveSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::git_state::{Position, Written};
 use crate::history::Landed;
@@ -47,6 +47,8 @@ pub struct Backlog {
     recorded: BTreeMap<PathBuf, EntryId>,
     /// One program makes most of a long backlog, whose facts can share it.
     last_saver: Option<Arc<Identity>>,
+    /// The files whose last fact is an append to a long text, and that nobody has read since.
+    unread: FxHashSet<PathBuf>,
     /// Someone is watching for the rest, however much it is.
     pub is_wanted: bool,
 }
@@ -87,7 +89,14 @@ impl Backlog {
     }
 
     pub fn push(&mut self, path: &Path, mut fact: Fact) {
+        let is_unread = self.unread.remove(path);
         if let Fact::Landed(landed) = &mut fact {
+            if landed.appends_to_long_text() {
+                self.unread.insert(path.to_owned());
+                if is_unread {
+                    self.join_to_last(path, landed);
+                }
+            }
             if landed.details.who != self.last_saver {
                 self.last_saver.clone_from(&landed.details.who);
             }
@@ -104,11 +113,30 @@ impl Backlog {
         facts.push_back(fact);
     }
 
+    /// To record a change takes time by the file's size, so a run of appends is recorded as one.
+    fn join_to_last(&mut self, path: &Path, next: &mut Landed) {
+        let follows = |fact: &mut Fact| {
+            matches!(fact, Fact::Landed(last) if last.entry.session == next.entry.session
+                && last.entry.after == next.entry.before)
+        };
+        let facts = self.facts.get_mut(path);
+        if let Some(Fact::Landed(last)) = facts.and_then(|it| it.pop_back_if(follows)) {
+            next.entry.before = last.entry.before;
+            self.entries.remove(last.entry.id.run());
+        }
+    }
+
+    /// The reader may save from this version, so it has to be recorded by itself.
+    pub fn note_read(&mut self, path: &Path) {
+        self.unread.remove(path);
+    }
+
     pub fn pop(&mut self, path: &Path) -> Option<Fact> {
         let facts = self.facts.get_mut(path)?;
         let first = facts.pop_front();
         if facts.is_empty() {
             self.facts.remove(path);
+            self.unread.remove(path);
         }
         if let Some(Fact::Landed(landed)) = &first {
             self.entries.remove(landed.entry.id.run());

@@ -92,6 +92,10 @@ pub fn ledger_for(checkout: &mut Checkout, session: &SessionId, top: &Path) -> R
 }
 
 impl LeaseSync {
+    pub fn note_read(&mut self, path: &Path) {
+        self.backlog.note_read(path);
+    }
+
     pub fn new(judging: Judging) -> Self {
         Self {
             judging,

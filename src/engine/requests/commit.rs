@@ -87,6 +87,7 @@ fn files_of(
             .map(ToString::to_string),
         ..CommitPlan::default()
     };
+    let mut with_unowned = Vec::new();
     for path in call.checkout.authorship.paths_of(chosen) {
         let Some(work) = current_work(call.checkout, &path)? else {
             continue;
@@ -97,6 +98,9 @@ fn files_of(
         }
         call.require(&path, Access::Read)?;
         let path = RepoPath(path);
+        if work.has_unowned() && !view.entangled.contains(&None) {
+            with_unowned.push(path.to_string());
+        }
         if !view.entangled.is_empty() {
             guard(call.checkout, &path, &work, &view)?;
             plan.notes
@@ -120,6 +124,10 @@ fn files_of(
             content: None,
         }));
         plan.files.push(PlannedFile { path, content });
+    }
+    if !with_unowned.is_empty() {
+        plan.notes
+            .push(Remark::LeavesUnowned(&with_unowned).to_string());
     }
     Ok(Reply::CommitPlan(plan).into())
 }

@@ -306,6 +306,7 @@ fn one_git_converts_many_files_and_follows_a_change_of_rules() {
     for (side, case) in [("smudge", "A-Z a-z"), ("clean", "a-z A-Z")] {
         let script = format!("echo $1 >> {side}.log; tr {case}");
         scratch.write(side, &script);
+        scratch.write(&format!("{side}.log"), "");
         scratch.git(&format!("config filter.up.{side} sh\t{side}\t$PPID"));
     }
     let repo = scratch.open("").unwrap();

@@ -10,19 +10,25 @@ use super::reading::{Earlier, Reading};
 /// Its tree stays in memory.
 const LARGEST_KEPT: usize = 128 << 10;
 
+struct Parsed {
+    path: PathBuf,
+    text: Arc<[u8]>,
+    reading: Reading,
+}
+
 thread_local! {
-    static LAST: Cell<Option<(PathBuf, Arc<[u8]>, Reading)>> = const { Cell::new(None) };
+    static LAST: Cell<Option<Parsed>> = const { Cell::new(None) };
 }
 
 /// The same as `Reading::of` with no past.
 pub fn read(path: &Path, text: &Arc<[u8]>) -> Reading {
-    if let Some(last) = LAST.take().filter(|it| it.0 == path) {
+    if let Some(last) = LAST.take().filter(|it| it.path == path) {
         let earlier = Earlier {
-            text: &last.1,
-            reading: &last.2,
+            text: &last.text,
+            reading: &last.reading,
         };
-        let reading = match last.1 == *text {
-            true => last.2.clone(),
+        let reading = match last.text == *text {
+            true => last.reading.clone(),
             false => Reading::of(path, text, Some([earlier; 2])),
         };
         if reading.is_clean_parse() {
@@ -32,7 +38,11 @@ pub fn read(path: &Path, text: &Arc<[u8]>) -> Reading {
     }
     let reading = Reading::of(path, text, None);
     if reading.is_clean_parse() && (1..=LARGEST_KEPT).contains(&text.len()) {
-        LAST.set(Some((path.to_owned(), Arc::clone(text), reading.clone())));
+        LAST.set(Some(Parsed {
+            path: path.to_owned(),
+            text: Arc::clone(text),
+            reading: reading.clone(),
+        }));
     }
     reading
 }
