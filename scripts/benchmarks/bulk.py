@@ -2,11 +2,14 @@
 
 import random
 import statistics
+import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from filesystems import NATIVE, Times, Workload, in_turn, mount_copies, ratios
 from options import Options
-from rig import Rig, peak_mebibytes, print_table
+from rig import Rig, milliseconds, peak_mebibytes, print_table
 
 FILES = 2_000
 FILES_PER_FOLDER = 50
@@ -52,6 +55,9 @@ def run(rig: Rig, options: Options) -> None:
             share = f"{statistics.median(times['status', 'leasefs']):.2f}"
             status = [share if name == "leasefs" else "" for name in names]
             rows.insert(-1, ["`status --json` after the copy, as a ratio to the copy", *status])
+            longest = milliseconds(statistics.median(times["longest save", "leasefs"]))
+            saves = [longest if name == "leasefs" else "" for name in names]
+            rows.insert(-1, ["the slowest save during that status", *saves])
         print_table([f"{size:,} governed files", *names], rows)
         by_size[size] = times
 
@@ -87,13 +93,26 @@ def measure(
                     elapsed = workload.time(rig, folders[name])
                     times.setdefault((workload.key, name), []).append(elapsed)
                     if processes and workload.key == "cp":
-                        status = rig.time("leasefs status --json >/dev/null", folders[name])
+                        status, longest = status_beside_saves(rig, folders[name])
+                        times.setdefault(("longest save", name), []).append(longest)
                         times.setdefault(("status", name), []).append(status / elapsed)
                 if processes:
                     peaks.append(peak_mebibytes(processes))
                     rig.unmount(folders[name])
                 rig.run("sync")
     return times, peaks
+
+
+def status_beside_saves(rig: Rig, folder: Path) -> tuple[float, float]:
+    """The time of `status --json`, and of the slowest save that was made meanwhile."""
+    start, longest = time.perf_counter(), 0.0
+    status = rig.start(["sh", "-c", "leasefs status --json >/dev/null"], folder)
+    while True:
+        longest = max(longest, rig.time("echo $$ > meanwhile.txt", folder))
+        with suppress(subprocess.TimeoutExpired):
+            if status.wait(0.02) != 0:
+                raise SystemExit("`leasefs status --json` failed")
+            return time.perf_counter() - start, longest
 
 
 def mount_beside_workspaces(rig: Rig, filesystems: list[str]) -> dict[str, Path]:

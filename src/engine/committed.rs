@@ -12,6 +12,8 @@ use crate::error::{Result, report};
 use crate::history::Landed;
 use crate::world::FileContent;
 
+const SETTLED_AT_ONCE: usize = 256;
+
 /// The file at a commit. Where git would take the file in hand, `like`, for the same but for its
 /// line ends or mode, those are as in `like`.
 pub fn file_at(
@@ -87,6 +89,19 @@ pub fn settle_work(checkout: &mut Checkout, path: &Path, has_moved: bool) -> Res
     let work = checkout.authorship.get(path).cloned();
     work.map(|work| settle_on_head(checkout, path, work, has_moved, false))
         .transpose()
+}
+
+/// Settles a slice of the records that need it, and tells whether there may be more.
+pub fn settle_some(checkout: &mut Checkout) -> bool {
+    let is_in_git = checkout.world.repository().is_some();
+    let is_due =
+        |work: &Work| work.is_unsettled() || (is_in_git && !work.is_based && work.has_changes());
+    let due = checkout.authorship.all().filter(|(_, work)| is_due(work));
+    let paths = Vec::from_iter(due.take(SETTLED_AT_ONCE).map(|(path, _)| path.to_owned()));
+    let is_settled = |path: &PathBuf| {
+        settle_work(checkout, path, false).is_ok_and(|it| !it.as_ref().is_some_and(is_due))
+    };
+    paths.len() == SETTLED_AT_ONCE && paths.iter().all(is_settled)
 }
 
 fn settle_on_head(

@@ -409,3 +409,18 @@ fn a_stored_lease_is_found_by_folder_and_session_and_written_back_as_it_was() {
     world.pass(1);
     assert_eq!(world.ledger.holds.of_session(&name(0)).count(), 0);
 }
+
+#[test]
+fn a_text_shared_just_before_a_save_does_not_count_as_having_it() {
+    let mut world = World::new("auto");
+    let has_it = |tx: &mut Transaction| {
+        let edit = tx.ledger.edits.iter().next().unwrap();
+        super::source_of(tx, edit).is_some()
+    };
+    for _ in 0..2 {
+        assert!(world.save(0, 0));
+        assert!(!world.transact(has_it));
+        world.transact(|tx| super::share_source(tx, &node(0).path, Some(b"text")));
+        assert!(world.transact(has_it));
+    }
+}

@@ -99,7 +99,8 @@ fn prepare(call: &mut Call, request: &Request) -> Result<Option<Answer>, Failure
         Needs::Events if !is_reused && checkout.lease_sync.has_large_backlog() => false,
         _ => lease_sync::catch_up_on(checkout, RECORDED_AT_ONCE),
     };
-    let mut has_more = catch_up(checkout);
+    let mut has_more =
+        catch_up(checkout) || (is_listing && crate::committed::settle_some(checkout));
     if needs == Needs::Everything {
         siblings::each_other(checkout, |other| {
             reconcile::settle_files(other, Asker::Session(&call.who.session));

@@ -100,6 +100,7 @@ pub fn adopt(tx: &mut Transaction, who: &Identity, node: &NodeRef, change: &Node
         branch_of(tx, tx.here),
         tx.now,
     );
+    tx.ledger.sources.outdate(&edit);
     tx.ledger.edits.record(edit);
     renew_wholes(tx, who, node);
     if edit_here(tx, &node.id).is_some_and(|edit| edit.session != who.session) {

@@ -66,11 +66,20 @@ impl Sources {
         });
     }
 
-    /// The text of an uncommitted change stays, so that other daemons can compare theirs with it.
+    /// A text that was shared before the edit is recorded lacks it, whatever their times say. Both
+    /// may be stored in one transaction, and an edit may be recorded as of an earlier moment.
+    pub(crate) fn outdate(&mut self, edit: &Edit) {
+        if let Some(source) = self.including(edit).cloned() {
+            let at = earlier(edit.at, Duration::from_nanos(1));
+            self.rows.put(Source { at, ..source });
+        }
+    }
+
     pub(crate) fn forget(&mut self, path: &RepoPath, checkout: &CheckoutId) {
         self.rows.remove(&key(&[&path.key(), checkout]));
     }
 
+    /// The text of an uncommitted change stays, so that other daemons can compare theirs with it.
     pub(crate) fn sweep(&mut self, now: Timestamp, window: Duration, edits: &Edits) {
         let due = self
             .rows
