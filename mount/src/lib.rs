@@ -13,7 +13,7 @@
 //!
 //! Locks are taken in this order: a draft's call, turns, its staging, the list of drafts, the
 //! tree's names, then any one of the rest. The gate is asked with at most the first two held.
-//! `docs/internals/filesystem.md` explains drafts, turns and inodes.
+//! `mount/README.md` explains drafts, turns and inodes.
 
 mod adapter;
 mod busy_poll;

@@ -33,6 +33,8 @@ CARGO_MAIN = """fn main() {
     println!("{}", serde_json::json!(regex::Regex::new("a+").is_ok()));
 }
 """
+# It is measured if it is on the PATH: `cargo install --locked worktrunk`.
+WORKTRUNK = 'wt switch --create t --no-cd --yes; cd "$PWD.t"; wt step copy-ignored'
 BUILD = "cargo build --offline 2>&1"
 
 
@@ -51,7 +53,7 @@ def run(rig: Rig, options: Options) -> None:
     rows = creation(rig, project, options.rounds)
     rows += commands(rig, project, "node_modules", "`jest`", "npx jest --no-cache", options.rounds)
     rows += python(rig, options.rounds) + rust(rig, options.rounds)
-    print_table(["", "`git worktree add`, `cp -a`", "Workspace", "Ratio"], rows)
+    print_table(["", "`git worktree add`, `cp -a`", "Workspace", "Ratio", "Worktrunk"], rows)
 
 
 def count_files(folder: Path) -> int:
@@ -91,8 +93,11 @@ def plain_worktree(project: Path, ignored: str) -> str:
 def creation(rig: Rig, project: Path, rounds: int) -> list[list[str]]:
     """Each round has a new mount, so its first workspace finds nothing prepared."""
     count = count_files(project / "node_modules")
-    costs = []
+    costs, worktrunk = [], []
     for _ in range(rounds):
+        if shutil.which("wt"):
+            worktrunk.append(cost(rig, WORKTRUNK, project))
+            rig.run(f"git worktree remove --force {project}.t; git branch -D t", project)
         plain = cost(rig, plain_worktree(project, "node_modules"), project)
         rig.run(f"git worktree remove --force {project}-plain", project)
         rig.mount(project)
@@ -101,11 +106,17 @@ def creation(rig: Rig, project: Path, rounds: int) -> list[list[str]]:
         rig.unmount(project)
         costs.append([plain, *ours])
     plain, first, later = (Cost(*map(statistics.median, zip(*side))) for side in zip(*costs))
-    return [
+    rows = [
         row(f"The first, with {count:,} ignored files", plain.seconds, first.seconds),
         row("Each later one", plain.seconds, later.seconds),
         row("Disk for each later one", plain.mebibytes, later.mebibytes, "MiB"),
     ]
+    if worktrunk:
+        theirs = Cost(*map(statistics.median, zip(*worktrunk)))
+        for cells in rows[:2]:
+            cells.append(f"{theirs.seconds:.2f} s")
+        rows[2].append(f"{theirs.mebibytes:.2f} MiB")
+    return rows
 
 
 def commands(

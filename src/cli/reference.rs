@@ -14,6 +14,7 @@ const PREFACE: &str = "\
 # Command reference
 
 Generated from each command's `-h`. To update it, run `cargo run -- reference > docs/cli.md`.
+Where a usage line has `[--json]`, that option prints JSON, for failures too.
 ";
 
 #[derive(clap::Args)]
@@ -41,20 +42,36 @@ fn markdown() -> String {
         .disable_help_flag(true);
     root.build();
     let mut page = PREFACE.to_owned();
-    describe(&mut root, &mut page);
+    describe(&mut root, 0, &mut page);
     page
 }
 
-fn describe(command: &mut Command, page: &mut String) {
+fn describe(command: &mut Command, depth: usize, page: &mut String) {
     let help = command.render_help().to_string();
-    let help: Vec<_> = help.lines().map(str::trim_end).collect();
+    let mut help = Vec::from_iter(help.lines().map(|it| it.trim_end().to_owned()));
+    let is_json = |line: &String| line.trim_start().starts_with("--json ");
+    if help.iter().any(is_json) {
+        help.retain(|line| !is_json(line));
+        let has_no_other = help.pop_if(|last| last == "Options:").is_some();
+        for usage in help.iter_mut().filter(|it| it.starts_with("Usage:")) {
+            *usage = usage.replace(
+                "[OPTIONS]",
+                if has_no_other {
+                    "[--json]"
+                } else {
+                    "[--json] [OPTIONS]"
+                },
+            );
+        }
+    }
+    help.retain(|line| depth == 0 || !line.is_empty());
     let name = command.get_bin_name().unwrap_or(command.get_name());
     let _ = write!(page, "\n## {name}\n\n```text\n{}\n```\n", help.join("\n"));
     for inner in command
         .get_subcommands_mut()
         .filter(|inner| !inner.is_hide_set())
     {
-        describe(inner, page);
+        describe(inner, depth + 1, page);
     }
 }
 
