@@ -54,6 +54,8 @@ struct Read {
     files: BTreeMap<PathBuf, File>,
     /// What was wanted of it when it was last read to the end.
     complete: Option<u64>,
+    /// Where the last slice stopped. The next starts there, and comes round to the files before.
+    next: PathBuf,
 }
 
 struct File {
@@ -206,14 +208,15 @@ impl Progress {
                 let same = old
                     .iter_mut()
                     .find(|it| (it.side.kind, &it.side.name) == (side.kind, &side.name));
-                let mut files = same
-                    .map(|it| std::mem::take(&mut it.files))
+                let (mut files, next) = same
+                    .map(|it| (std::mem::take(&mut it.files), std::mem::take(&mut it.next)))
                     .unwrap_or_default();
                 files.retain(|path, _| side.paths.contains(path));
                 known.sides.push(Read {
                     side,
                     files,
                     complete: None,
+                    next,
                 });
             }
             (known.stamp, known.reverts) = (member.stamp, None);
@@ -348,8 +351,8 @@ impl Read {
         filter: Option<(&Interest, &[&PathBuf])>,
         budget: &mut usize,
     ) -> bool {
-        let side = &self.side;
-        for path in side.paths.iter() {
+        let (side, first) = (&self.side, std::mem::take(&mut self.next));
+        for path in (side.paths.range(first.clone()..)).chain(side.paths.range(..first)) {
             // It has to be read to tell whether it matters.
             let in_doubt = filter.filter(|(interest, shared)| {
                 shared.binary_search(&path).is_err() && !interest.wants_path(path)
@@ -362,6 +365,7 @@ impl Read {
             if self.files.get(path).is_some_and(|it| it.stamp == stamp) {
                 continue;
             } else if !spend(budget, 1) {
+                self.next.clone_from(path);
                 return false;
             }
             let (before, after) = (
