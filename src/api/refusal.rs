@@ -45,6 +45,9 @@ pub struct Refusal {
     /// What else stands in the way of the same change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
+    /// A git command was refused as a whole, and `path` is one reason for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_git: bool,
     /// Ways out, best first.
     pub next: Vec<String>,
 }
@@ -63,6 +66,7 @@ impl Refusal {
             diff: None,
             draft: None,
             also: Vec::new(),
+            is_of_git: false,
             next: Vec::new(),
         }
     }
@@ -76,9 +80,9 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = match self.cause {
-            Cause::DiscardsWork => format!("a git command over {}", self.path),
-            _ => format!("a change to {}", self.path),
+        let what = match self.is_of_git {
+            true => format!("a git command, because of {}", self.path),
+            false => format!("a change to {}", self.path),
         };
         write!(f, "leasefs: refused {what}: {}", printable(&self.reason))?;
         if let Some(address) = &self.address {

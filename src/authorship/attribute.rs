@@ -282,6 +282,17 @@ impl<'a> Search<'a> {
         wanted
     }
 
+    /// A removed line that is no peer's stays the saver's removal, also where a peer's line has come to stand.
+    pub fn give_removals_to(&mut self, saver: &Owner) {
+        let is_peers = |it: &Option<Mark>| it.as_ref().is_some_and(|it| !it.owners.contains(saver));
+        for (piece, [old, new]) in self.pieces.iter().zip(&mut self.marks) {
+            if !piece.old.is_empty() && is_peers(new) && !is_peers(old) {
+                old.get_or_insert(Mark::of(just(saver), Source::Removal))
+                    .source = Source::Removal;
+            }
+        }
+    }
+
     /// What has no owner by now gets `otherwise`.
     pub fn finish(mut self, otherwise: &Owners) -> Diff {
         self.spread_marks();
@@ -303,11 +314,11 @@ impl<'a> Search<'a> {
                         _ => Mark::of(union([&removed.owners, &added.owners]), Source::Change),
                     }
                 }
-                [Some(removed), Some(added)] if removed.source == Source::Removal => Mark {
+                [Some(removed), Some(added)] => Mark {
                     owners: union([&removed.owners, &added.owners]),
                     ..added.clone()
                 },
-                [_, Some(added)] => added.clone(),
+                [None, Some(added)] => added.clone(),
                 [Some(removed), None] if new.is_empty() || otherwise.contains(&None) => {
                     removed.clone()
                 }

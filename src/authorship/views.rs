@@ -98,10 +98,12 @@ pub fn without(
         return Ok(View::of(work.base));
     }
     let selected = select(path, &work.blame, &is_kept, texts)?;
-    // What was there before the mount, and a file without lines, can only come back whole.
+    // What was there before the mount, a removal, and a file without lines can only come back whole.
     if let Some((first, state)) = &work.first
         && others == [first]
-        && (first.is_none() || selected.diff.as_ref().is_some_and(Diff::is_opaque))
+        && (first.is_none()
+            || state.is_none()
+            || selected.diff.as_ref().is_some_and(Diff::is_opaque))
     {
         return Ok(View::of(*state));
     }

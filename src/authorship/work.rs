@@ -262,7 +262,12 @@ impl Work {
         if self.top() == self.base {
             self.since = save.at;
         }
-        self.push(Save::new(None, before, How::Edit, save.at));
+        // A new file is there, empty, from its first open on.
+        let is_opened = self.top().is_none()
+            && self.base.is_some()
+            && before.is_some_and(|it| it.text == TextId::of(b""));
+        let finder = save.owner.clone().filter(|_| is_opened);
+        self.push(Save::new(finder, before, How::Edit, save.at));
         self.push(save);
     }
 
@@ -309,7 +314,13 @@ impl Work {
         let is_put_back = save.how == How::Undo && shelf.is_some() && self.blame.is_clean();
         let blame = if state == self.base || (state.is_none() && !is_put_back) {
             moved = None;
-            Blame::sole(self.base, state, save.owner.clone())
+            let remover =
+                first.filter(|it| save.how == How::Undo && it.1.is_none() && state.is_none());
+            Blame::sole(
+                self.base,
+                state,
+                remover.map_or_else(|| save.owner.clone(), |it| it.0),
+            )
         } else if let Some(shelf) = shelf {
             let shelf = self.shelves.remove(shelf);
             moved = shelf.moved;

@@ -127,7 +127,8 @@ fn settle_on_head(
             let then = state_at(checkout, work.commit.as_ref(), path, work.base)?;
             work.base_on(then);
         }
-        let moved = work.moved.as_ref();
+        // A new file under the old name has nothing to do with the one that moved.
+        let moved = (work.moved.as_ref()).filter(|it| checkout.world.kind(&it.from).is_none());
         let origin = moved.map(|it| state_at(checkout, commit.as_ref(), &it.from, like));
         head = Some(Head {
             state,

@@ -315,16 +315,14 @@ impl Engine {
                 Outcome::Again { after, turns }
             }
             Ok(Answer::Edit(grant, effects, reply)) => {
-                let changes_several = grant.request_entries().is_some();
                 let (receipt, reply) =
                     (self.checkout.grants.add(grant), encode(Ok(reply), is_text));
-                if changes_several {
-                    // So that the next engine knows which entries belong together.
-                    report(
-                        "storing a checkpoint",
-                        checkpoint::store(&mut self.checkout),
-                    );
-                }
+                // So that the next engine knows which entries belong together, and of work that the
+                // request has handed on. Before the grant was added, its entries would count as landed.
+                report(
+                    "storing a checkpoint",
+                    checkpoint::store(&mut self.checkout),
+                );
                 Outcome::Edit {
                     receipt,
                     effects,

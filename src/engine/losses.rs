@@ -61,7 +61,7 @@ fn owners_of(
     Ok(owners)
 }
 
-fn has_peers(checkout: &Checkout, saver: &SessionId, path: &Path) -> bool {
+pub fn has_peers(checkout: &Checkout, saver: &SessionId, path: &Path) -> bool {
     let work = checkout.authorship.get(path);
     work.is_some_and(|work| work.claimants().any(|owner| owner != saver))
 }

@@ -80,6 +80,13 @@ pub fn needs_verdict(checkout: &mut Checkout, attempt: &Attempt, path: &Path) ->
     if !is_alone || (!who.checks_out() && changes::is_changed_elsewhere(checkout, path)) {
         return Ok(true);
     }
+    // A peer's work stays after its leases have ended.
+    if !who.checks_out()
+        && !matches!(attempt.base, Base::Appended)
+        && losses::has_peers(checkout, &who.session, path)
+    {
+        return Ok(true);
+    }
     let last_write = checkout.history.last_write(path)?;
     let by_peer = last_write.and_then(|last_write| last_write.last_by_peer(&who.session));
     Ok(match (&attempt.base, by_peer) {
@@ -319,6 +326,12 @@ fn losers(
         let reads = checkout.reads.of(saver, path);
         let file = lease_sync::file(checkout, path)?;
         losers.extend(losses::by_old_copy(file, saver, &reads, &landing.changes));
+        if reads
+            .last()
+            .is_some_and(|it| !file.current.numbers.contains(&it.version))
+        {
+            losers.extend(losses::in_lines(checkout, saver, path, [&before, &after])?);
+        }
     }
     losers.sort();
     losers.dedup();

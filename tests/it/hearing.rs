@@ -97,13 +97,13 @@ fn an_edit_tools_refusal_comes_once_with_the_next_shell_command() {
     let script = format!(
         "{TOOL}; text=$(< {mine:?}); echo \"$text\" > shop.py
          git status; git diff; read -r _ < shop.py; echo ---
-         until tool 'cat shop.py 2> /dev/null > /dev/null' | grep -B1 'held by alice'; do :; done; echo ---
+         until tool 'cat shop.py 2> /dev/null > /dev/null' | grep 'held by alice'; do :; done; echo ---
          tool 'cat shop.py'"
     );
     let ran = repo.stand_in("codex", &script).succeeded();
     let parts: Vec<&str> = ran.stdout.rsplitn(3, "---\n").collect();
     assert_eq!(parts[0], SHOP.replace("hello", "hi"));
-    assert!(parts[1].starts_with("leasefs: this is about an earlier step, and not this command:\nleasefs: refused a change to shop.py"));
+    assert!(parts[1].starts_with("(earlier) leasefs: refused a change to shop.py"));
     assert!(!parts[2].contains("leasefs:"), "{ran:?}");
 }
 

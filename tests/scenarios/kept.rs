@@ -117,4 +117,76 @@ kept! {
         Save(Ann, "lib/b.py", OldCopy, Delete(2), Truncate),
         Save(Ann, "lib/b.py", OldCopy, Change(5), Backup),
     ];
+    an_undo_that_is_asked_again_has_handed_on_its_shared_lines: [
+        Append(Bob, "notes.txt"),
+        Save(Ann, "notes.txt", Fresh, Change(2), Pieces(2)),
+        Inject(KillBeforeOutcome, 0),
+        UndoAll(Ann),
+    ];
+    an_empty_file_from_a_racing_open_is_not_nobodys: [
+        Remove(Bob, "deps.lock"),
+        Race(1),
+        Save(Ann, "deps.lock", Fresh, Change(1), InPlace),
+        Save(Person, "deps.lock", Fresh, Change(5), InPlace),
+        UndoAll(Bob),
+    ];
+    an_undo_beside_a_peers_work_survives_a_kill: [
+        Save(Person, "a.py", Fresh, Change(2), Pieces(1)),
+        Save(Bob, "a.py", OldCopy, Delete(3), InPlace),
+        UndoAll(Bob),
+        Kill,
+    ];
+    a_removal_keeps_its_owner_when_lines_are_paired_anew: [
+        Move(Ann, "a.py", "lib/b.py"),
+        Save(Bob, "a.py", Fresh, Change(4), InPlace),
+        Audit,
+        Save(Bob, "a.py", Fresh, Add(2), Mv),
+    ];
+    undoing_a_new_file_brings_back_a_peers_removal: [
+        Remove(Bob, "pkg/b.py"),
+        Save(Ann, "pkg/b.py", Fresh, AddImport, Pieces(2)),
+        UndoAll(Ann),
+    ];
+    undoing_a_new_file_brings_back_a_peers_move: [
+        Move(Ann, "a.py", "lib/b.py"),
+        Save(Cat, "a.py", OldCopy, Change(3), Pieces(1)),
+        UndoAll(Cat),
+    ];
+    an_undo_hands_on_a_shared_line: [
+        Save(Cat, "deps.lock", Fresh, Change(4), Truncate),
+        Save(Bob, "deps.lock", Fresh, Change(2), Backup),
+        UndoAll(Cat),
+    ];
+    what_an_undo_removes_is_not_a_peers_removal: [
+        Save(Ann, "lib/b.py", OldCopy, Delete(5), Temporary),
+        Save(Bob, "lib/b.py", OldCopy, Add(3), Scratch),
+        Commit(Ann),
+        UndoLast(Ann),
+    ];
+    nor_is_it_beside_a_persons_lines: [
+        Inject(DiskFull, 0),
+        Save(Cat, "a.py", OldCopy, Add(3), Backup),
+        Save(Ann, "a.py", OldCopy, Clear, Backup),
+        Save(Ann, "a.py", OldCopy, Change(1), Backup),
+        Save(Person, "a.py", OldCopy, Add(4), Pieces(1)),
+        UndoLast(Ann),
+    ];
+    an_unlinking_save_that_drops_a_merged_line_is_told: [
+        Save(Person, "lib/b.py", Fresh, Delete(1), Scratch),
+        Save(Ann, "lib/b.py", Fresh, Change(0), Scratch),
+        Save(Person, "lib/b.py", OldCopy, Change(1), Temporary),
+        Save(Person, "lib/b.py", OldCopy, Change(5), Unlink),
+    ];
+    a_moved_file_ignores_a_new_one_under_its_old_name: [
+        Move(Cat, "pkg", "lib"),
+        Save(Person, "pkg/b.py", OldCopy, Delete(0), Temporary),
+        Save(Bob, "pkg/b.py", OldCopy, Add(5), Mv),
+    ];
+    a_peers_old_work_is_judged_lazily_as_it_is_eagerly: [
+        Save(Ann, "notes.txt", OldCopy, Change(1), Scratch),
+        Save(Bob, "notes.txt", OldCopy, DeleteImport(2), Mv),
+        Wait(1860000),
+        Save(Bob, "notes.txt", Fresh, Change(1), Mv),
+        Save(Bob, "notes.txt", Fresh, Change(5), Backup),
+    ];
 }

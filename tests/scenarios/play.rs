@@ -322,6 +322,11 @@ impl Play {
 
     fn undo(&mut self, actor: Actor, scope: UndoScope) -> Checked {
         let is_all = matches!(scope, UndoScope::All);
+        // The answer to a repeated request lacks the remarks of the first.
+        let is_repeated = matches!(
+            self.front.fault,
+            Some((crate::steps::Fault::KillBeforeOutcome, _))
+        );
         let Ok(Reply::Done(done)) = self.ask(actor, &Request::Undo(scope)) else {
             return Ok(());
         };
@@ -333,11 +338,18 @@ impl Play {
             .lines()
             .skip(1)
             .any(|it| !it.contains("leasefs retry"));
-        if is_all && !is_remarked {
+        if is_all && !is_remarked && !is_repeated {
             model.check_nothing_left(&session.name, &disk, &machine.committed())?;
         }
         session.memories.clear();
         model.accept(&session.name, disk);
+        let heirs = done.message.split("now belong to ").skip(1);
+        for heir in heirs
+            .filter_map(|it| it.split_once(", because"))
+            .flat_map(|it| it.0.split([',', ' ']))
+        {
+            model.hand_on(&session.name, heir);
+        }
         Ok(())
     }
 

@@ -31,7 +31,7 @@ pub enum Success<'a> {
     Noted,
     #[error("nothing is known to stand in the way")]
     WouldLand,
-    #[error("stale sessions and interest swept; {0} sessions are live")]
+    #[error("cleared away ended sessions; still running: {0}")]
     Swept(usize),
     #[error("sent to ")]
     Sent,

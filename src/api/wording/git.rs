@@ -169,6 +169,7 @@ impl GitReason<'_> {
         };
         Refusal {
             next: self.next_steps(),
+            is_of_git: !matches!(self, Self::SetAside { .. }),
             ..Refusal::new(cause, path.clone(), self.sentence(), at)
         }
     }

@@ -14,8 +14,6 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use rustix::time::{ClockId, clock_gettime};
 
-const ABOUT_AN_EARLIER_COMMAND: &str =
-    "leasefs: this is about an earlier step, and not this command:";
 const MOST_UNHEARD: usize = 5;
 const MOST_REMEMBERED: usize = 4_096;
 
@@ -162,10 +160,12 @@ impl Mailboxes {
         let due: Vec<Letter> = letters.extract_if(.., is_due).collect();
         state.sweep();
         drop(state);
-        let mut texts: Vec<&str> = due.iter().map(|it| it.text.trim_end()).collect();
-        if due.iter().any(|it| it.notice.is_none()) {
-            texts.insert(0, ABOUT_AN_EARLIER_COMMAND);
-        }
+        // Otherwise a refusal would seem to be this command's.
+        let word = |it: &Letter| match it.notice {
+            Some(_) => it.text.trim_end().to_owned(),
+            None => format!("(earlier) {}", it.text.trim_end()),
+        };
+        let texts = Vec::from_iter(due.iter().map(word));
         if due.is_empty() {
             return;
         }

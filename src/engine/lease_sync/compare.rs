@@ -205,13 +205,9 @@ pub fn node_in<'v>(
     version: &'v Version,
     node: &NodeRef,
 ) -> Option<&'v leasefs_syntax::nodes::Node> {
-    let at_address = || {
-        version
-            .nodes()
-            .iter()
-            .find(|it| *it.address == node.address)
-    };
-    version.node(&node.id).or_else(at_address)
+    version
+        .node(&node.id)
+        .or_else(|| version.node_by_address(&node.address))
 }
 
 pub fn fingerprint_in(version: &Version, node: &NodeRef) -> Option<u64> {

@@ -92,7 +92,7 @@ fn load_current(
     let before = next.map_or(NEVER, |next| next.entry.id);
     let history = landings(checkout, path, before, FEWEST_VERSIONS as u32 + 1)?;
     let mut version = outline(checkout, path, text, &history)?;
-    let has_address = |address: &str| version.nodes().iter().any(|it| &*it.address == address);
+    let has_address = |address: &str| version.node_by_address(address).is_some();
     let names = (checkout.fleet).peek(|tx| leases::names_for(tx, path, &has_address));
     version.relabel(&|address| names.alias(address));
     let file = ParsedFile::new(names, revision(Arc::new(version), history.first()));

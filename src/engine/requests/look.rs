@@ -96,6 +96,7 @@ pub fn status_without_lists(call: &Call) -> Status {
                 autonomy_level: tx.policy.autonomy_level.to_string(),
             },
             you: (ledger.presence.get(&who.session))
+                .filter(|it| who.origin != Origin::Person || it.party.agent_kind == who.kind)
                 .map_or_else(unregistered, |it| it.party.clone()),
             you_are_a_person: who.origin == Origin::Person,
             sessions: sessions.collect(),

@@ -129,7 +129,7 @@ fn undo_files(call: &mut Call, session: &SessionId, is_wanted: impl Fn(&Path) ->
             remarks
                 .push(Remark::LinesStay(&place(&shown, &view.nodes), &view.entangled).to_string());
         }
-        if views::has_others(&work, session) {
+        if view.state.is_some() && views::has_others(&work, session) {
             shared.push(path.clone());
         }
         if view.state != work.top() || origin.is_some() {
@@ -188,8 +188,7 @@ fn give_up_shared(
     // As after a commit, its leases end where it has no work left.
     let is_shared = |path: &Path| paths.binary_search_by(|it| it.as_path().cmp(path)).is_ok();
     lease_sync::note_head_moved(checkout, &Default::default(), &is_shared);
-    // No journal entry would bring this back after a crash.
-    Ok(crate::checkpoint::store(checkout)?)
+    Ok(())
 }
 
 /// Where the session moved the file from, if peers have work in it that has to go back with it.

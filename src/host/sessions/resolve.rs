@@ -65,6 +65,16 @@ impl Program {
         Some(agents::recognise("", command, policy)?.kind)
     }
 
+    /// `setsid` has a child only after it has forked, and then exits unless it was told to wait.
+    fn is_about_to_leave(&self) -> bool {
+        let mut options = self
+            .arguments
+            .iter()
+            .skip(1)
+            .take_while(|it| it.starts_with('-'));
+        self.name() == "setsid" && !options.any(|it| it.contains('w'))
+    }
+
     fn works_for_an_agent(&self) -> bool {
         self.lineage().any(|elder| elder.is_leasefs("mcp"))
             || (self.is_leasefs("hook") && self.arguments.get(2).is_none_or(|hook| hook != "git"))
@@ -200,8 +210,14 @@ fn starter(caller: &Program) -> &Program {
     let outside = caller
         .lineage()
         .find(|it| it.stat.terminal_session != session);
-    match outside.filter(|it| it.works_in_mount && it.parent.is_some()) {
-        Some(elder) if !caller.stat.has_terminal => starter(elder),
+    // An editor outlives its launcher, which may yet be there when the editor is first seen.
+    let mut inside = caller
+        .lineage()
+        .take_while(|it| it.stat.terminal_session == session);
+    match outside.filter(|it| it.works_in_mount && it.parent.is_some() && !it.is_about_to_leave()) {
+        Some(elder) if !caller.stat.has_terminal && !inside.any(Program::is_graphical_editor) => {
+            starter(elder)
+        }
         _ => caller,
     }
 }

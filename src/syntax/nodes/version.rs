@@ -29,6 +29,7 @@ pub struct Version {
     /// For each piece, its place in `nodes`.
     node_places: Vec<Option<usize>>,
     index: OnceLock<FxHashMap<NodeId, usize>>,
+    by_address: OnceLock<FxHashMap<Arc<str>, usize>>,
 }
 
 impl Version {
@@ -112,6 +113,18 @@ impl Version {
 
     pub fn node(&self, id: &NodeId) -> Option<&Node> {
         self.part(id)?.node()
+    }
+
+    /// The first node with this address.
+    pub fn node_by_address(&self, address: &str) -> Option<&Node> {
+        let places = self.nodes.iter().enumerate().rev();
+        let all = || {
+            places
+                .map(|(place, node)| (node.address.clone(), place))
+                .collect()
+        };
+        self.nodes
+            .get(*self.by_address.get_or_init(all).get(address)?)
     }
 
     pub fn node_text(&self, node: &Node) -> &[u8] {
@@ -253,6 +266,7 @@ impl Version {
             nodes,
             node_places,
             index: OnceLock::new(),
+            by_address: OnceLock::new(),
         }
     }
 
