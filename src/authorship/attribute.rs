@@ -264,7 +264,7 @@ impl<'a> Search<'a> {
                     .any(|&it| has_words(self.lines(place, it)))
             };
             let is_wordless = !run.clone().any(says_something);
-            for place in run.filter(|&it| self.marks[it][NEW].is_none()) {
+            for place in run {
                 for side in [OLD, NEW]
                     .into_iter()
                     .filter(|&it| self.marks[place][it].is_none())

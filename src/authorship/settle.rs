@@ -153,7 +153,9 @@ fn restore(
         .owners()
         .into_iter()
         .filter(|_| !save.may_restore());
-    let owners = Owners::new(removers.chain([&save.owner]).cloned().collect());
+    let removers = Vec::from_iter(removers);
+    removers.iter().for_each(|it| search.give_removals_to(it));
+    let owners = Owners::new(removers.into_iter().chain([&save.owner]).cloned().collect());
     Ok(search.finish(&owners).into_blame())
 }
 

@@ -189,4 +189,17 @@ kept! {
         Save(Bob, "notes.txt", Fresh, Change(1), Mv),
         Save(Bob, "notes.txt", Fresh, Change(5), Backup),
     ];
+    what_a_new_file_lacks_is_its_removers: [
+        Save(Bob, "notes.txt", OldCopy, Add(0), Temporary),
+        Race(2),
+        Save(Person, "notes.txt", OldCopy, Delete(1), Unlink),
+        Save(Bob, "notes.txt", Fresh, Change(0), Pieces(3)),
+    ];
+    a_removal_keeps_its_owner_when_a_commit_is_seen_late: [
+        Save(Ann, "lib/b.py", Fresh, Add(3), Backup),
+        Run(Person, CommitAll),
+        Save(Bob, "lib/b.py", Fresh, Delete(2), Pieces(2)),
+        Save(Ann, "lib/b.py", Fresh, Add(4), InPlace),
+        Kill,
+    ];
 }
