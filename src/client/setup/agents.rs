@@ -4,11 +4,10 @@ use std::path::Path;
 use std::{env, fs};
 
 use leasefs_api::Failure;
-use serde::Serialize;
-use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::{Map, Value, json};
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
+use super::json::{self, Object};
 use super::{Goal, Plan};
 use crate::hooks::Vendor;
 
@@ -218,7 +217,7 @@ pub(super) fn plan(plan: &mut Plan, vendor: Vendor, goal: Goal) -> Result<(), Fa
 }
 
 /// An entry that is there keeps its values, and gets the variables that it lacks.
-fn json_server(config: &mut Map<String, Value>, vendor: Vendor, goal: Goal) -> Result<(), String> {
+fn json_server(config: &mut Object, vendor: Vendor, goal: Goal) -> Result<(), String> {
     let (key, server) = match vendor {
         // Cursor starts its servers outside the project.
         Vendor::Cursor => (
@@ -264,23 +263,25 @@ fn json_server(config: &mut Map<String, Value>, vendor: Vendor, goal: Goal) -> R
 fn edit_settings(
     text: &str,
     vendor: Vendor,
-    edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), String>,
+    edit: impl FnOnce(&mut Object) -> Result<(), String>,
 ) -> Result<String, String> {
-    let (key, value) = match vendor {
-        Vendor::Opencode => ("$schema", json!("https://opencode.ai/config.json")),
-        Vendor::QwenCode => ("$version", json!(4)),
-        _ => return edit_json(text, edit),
+    let expected = match vendor {
+        Vendor::Opencode => Some(("$schema", json!("https://opencode.ai/config.json"))),
+        Vendor::QwenCode => Some(("$version", json!(4))),
+        _ => None,
     };
-    edit_json(text, |config| {
-        if config.is_empty() {
-            config.insert(key.to_owned(), value);
-        }
-        edit(config)?;
-        if config.keys().eq([key]) {
-            config.clear();
-        }
-        Ok(())
-    })
+    let before = json::parse(text).map_err(|error| {
+        format!("it is not plain JSON ({error}), so rewriting it could lose something; {LEAVE_OUT}")
+    })?;
+    let mut config = before.clone();
+    if let Some((key, value)) = expected.clone().filter(|_| config.is_empty()) {
+        config.insert(key.to_owned(), value);
+    }
+    edit(&mut config)?;
+    if expected.is_some_and(|(key, _)| config.keys().eq([key])) {
+        config.clear();
+    }
+    json::rewrite(text, &before, &config)
 }
 
 fn toml_server(text: &str, goal: Goal) -> Result<String, String> {
@@ -327,7 +328,7 @@ fn toml_server(text: &str, goal: Goal) -> Result<String, String> {
 }
 
 fn json_hooks(
-    config: &mut Map<String, Value>,
+    config: &mut Object,
     vendor: Vendor,
     events: &[&str],
     goal: Goal,
@@ -436,9 +437,9 @@ fn emptied_of_ours(list: &mut Value) -> bool {
 
 /// Edits the object under `key`, which is there afterwards only if it holds something.
 fn in_object(
-    config: &mut Map<String, Value>,
+    config: &mut Object,
     key: &str,
-    edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), String>,
+    edit: impl FnOnce(&mut Object) -> Result<(), String>,
 ) -> Result<(), String> {
     let object = config
         .entry(key)
@@ -450,38 +451,4 @@ fn in_object(
         config.shift_remove(key);
     }
     Ok(())
-}
-
-/// Keeps the order of keys and the indent.
-fn edit_json(
-    text: &str,
-    edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), String>,
-) -> Result<String, String> {
-    let before: Map<String, Value> = match text.trim() {
-        "" => Map::new(),
-        _ => serde_json::from_str(text).map_err(|error| {
-            format!(
-                "it is not plain JSON ({error}), so rewriting it could lose something; {LEAVE_OUT}"
-            )
-        })?,
-    };
-    let mut after = before.clone();
-    edit(&mut after)?;
-    if after == before {
-        return Ok(text.to_owned());
-    }
-    if after.is_empty() {
-        return Ok(String::new());
-    }
-    let indent = text
-        .lines()
-        .nth(1)
-        .map(|line| &line[..line.len() - line.trim_start().len()])
-        .filter(|indent| !indent.is_empty());
-    let mut bytes = Vec::new();
-    let formatter = PrettyFormatter::with_indent(indent.unwrap_or("  ").as_bytes());
-    after
-        .serialize(&mut Serializer::with_formatter(&mut bytes, formatter))
-        .map_err(|error| error.to_string())?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned() + "\n")
 }

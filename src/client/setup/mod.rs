@@ -4,6 +4,7 @@ mod agents;
 mod change;
 mod git_hook;
 mod instructions;
+mod json;
 mod preset;
 
 use std::path::Path;
