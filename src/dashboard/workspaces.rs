@@ -3,7 +3,7 @@
 
 use leasefs_api::{Failure, Request, Status, printable_lines};
 use leasefs_client::git::{Console, copy_index};
-use leasefs_client::workspace::{self, Project, Summary, Workspace};
+use leasefs_client::workspace::{self, Obstacle, Project, Summary, Workspace};
 use leasefs_client::{Client, land};
 use leasefs_host::policy;
 use leasefs_host::workspace::removed::Removed;
@@ -48,6 +48,8 @@ pub struct Removal {
     pub summary: Summary,
     pub tip: String,
     pub uncommitted: Diffs,
+    /// What else would stop a plain removal.
+    pub warnings: Vec<&'static str>,
 }
 
 fn find(client: &Client, name: &str) -> Result<(Workspace, Summary), Failure> {
@@ -103,7 +105,15 @@ impl Removal {
         let (workspace, summary) = find(client, name)?;
         let tip = workspace.git().word(&["rev-parse", "HEAD"])?;
         let uncommitted = diffs(&workspace, &tip, None)?;
+        let obstacles = workspace::obstacles(&workspace, &summary).into_iter();
+        let warnings = obstacles.filter_map(|it| match it {
+            Obstacle::OnNoBranch => Some("It has commits that no branch holds."),
+            Obstacle::Locked => Some("Someone has locked it against removal."),
+            // The summary has these.
+            Obstacle::Uncommitted | Obstacle::InUse(_) => None,
+        });
         Ok(Self {
+            warnings: warnings.collect(),
             summary,
             tip,
             uncommitted,
@@ -116,12 +126,13 @@ impl Removal {
             self.summary.landed,
             &self.summary.sessions,
             &self.uncommitted,
+            &self.warnings,
         ))
     }
 
     /// Its dialog has then warned of what would stop a plain removal.
     pub fn is_forced(&self) -> bool {
-        self.summary.dirty || !self.summary.sessions.is_empty()
+        self.summary.dirty || !self.summary.sessions.is_empty() || !self.warnings.is_empty()
     }
 }
 

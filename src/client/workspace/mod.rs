@@ -19,7 +19,7 @@ pub use creation::make_folder;
 pub use error::Error;
 pub use list::{Listing, Summary, summaries};
 pub use project::{Project, Workspace, find, list};
-pub use remove::{Removal, discard, remove, remove_landed};
+pub use remove::{Obstacle, Removal, discard, obstacles, remove, remove_landed};
 pub use restore::{restorable, restore};
 
 /// Hears which step of a long job has begun.

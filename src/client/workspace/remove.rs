@@ -11,7 +11,7 @@ use leasefs_mount::{Disk, MountState};
 use serde::Serialize;
 
 use super::creation::{Creation, Turn};
-use super::{Error, Progress, Project, Workspace, list};
+use super::{Error, Progress, Project, Summary, Workspace, list};
 use crate::Client;
 
 #[derive(Default, Serialize)]
@@ -76,23 +76,38 @@ pub fn discard(project: &Project, workspace: &Workspace) -> Result<Removal, Erro
 
 fn require_idle(workspace: &Workspace, status: Option<&Status>) -> Result<(), Error> {
     let summary = workspace.summary(status)?;
+    match obstacles(workspace, &summary).first() {
+        Some(obstacle) => Err(Error::InUse(summary.name, obstacle.to_string())),
+        None => Ok(()),
+    }
+}
+
+/// A reason not to remove a workspace, which only a forced removal passes over.
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    #[error("has uncommitted work; commit it")]
+    Uncommitted,
+    #[error("has commits that are on no branch; run `git switch -c BRANCH` there")]
+    OnNoBranch,
+    #[error("is in use by {}; let the programs in it finish", printable(&.0.join(", ")))]
+    InUse(Vec<String>),
+    #[error("is locked; run `git worktree unlock` on it")]
+    Locked,
+}
+
+pub fn obstacles(workspace: &Workspace, summary: &Summary) -> Vec<Obstacle> {
     let is_on_no_branch = || {
         let holders = ["for-each-ref", "--count=1", "--contains", "HEAD"];
         workspace.git().word(&holders).is_ok_and(|it| it.is_empty())
     };
-    let obstacle = if summary.dirty {
-        "has uncommitted work; commit it".to_owned()
-    } else if summary.branch.is_none() && is_on_no_branch() {
-        "has commits that are on no branch; run `git switch -c BRANCH` there".to_owned()
-    } else if !summary.sessions.is_empty() && is_occupied(&workspace.path) {
-        let sessions = printable(&summary.sessions.join(", "));
-        format!("is in use by {sessions}; let the programs in it finish")
-    } else if workspace.git_dir.join("locked").exists() {
-        "is locked; run `git worktree unlock` on it".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(Error::InUse(summary.name, obstacle))
+    let is_in_use = !summary.sessions.is_empty() && is_occupied(&workspace.path);
+    let all = [
+        summary.dirty.then_some(Obstacle::Uncommitted),
+        (summary.branch.is_none() && is_on_no_branch()).then_some(Obstacle::OnNoBranch),
+        is_in_use.then(|| Obstacle::InUse(summary.sessions.clone())),
+        (workspace.git_dir.join("locked").exists()).then_some(Obstacle::Locked),
+    ];
+    all.into_iter().flatten().collect()
 }
 
 /// Whether it is the working directory of a process other than this one and its ancestors.

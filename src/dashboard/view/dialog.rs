@@ -280,6 +280,8 @@ impl Dialog {
             "It is in use by {}, whose files will be gone.",
             summary.sessions.join(" and ")
         );
+        let mut notes = Vec::from_iter((!summary.sessions.is_empty()).then(|| printable(&running)));
+        notes.extend(plan.warnings.iter().map(|it| (*it).to_owned()));
         let confirm = if plan.is_forced() {
             "Remove anyway"
         } else {
@@ -297,7 +299,7 @@ impl Dialog {
                     ),
                 },
                 changes: ChangeRow::of_diffs(plan.uncommitted.iter().cloned(), "git diff HEAD"),
-                notes: Vec::from_iter((!summary.sessions.is_empty()).then(|| printable(&running))),
+                notes,
             }),
             ..Self::new(&format!("Remove {}?", summary.name), &detail, confirm)
         }

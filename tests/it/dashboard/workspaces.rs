@@ -94,6 +94,9 @@ fn a_workspace_is_compared_landed_removed_and_restored() {
     rival.ok("echo 'LATE = 1' > late.py");
     browser.click("#ask-confirm");
     browser.sees("#ask-diff .added", "LATE");
+    rival.ok("git worktree lock .");
+    browser.click("#ask-confirm");
+    browser.sees("#ask .note", "locked it against removal");
     confirm(&browser);
     browser.loses(&card("rival"));
     browser.press(&button("restore", "rival"), ENTER);
