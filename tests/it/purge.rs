@@ -79,6 +79,21 @@ fn the_way_back_from_a_discard_deletes_nothing_after_a_purge() {
 }
 
 #[test]
+fn the_other_files_of_a_discard_come_back_after_a_purge() {
+    for (secret, other) in [("a.py", "b.py"), ("b.py", "a.py")] {
+        let repo = Repo::shop("");
+        let ann = repo.session("ann");
+        ann.ok(&format!(
+            "echo 'A = 1' > {other}; echo 'KEY = \"{SECRET}\"' > {secret}"
+        ));
+        let undone = ann.ok("leasefs undo --all");
+        repo.person(&format!("leasefs purge {secret}")).succeeded();
+        ann.ok(undone.split('`').nth(1).unwrap());
+        assert_eq!(ann.ok("cat ?.py"), "A = 1\n");
+    }
+}
+
+#[test]
 fn a_paragraph_that_was_named_after_the_secret_leaves_postgres() {
     let postgres = Postgres::start();
     let mut repo = Repo::new(&[

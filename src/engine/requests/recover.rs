@@ -114,7 +114,11 @@ pub fn draft(call: &mut Call, id: u64) -> Answered {
 }
 
 pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>) -> Answered {
-    let landed = id.map_or_else(|| last_draft(call), |id| entry(call, id))?;
+    let landed = match (id, through) {
+        (None, _) => last_draft(call)?,
+        (Some(id), None) => entry(call, id)?,
+        (Some(first), Some(last)) => entry(call, first_kept(call.checkout, first, last)?)?,
+    };
     let Landed { entry, details } = &landed;
     if through.is_some_and(|last| last < entry.id.0 || !entry.state.is_landing()) {
         return Err(Problem::BadRange.into());
@@ -162,6 +166,17 @@ pub fn retry(call: &mut Call, id: Option<u64>, exact: bool, through: Option<u64>
         Success::LandedDraft(entry.id).done(vec![entry.path.key()]),
     )
     .map_err(|failure| with_both_versions(call.checkout, failure, &landed, [base, draft]))
+}
+
+/// A purge may have deleted the first entries of a range, which leaves those of its other files.
+fn first_kept(checkout: &Checkout, first: u64, last: u64) -> Result<u64, Failure> {
+    let filter = Filter {
+        after: Some(EntryId(first.saturating_sub(1))),
+        before: Some(EntryId(last.saturating_add(1))),
+        ..Filter::default()
+    };
+    let oldest = (find(checkout, &filter)?.into_iter()).rfind(|it| !is_remnant(it));
+    Ok(oldest.map_or(first, |it| it.entry.id.0))
 }
 
 /// A write that goes round the mount may be noticed between its truncation and its text.
