@@ -282,6 +282,19 @@ impl<'a> Search<'a> {
         wanted
     }
 
+    /// An undo that brings back a peer's line ends the saver's share in the change that made it.
+    pub fn withdraw(&mut self, saver: &Owner) {
+        for marks in &mut self.marks {
+            if let [Some(old), Some(new)] = marks
+                && !new.owners.contains(saver)
+                && !old.owners.is_disjoint(&new.owners)
+            {
+                let others = old.owners.iter().filter(|it| *it != saver);
+                old.owners = Owners::new(others.cloned().collect());
+            }
+        }
+    }
+
     /// A removed line that is no peer's stays the saver's removal, also where a peer's line has come to stand.
     pub fn give_removals_to(&mut self, saver: &Owner) {
         let is_peers = |it: &Option<Mark>| it.as_ref().is_some_and(|it| !it.owners.contains(saver));

@@ -145,6 +145,7 @@ fn restore(
         );
         saves.retain(is_written);
         search.take_from_saves(&saves, false, texts)?;
+        search.withdraw(&save.owner);
         search.give_removals_to(&save.owner);
     }
     // A new text in place of a removed file is of no use without that removal.
