@@ -17,14 +17,15 @@ fn a_lock_goes_once_its_maker_and_that_ones_children_have_died() {
     let (ann, ben) = sessions(&repo);
     edit(&ann, FSUM).succeeded();
     // The hook's own git replaces the lock and exits, and then the hook outlives the commit.
-    let hook =
-        "git add shop.py; echo added; read _ < ~/go; kill -9 $PPID; echo killed; read _ < ~/go";
+    // Each step has a pipe of its own, since one that is still open would end the next step's read.
+    let hook = "git add shop.py; echo added; read _ < ~/added
+        kill -9 $PPID; echo killed; read _ < ~/killed";
     set_hook(&repo, "pre-commit", hook);
-    let mut commit = ann.start("mkfifo ~/go; git commit -qam total 2>&1; true");
+    let mut commit = ann.start("mkfifo ~/added ~/killed; git commit -qam total 2>&1; true");
     for step in ["added", "killed"] {
         while commit.read_line().trim() != step {}
         ben.run("git add .gitignore").exited(128).said("index.lock");
-        ben.ok("echo > ~/go");
+        ben.ok(&format!("echo > ~/{step}"));
     }
     commit.finish();
     eventually("the lock goes", || ben.run("git add .gitignore").code == 0);

@@ -55,15 +55,17 @@ impl GitLocks {
             return;
         }
         let mut known = self.known.lock();
-        let (before, Some(file)) = (known.remove(path), self.id_of(path)) else {
-            return;
-        };
-        let before = before.filter(|it| it.file == file || writer.is_some());
-        let mut writers = before.map(|it| it.writers).unwrap_or_default();
-        writers.extend(writer.map(|it| it.stat.clone()));
-        writers.dedup();
-        if !writers.is_empty() {
-            known.insert(path.to_owned(), Lock { file, writers });
+        match (self.id_of(path), writer) {
+            (None, _) => drop(known.remove(path)),
+            (Some(file), Some(writer)) => {
+                let before = known.remove(path);
+                let mut writers = before.map(|it| it.writers).unwrap_or_default();
+                writers.push(writer.stat.clone());
+                writers.dedup();
+                known.insert(path.to_owned(), Lock { file, writers });
+            }
+            // The close of a program that has gone may be handled after another has replaced the file.
+            (Some(_), None) => {}
         }
     }
 
