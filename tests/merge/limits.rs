@@ -77,6 +77,34 @@ fn a_journal_of_any_length_takes_two_appends() {
 }
 
 #[test]
+fn a_text_past_the_limit_is_edited_beside_a_peers_appended_line() {
+    let text = String::from_iter((0..25_000).map(|it| format!("line {it}\n")));
+    for is_fresh in [false, true] {
+        let mut world = World::new("long.txt", &text);
+        world.read("bob");
+        world
+            .edit("alice", "24999\n", "24999\nfrom alice\n")
+            .unwrap();
+        let copy = if is_fresh {
+            world.read("bob")
+        } else {
+            text.clone()
+        };
+        world
+            .save("bob", replaced(&copy, "line 5\n", "five\n"))
+            .unwrap();
+        world
+            .edit("carol", "alice\n", "alice\nfrom carol\n")
+            .unwrap();
+        world.edit("alice", "from alice", "by alice").unwrap();
+        world.edit("bob", "line 6\n", "six\n").unwrap();
+        assert!(world.edit("carol", "line 7\n", "seven\n").is_err());
+        let start = replaced(&text, "line 5\nline 6\n", "five\nsix\n");
+        assert!(world.text() == start + "by alice\nfrom carol\n");
+    }
+}
+
+#[test]
 fn deep_nesting_crashes_no_grammar() {
     let openers = [
         ("(", ")"),

@@ -116,9 +116,14 @@ impl Reading {
         }
         let afresh = || plain::cut(dialect, text, text::start(text)..text.len());
         let appended = || {
-            past?
-                .iter()
-                .find_map(|earlier| earlier.extended(dialect, text))
+            let is_plain = |it: &Earlier| matches!(it.reading.method, Method::Plain(_));
+            let past = past?.into_iter().filter(is_plain);
+            let ways = [
+                Earlier::extended,
+                Earlier::with_new_end,
+                Earlier::with_new_start,
+            ];
+            (ways.iter()).find_map(|way| past.clone().find_map(|it| way(&it, dialect, text)))
         };
         match is_short.then(afresh).flatten().or_else(appended) {
             Some(pieces) => Self {
@@ -215,10 +220,7 @@ impl Earlier<'_> {
         let appended = text.strip_prefix(self.text)?;
         let is_bounded =
             appended.len() <= MAX_PARSED_BYTES && self.reading.pieces.len() < MAX_APPENDED_UNITS;
-        if !(matches!(self.reading.method, Method::Plain(_))
-            && self.text.ends_with(b"\n")
-            && is_bounded)
-        {
+        if !(self.text.ends_with(b"\n") && is_bounded) {
             return None;
         }
         let more = plain::cut(dialect, text, self.text.len()..text.len())?;
@@ -226,6 +228,35 @@ impl Earlier<'_> {
         component::append(&mut pieces, more, None);
         Some(pieces)
     }
+
+    /// The pieces of `text`, if it changes only the lines that were appended to this one's long start.
+    fn with_new_end(&self, dialect: &Dialect, text: &[u8]) -> Option<Vec<Piece>> {
+        let start = (self.reading.pieces.first()).filter(|it| it.shape.kind == "file")?;
+        let start = &self.text[start.head.clone()];
+        (start.ends_with(b"\n") && text.starts_with(start))
+            .then(|| whole_then_units(dialect, text, start.len()))?
+    }
+
+    /// The pieces of `text`, if it ends with units of this one, which then stay their writers'.
+    fn with_new_start(&self, dialect: &Dialect, text: &[u8]) -> Option<Vec<Piece>> {
+        let pairs = self.text.iter().rev().zip(text.iter().rev());
+        let shared = pairs.take_while(|(old, new)| old == new).count();
+        let units = (self.reading.pieces.iter()).filter(|it| it.parent.is_none());
+        let mut lengths =
+            units.map(|it| self.text.len() - text::line_start(self.text, it.head.start));
+        // The line end before the unit must be shared too.
+        let length = lengths.find(|length| *length < shared)?;
+        whole_then_units(dialect, text, text.len() - length)
+    }
+}
+
+/// One node up to `at`, which starts a line, and units from there on.
+fn whole_then_units(dialect: &Dialect, text: &[u8], at: usize) -> Option<Vec<Piece>> {
+    let is_bounded = text.len() - at <= MAX_PARSED_BYTES;
+    let units = is_bounded.then(|| plain::cut(dialect, text, at..text.len()))??;
+    let mut pieces = Reading::whole(&text[..at], Method::Whole).pieces;
+    component::append(&mut pieces, units, None);
+    Some(pieces)
 }
 
 /// The pieces of a parsed text, which leave out none of it.

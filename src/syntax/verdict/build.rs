@@ -69,13 +69,14 @@ impl Plan<'_> {
     }
 
     fn build(&self, allocate: Allocate) -> Result<Version, Conflict> {
-        let broken = || {
-            Conflict::in_file(
-                Reason::WouldBreakSyntax,
-                self.base.text(),
-                self.current.text(),
-            )
+        let is_uncut = |side: &&Version| {
+            side.is_plain() && (side.parts().next()).is_some_and(|it| it.shape().kind == "file")
         };
+        let reason = match [self.ours, self.current].iter().any(is_uncut) {
+            true => Reason::TooLarge,
+            false => Reason::WouldBreakSyntax,
+        };
+        let broken = || Conflict::in_file(reason, self.base.text(), self.current.text());
         let Assembly { text, placed } = assemble(self).ok_or_else(broken)?;
         // A free comment may have joined the node below it, so a piece is known by what it spans.
         let id_of = |head: &std::ops::Range<usize>, role: Role| {

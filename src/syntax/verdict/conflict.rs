@@ -29,6 +29,8 @@ pub enum Reason {
     Unseen,
     AddedTwice,
     WouldBreakSyntax,
+    /// A text is past the size up to which it is cut into units.
+    TooLarge,
     /// One side removed a container, and the other added to it.
     ContainerRemoved,
     /// What one side added would land where it means something else, such as inside a release.
@@ -45,6 +47,7 @@ impl fmt::Display for Reason {
             Self::Unseen => "another session changed or removed it after you first read it, and your text keeps none of that change; if you mean to replace it, re-read the file and save again",
             Self::AddedTwice => "another session added the same name with different text",
             Self::WouldBreakSyntax => "merging your text with another session's would break the syntax",
+            Self::TooLarge => "another session has changed it too, and it is too large to merge (over 2 MiB or 20,000 lines)",
             Self::ContainerRemoved => "one session added this to a class, list or section that another removed",
             Self::Displaced => "one session added this where another changed the heading or label above it, so it would end up in the wrong place",
         })

@@ -64,7 +64,7 @@ pub fn is_settled(comparison: &Comparison, conflict: &Conflict, ending: Ending) 
     let subject = conflict.id.as_ref().and_then(|id| draft.part(id));
     let is_final = match conflict.reason {
         Reason::ContainerRemoved | Reason::Displaced => true,
-        Reason::WouldBreakSyntax => false,
+        Reason::WouldBreakSyntax | Reason::TooLarge => false,
         _ => {
             ending == Ending::OnlyWrite || subject.is_some_and(|part| !part.piece().tail.is_empty())
         }
