@@ -46,6 +46,8 @@ impl Interest {
     }
 
     pub fn wants_text(&self, source: &[u8]) -> bool {
-        self.broken.iter().any(|name| text::contains(source, name))
+        self.broken
+            .iter()
+            .any(|name| text::contains_name(source, name))
     }
 }

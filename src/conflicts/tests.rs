@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use leasefs_api::{Conflict, ConflictKind};
 
-use crate::{Change, ChangedNode, FileDiff, Repository, Stage, find, reverted};
+use crate::{Change, ChangedNode, FileDiff, Interest, Repository, Stage, find, reverted};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -302,4 +302,14 @@ fn a_node_put_back_counts_as_reverted_unless_its_author_had_the_newer_text() {
         ["py:shop.py::Cart.add".into()]
     );
     assert_eq!(reverted(path, &diff, &older, &[newer]), []);
+}
+
+#[test]
+fn a_large_change_is_parsed_only_where_it_has_a_broken_name() {
+    let base = Base(&[("a.py", "def get():\n    return 1\n")]);
+    let change = base.change("ann", &[("a.py", "def fetch():\n    return 1\n")]);
+    let mut interest = Interest::default();
+    change.files.values().for_each(|it| interest.add(it));
+    assert!(!interest.wants_text(b"target = budget(get_all)"));
+    assert!(interest.wants_text(b"target = a.get()"));
 }

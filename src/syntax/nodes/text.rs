@@ -71,6 +71,14 @@ pub fn contains(text: &[u8], part: &str) -> bool {
     memchr::memmem::find(text, part.as_bytes()).is_some()
 }
 
+/// Whether `text` has `name`, other than as a part of a longer word.
+pub fn contains_name(text: &[u8], name: &str) -> bool {
+    memchr::memmem::find_iter(text, name.as_bytes()).any(|at| {
+        let around = [text[..at].last(), text.get(at + name.len())];
+        !around.into_iter().flatten().any(|byte| is_word_byte(*byte))
+    })
+}
+
 pub fn is_blank(text: &[u8]) -> bool {
     text.iter().all(u8::is_ascii_whitespace)
 }
