@@ -325,6 +325,19 @@ fn a_refused_git_worktree_remove_leaves_all_in_place_wherever_the_worktree_is() 
 }
 
 #[test]
+fn an_attached_worktree_is_governed_from_its_first_save() {
+    let repo = project(
+        &[("n.py", "N = 1\n")],
+        "git worktree add -q -b side ../side",
+    );
+    let script = "leasefs workspace attach ../side; sed -i s/1/2/ n.py
+        cd ../side; LEASEFS_SESSION=side sed -i s/1/3/ n.py";
+    let ran = repo.session("main").run(script);
+    repo.run_outside("leasefs unmount side").succeeded();
+    ran.refused().said("held by main");
+}
+
+#[test]
 fn claude_codes_hooks_make_and_remove_a_workspace_or_without_leasefs_a_worktree() {
     let repo = project(&[], "echo K > .env");
     let ann = repo.session("ann");

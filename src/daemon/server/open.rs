@@ -21,6 +21,7 @@ use leasefs_host::checkouts::{Checkouts, WorkingTree};
 use leasefs_host::folders::private_folder;
 use leasefs_host::git::Repo;
 use leasefs_host::policy::{self, Policy};
+use leasefs_leases::has_remote_checkouts;
 use leasefs_mount::Disk;
 use leasefs_store::{self as store, Connection, Journal};
 
@@ -32,6 +33,9 @@ use crate::link::{Answerer, ChangeId, Startup};
 const POLL: Duration = Duration::from_millis(100);
 /// PostgreSQL announces changes, so asking it is only a safety net.
 const REMOTE_POLL: Duration = Duration::from_secs(2);
+/// A daemon that is alone in its fleet puts off recording saves. This long after another has joined,
+/// it has noticed and caught up.
+const UNTIL_NOTICED: Duration = POLL.saturating_mul(3);
 const POLLS_PER_NESTED_RULES: u64 = 20;
 
 /// In the state of the mount's own checkout: the tops of the open nested ones, each ended by a NUL.
@@ -202,6 +206,10 @@ impl Opener {
             judging: leasefs_engine::Judging::Lazy,
         };
         let engine = Engine::open(parts, Timestamp::now())?;
+        let is_root = tree.top.as_os_str().is_empty();
+        if is_root && !fleet.is_remote && fleet.peek(|tx| has_remote_checkouts(tx)) {
+            thread::sleep(UNTIL_NOTICED);
+        }
         if !warnings.is_empty() {
             engine.borrow_mut().warn("state", warnings.join("; "));
         }
