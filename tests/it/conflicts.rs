@@ -52,7 +52,10 @@ fn a_held_function_is_refused_everywhere_but_in_a_rival() {
     );
     cy.ok(FIRST);
     for session in [&ed, &ed, &repo.session("ann")] {
-        session.run(SECOND).refused().said("held by cy");
+        session
+            .run(SECOND)
+            .refused()
+            .said("held by cy in the workspace");
     }
     di.ok(SECOND);
     assert_eq!([repo.held("cy"), repo.held("di")], [vec!["total"], vec![]]);

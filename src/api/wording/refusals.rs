@@ -9,10 +9,15 @@ use crate::{Cause, Refusal, RepoPath, shell_word};
 pub struct Place<'a> {
     pub checkout: &'a str,
     pub branch: Option<&'a str>,
+    /// Its name, if it is a workspace of the reader's repository.
+    pub workspace: Option<&'a str>,
 }
 
 impl std::fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(name) = self.workspace {
+            return write!(f, "in the workspace {name}");
+        }
         if let Some(branch) = self.branch {
             write!(f, "on branch {branch} ")?;
         }

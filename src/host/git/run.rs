@@ -34,7 +34,9 @@ pub enum GitError {
     },
     #[error("HEAD has moved, but the index is behind it ({0}); run `git reset`")]
     IndexBehind(Box<GitError>),
-    #[error("cannot prepare git's files: {0}; check the disk")]
+    #[error(
+        "cannot prepare git's files: {0}; run `leasefs doctor`, and check that the disk has room"
+    )]
     Io(#[from] io::Error),
 }
 

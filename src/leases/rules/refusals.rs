@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use leasefs_api::ids::CheckoutId;
 use leasefs_api::wording::notices::CollisionKind;
 use leasefs_api::wording::refusals::{Place, Reason};
 use leasefs_api::{Kind, LogEntry, Refusal, RepoPath};
@@ -38,12 +39,19 @@ pub(super) fn naming_lease(tx: &Transaction, lease: &Lease, refusal: Refusal) ->
     }
 }
 
+fn place<'a>(tx: &'a Transaction, checkout: &'a CheckoutId, branch: Option<&'a str>) -> Place<'a> {
+    let [here, there] = [tx.here, checkout].map(|it| tx.ledger.checkouts.get(it).map(|it| &it.git));
+    let there = there.filter(|it| here.is_some_and(|here| here.is_same_repository(it)));
+    Place {
+        checkout,
+        branch,
+        workspace: there.and_then(|it| Some(it.workspace.as_ref()?.name.as_str())),
+    }
+}
+
 fn held_refusal(tx: &Transaction, lease: &Lease, path: &Path) -> Refusal {
     let branch = branch_of(tx, &lease.checkout);
-    let place = Place {
-        checkout: &lease.checkout,
-        branch: branch.as_deref(),
-    };
+    let place = place(tx, &lease.checkout, branch.as_deref());
     let reason = Reason::Held {
         address: &lease.node.address,
         holder: &lease.session,
@@ -123,10 +131,7 @@ pub(super) fn refuse_lagging(
     );
     let reason = Reason::ChangedElsewhere {
         address: &node.address,
-        place: Place {
-            checkout: &edit.checkout,
-            branch: edit.branch.as_deref(),
-        },
+        place: place(tx, &edit.checkout, edit.branch.as_deref()),
         moved_to: Some(&edit.node.path).filter(|path| **path != node.path),
     };
     Refusal {
