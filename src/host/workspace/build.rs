@@ -5,13 +5,13 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 
 use jiff::{SignedDuration, Timestamp};
 use leasefs_mount::{Disk, shared};
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat, Timespec, Timestamps};
 
+use super::parallel::in_parallel;
 use super::rewrite::Rewriter;
 use super::scan::{self, Item};
 
@@ -20,8 +20,6 @@ const SNIFFED: u64 = 64 << 10;
 const LARGEST_TEXT: u64 = 32 << 20;
 /// A file that changed more recently may change again without getting a new change time.
 const CLOCK_TICK: SignedDuration = SignedDuration::from_millis(20);
-const MOST_THREADS: usize = 8;
-const ITEMS_PER_THREAD: usize = 64;
 
 /// Writes the items of one entry beneath a temporary name.
 pub struct Builder<'a> {
@@ -163,22 +161,6 @@ impl Builder<'_> {
 
 fn is_writable(item: &Item) -> bool {
     item.stat.st_mode & libc::S_IWUSR != 0
-}
-
-pub fn in_parallel<T: Sync>(
-    all: &[T],
-    work: impl Fn(&[T]) -> io::Result<()> + Sync,
-) -> io::Result<()> {
-    let threads = thread::available_parallelism().map_or(1, usize::from);
-    let share = all.len().div_ceil(threads.min(MOST_THREADS));
-    let mut parts = all.chunks(share.max(ITEMS_PER_THREAD));
-    let own = parts.next().unwrap_or_default();
-    thread::scope(|scope| {
-        let others = Vec::from_iter(parts.map(|part| scope.spawn(|| work(part))));
-        work(own)?;
-        let failed = |_| Err(io::Error::other("a copying thread panicked"));
-        (others.into_iter()).try_for_each(|thread| thread.join().unwrap_or_else(failed))
-    })
 }
 
 pub fn create(folder: &File, path: &Path) -> io::Result<File> {

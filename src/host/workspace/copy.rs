@@ -17,7 +17,8 @@ use parking_lot::Mutex;
 use rustix::fs::{AtFlags, Mode};
 use serde::{Deserialize, Serialize};
 
-use super::build::{Builder, create, in_parallel, set_metadata};
+use super::build::{Builder, create, set_metadata};
+use super::parallel::in_parallel;
 use super::rewrite::{Rewriter, is_compiled_test};
 use super::scan::{self, Item, Scanner};
 use crate::policy::Policy;
@@ -120,8 +121,9 @@ impl Copier<'_> {
         let [old_top, new_top] =
             [from, to].map(|top| PathBuf::from_iter(root.iter().chain(&**top)));
         let rewriter = Rewriter::new(&old_top, &new_top);
+        let policy = self.policy;
         let is_wanted = |path: &Path| {
-            !self.policy.is_excluded(path)
+            !policy.is_excluded(path)
                 && !is_compiled_test(path)
                 && !skipped.iter().any(|it| **it == *path)
         };
@@ -145,7 +147,7 @@ impl Copier<'_> {
             if exists && old.is_none() {
                 continue;
             }
-            let mut items = scanner.scan(path, &mut unreadable.lock())?;
+            let mut items = scanner.scan(path, &unreadable)?;
             let stamp = stamp_of(&items);
             if exists && old != Some(&stamp) {
                 (self.remove)(&target)?;

@@ -2,6 +2,7 @@
 
 mod build;
 pub mod copy;
+mod parallel;
 mod record;
 pub mod removed;
 mod rewrite;

@@ -12,6 +12,7 @@ use gix_index::entry::{Flags, Mode};
 use jiff::{SignedDuration, Timestamp};
 use leasefs_api::RepoPath;
 use leasefs_mount::{Disk, shared};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::scan::{Item, Scanner};
@@ -134,7 +135,7 @@ fn save(
 
     let (mut kept, mut ignored) = (Vec::new(), BTreeMap::<PathBuf, Vec<Item>>::new());
     for entry in fs::read_dir(scanner.disk.proc_path().join(scanner.top))? {
-        for item in scanner.scan(entry?.file_name().as_ref(), &mut Vec::new())? {
+        for item in scanner.scan(entry?.file_name().as_ref(), &Mutex::default())? {
             let tracked = missing.remove(&*item.path);
             if item.kind().is_dir() || item.is_shared {
                 continue;

@@ -7,7 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use leasefs_mount::{Disk, shared};
+use parking_lot::Mutex;
 use rustix::fs::{AtFlags, Dir, FileType, Stat};
+
+use super::parallel::in_parallel;
 
 pub struct Item {
     /// From the top of the checkout.
@@ -46,46 +49,53 @@ pub struct Scanner<'a> {
     pub top: &'a Path,
     /// Where placeholders lead, from the root of the disk.
     pub store: Option<&'a Path>,
-    pub is_wanted: &'a dyn Fn(&Path) -> bool,
+    pub is_wanted: &'a (dyn Fn(&Path) -> bool + Sync),
 }
 
 impl Scanner<'_> {
     /// Shallower items come first. What goes meanwhile is left out, and so are sockets and
     /// the like. Folders that may not be read are added to `unreadable`.
-    pub fn scan(&self, path: &Path, unreadable: &mut Vec<PathBuf>) -> io::Result<Vec<Item>> {
+    pub fn scan(&self, path: &Path, unreadable: &Mutex<Vec<PathBuf>>) -> io::Result<Vec<Item>> {
         let source = self.top.join(path);
-        let mut items = Vec::new();
-        if let Some(parent) = self.open(source.parent().unwrap_or(&source), path, unreadable)? {
-            items.extend(self.item(&parent, path.to_owned(), source)?);
+        let denied = || unreadable.lock().push(path.to_owned());
+        let (mut items, mut level) = (Vec::new(), Vec::new());
+        if let Some(parent) = open(self.disk, source.parent().unwrap_or(&source), denied)? {
+            level.extend(self.item(&parent, path.to_owned(), source)?);
         }
-        let mut next = 0;
-        while let Some(item) = items.get(next) {
-            next += 1;
-            if !item.kind().is_dir() {
-                continue;
-            }
-            let (path, source) = (item.path.clone(), item.source.clone());
-            let Some(folder) = self.open(&source, &path, unreadable)? else {
-                continue;
-            };
-            for entry in Dir::read_from(&folder)? {
-                let entry = entry?;
-                let name = OsStr::from_bytes(entry.file_name().to_bytes());
-                if name != "." && name != ".." {
-                    items.extend(self.item(&folder, path.join(name), source.join(name))?);
+        while !level.is_empty() {
+            let folders = Vec::from_iter(level.iter().filter(|it| it.kind().is_dir()));
+            let below = Mutex::new(Vec::new());
+            in_parallel(&folders, |folders| {
+                let mut found = Vec::new();
+                for folder in folders {
+                    self.list(folder, &mut found, unreadable)?;
                 }
-            }
+                below.lock().append(&mut found);
+                Ok(())
+            })?;
+            items.append(&mut level);
+            level = below.into_inner();
         }
         Ok(items)
     }
 
-    pub fn open(
+    fn list(
         &self,
-        source: &Path,
-        path: &Path,
-        unreadable: &mut Vec<PathBuf>,
-    ) -> io::Result<Option<File>> {
-        open(self.disk, source, || unreadable.push(path.to_owned()))
+        Item { path, source, .. }: &Item,
+        found: &mut Vec<Item>,
+        unreadable: &Mutex<Vec<PathBuf>>,
+    ) -> io::Result<()> {
+        let Some(folder) = open(self.disk, source, || unreadable.lock().push(path.clone()))? else {
+            return Ok(());
+        };
+        for entry in Dir::read_from(&folder)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            if name != "." && name != ".." {
+                found.extend(self.item(&folder, path.join(name), source.join(name))?);
+            }
+        }
+        Ok(())
     }
 
     fn item(&self, folder: &File, path: PathBuf, source: PathBuf) -> io::Result<Option<Item>> {
