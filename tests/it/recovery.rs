@@ -249,3 +249,17 @@ fn a_commit_of_a_moved_file_holds_all_of_it_and_the_callers_comments() {
         ""
     );
 }
+
+#[test]
+fn a_save_that_cannot_be_taken_back_names_ways_that_work() {
+    let repo = Repo::shop("");
+    let (ann, ben) = (repo.session("ann"), repo.session("ben"));
+    let before = repo.text("shop.py");
+    ann.ok("sed -i s/hello/hi/ shop.py; leasefs release");
+    ben.ok("sed -i 's/\"hi/\"hey/' shop.py; leasefs release");
+    let refused = ann.run("leasefs undo").exited(3).stderr;
+    let step = |start| refused.split('`').find(|it| it.starts_with(start)).unwrap();
+    assert!(ann.ok(step("leasefs drafts")).contains("hello"));
+    ann.ok(step("leasefs retry"));
+    assert_eq!(repo.text("shop.py"), before);
+}

@@ -330,11 +330,13 @@ fn an_attached_worktree_is_governed_from_its_first_save() {
         &[("n.py", "N = 1\n")],
         "git worktree add -q -b side ../side",
     );
-    let script = "leasefs workspace attach ../side; sed -i s/1/2/ n.py
+    let script = "touch ../side/early.py; leasefs workspace attach ../side; sed -i s/1/2/ n.py
         cd ../side; LEASEFS_SESSION=side sed -i s/1/3/ n.py";
     let ran = repo.session("main").run(script);
     repo.run_outside("leasefs unmount side").succeeded();
-    ran.refused().said("held by main");
+    ran.refused()
+        .said("held by main")
+        .said("already has uncommitted edits");
 }
 
 #[test]

@@ -105,6 +105,18 @@ fn a_text_past_the_limit_is_edited_beside_a_peers_appended_line() {
 }
 
 #[test]
+fn a_merge_across_the_limit_is_refused_for_its_size() {
+    let text = String::from_iter((0..19_999).map(|it| format!("line {it}\n")));
+    let mut world = World::new("long.txt", &text);
+    world.read("bob");
+    world.edit("alice", "19998\n", "19998\na\nb\nc\n").unwrap();
+    let refusal = world
+        .save("bob", replaced(&text, "line 9\n", "nine\n"))
+        .err();
+    assert_eq!(refusal, Some(Refusal::Conflict(Reason::TooLarge)));
+}
+
+#[test]
 fn deep_nesting_crashes_no_grammar() {
     let openers = [
         ("(", ")"),

@@ -180,3 +180,15 @@ impl Reason<'_> {
         }
     }
 }
+
+/// For an undo or a retry that conflicts with a later change. There is no draft to save again.
+pub fn ways_to_reverse(path: &RepoPath, entry: u64) -> Vec<String> {
+    let word = shell_word(&path.to_string());
+    vec![
+        format!("make the change by hand; `leasefs drafts {entry}` shows the earlier text"),
+        format!("to take back all your own changes to the file: `leasefs undo {word}`"),
+        format!(
+            "to put back the earlier text whole, without the later changes: `leasefs retry --exact {entry}`"
+        ),
+    ]
+}

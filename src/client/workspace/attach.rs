@@ -11,6 +11,9 @@ use super::creation::Turn;
 use super::{Added, Error, Progress, Project, Workspace, fill};
 use crate::Client;
 
+const UNSEEN_EDITS: &str = "this worktree already has uncommitted edits; commit them, so that other \
+    checkouts' saves are checked against them. Until then only `leasefs check` includes them";
+
 /// Makes the worktree that `project` was found from into a workspace. The caller mounts it.
 pub fn attach(project: &Project, progress: Progress) -> Result<Added, Error> {
     let here = &project.here;
@@ -26,8 +29,11 @@ pub fn attach(project: &Project, progress: Progress) -> Result<Added, Error> {
         path: here.top.clone(),
         git_dir: here.git_dir.clone(),
     };
-    let notes = fill::warm(project, &workspace, &here.git, progress)
+    let mut notes = fill::warm(project, &workspace, &here.git, progress)
         .inspect_err(|_| drop(is_new.then(|| Record::remove(&here.git_dir))))?;
+    if is_new && workspace.summary(None)?.dirty {
+        notes.push(UNSEEN_EDITS.to_owned());
+    }
     Ok(Added { workspace, notes })
 }
 

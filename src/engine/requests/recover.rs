@@ -7,6 +7,7 @@ use leasefs_api::ids::{EntryId, TextId};
 use leasefs_api::wording::answers::{Success, both_changes};
 use leasefs_api::wording::errors::Problem;
 use leasefs_api::wording::history::OUTSIDER;
+use leasefs_api::wording::refusals::ways_to_reverse;
 use leasefs_api::{Bytes, Cause, DraftText, DraftView, Failure, Reply, RepoPath};
 use leasefs_authorship::{How, Text};
 use leasefs_leases::NodeRef;
@@ -323,6 +324,12 @@ fn reversed(
     let file = lease_sync::file(checkout, path)?;
     match verdict::rebase(&file.read_as(new), &file.read_as(old), file.version()) {
         Ok(text) => Ok(Some(with(text.into()))),
-        Err(conflict) => Err(admission::refuse_stale(checkout, &call.who, path, &conflict).into()),
+        Err(conflict) => {
+            let mut failure = admission::refuse_stale(checkout, &call.who, path, &conflict).into();
+            if let Failure::Refused(refusal) = &mut failure {
+                refusal.next = ways_to_reverse(path, first.entry.id.0);
+            }
+            Err(failure)
+        }
     }
 }

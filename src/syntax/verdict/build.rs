@@ -69,15 +69,17 @@ impl Plan<'_> {
     }
 
     fn build(&self, allocate: Allocate) -> Result<Version, Conflict> {
-        let is_uncut = |side: &&Version| {
+        let is_uncut = |side: &Version| {
             side.is_plain() && (side.parts().next()).is_some_and(|it| it.shape().kind == "file")
         };
-        let reason = match [self.ours, self.current].iter().any(is_uncut) {
-            true => Reason::TooLarge,
-            false => Reason::WouldBreakSyntax,
+        let broken = |merged: &Version| {
+            let reason = match [self.ours, self.current, merged].into_iter().any(is_uncut) {
+                true => Reason::TooLarge,
+                false => Reason::WouldBreakSyntax,
+            };
+            Conflict::in_file(reason, self.base.text(), self.current.text())
         };
-        let broken = || Conflict::in_file(reason, self.base.text(), self.current.text());
-        let Assembly { text, placed } = assemble(self).ok_or_else(broken)?;
+        let Assembly { text, placed } = assemble(self).ok_or_else(|| broken(self.ours))?;
         // A free comment may have joined the node below it, so a piece is known by what it spans.
         let id_of = |head: &std::ops::Range<usize>, role: Role| {
             let first = placed.partition_point(|(start, _)| *start < head.start);
@@ -93,7 +95,7 @@ impl Plan<'_> {
         let [base, ours, current] =
             [self.base, self.ours, self.current].map(Version::syntax_errors);
         if merged.syntax_errors() > ours + current - base.min(ours).min(current) {
-            return Err(broken());
+            return Err(broken(&merged));
         }
         let reliable = [self.ours, self.current, &merged]
             .iter()
@@ -108,7 +110,7 @@ impl Plan<'_> {
             })
         };
         if reliable && !(planned().all(as_planned) && planned().count() == merged.nodes().len()) {
-            return Err(broken());
+            return Err(broken(&merged));
         }
 
         Ok(merged)
