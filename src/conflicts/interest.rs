@@ -48,6 +48,6 @@ impl Interest {
     pub fn wants_text(&self, source: &[u8]) -> bool {
         self.broken
             .iter()
-            .any(|name| text::contains_name(source, name))
+            .any(|name| text::find_name(source, name).next().is_some())
     }
 }

@@ -96,12 +96,8 @@ fn needed(user: &Change, file: &FileDiff, home: &FileDiff) -> Option<(String, us
 /// Where the whole word stands on the file's added lines, outside comment lines.
 fn added_places<'a>(file: &'a FileDiff, word: &'a str) -> impl Iterator<Item = usize> {
     let source = &*file.scope.text;
-    let is_edge = |at: Option<usize>| {
-        at.and_then(|it| source.get(it))
-            .is_none_or(|it| !text::is_word_byte(*it))
-    };
     let places = file.added_lines.iter().flat_map(move |lines| {
-        memchr::memmem::find_iter(&source[lines.clone()], word).map(|at| lines.start + at)
+        text::find_name(&source[lines.clone()], word).map(|at| lines.start + at)
     });
     places.filter(move |&at| {
         let line = source[text::line_start(source, at)..].trim_ascii_start();
@@ -109,6 +105,6 @@ fn added_places<'a>(file: &'a FileDiff, word: &'a str) -> impl Iterator<Item = u
             line,
             [b'#', b' ', ..] | [b'/', b'/' | b'*', ..] | [b'*', b' ', ..] | [b'-', b'-', ..]
         );
-        is_edge(at.checked_sub(1)) && is_edge(Some(at + word.len())) && !is_comment
+        !is_comment
     })
 }

@@ -31,7 +31,7 @@ pub fn attach(project: &Project, progress: Progress) -> Result<Added, Error> {
     };
     let mut notes = fill::warm(project, &workspace, &here.git, progress)
         .inspect_err(|_| drop(is_new.then(|| Record::remove(&here.git_dir))))?;
-    if is_new && workspace.summary(None)?.dirty {
+    if is_new && workspace.is_dirty()? {
         notes.push(UNSEEN_EDITS.to_owned());
     }
     Ok(Added { workspace, notes })

@@ -9,6 +9,10 @@ pub fn in_parallel<T: Sync>(
     all: &[T],
     work: impl Fn(&[T]) -> io::Result<()> + Sync,
 ) -> io::Result<()> {
+    // Counting the cores reads several files, and most calls are for one file or folder.
+    if all.len() <= ITEMS_PER_THREAD {
+        return work(all);
+    }
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let share = all.len().div_ceil(threads.min(MOST_THREADS));
     let mut parts = all.chunks(share.max(ITEMS_PER_THREAD));

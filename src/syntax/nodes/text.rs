@@ -71,9 +71,9 @@ pub fn contains(text: &[u8], part: &str) -> bool {
     memchr::memmem::find(text, part.as_bytes()).is_some()
 }
 
-/// Whether `text` has `name`, other than as a part of a longer word.
-pub fn contains_name(text: &[u8], name: &str) -> bool {
-    memchr::memmem::find_iter(text, name.as_bytes()).any(|at| {
+/// Where `name` stands in `text`, other than as a part of a longer word.
+pub fn find_name(text: &[u8], name: &str) -> impl Iterator<Item = usize> {
+    memchr::memmem::find_iter(text, name.as_bytes()).filter(|&at| {
         let around = [text[..at].last(), text.get(at + name.len())];
         !around.into_iter().flatten().any(|byte| is_word_byte(*byte))
     })
